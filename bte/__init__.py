@@ -1,0 +1,1 @@
+"""The science: games, policies, rollouts, the encoder, statistics and figures."""

@@ -1,0 +1,1 @@
+"""The LSTM that names a pair from the teammate's observations."""

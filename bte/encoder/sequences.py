@@ -1,0 +1,59 @@
+"""Labelled observation sequences, kept unpadded until a batch is cut from them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Array, Float, Int, Num
+
+
+class Batch(NamedTuple):
+    obs: Num[np.ndarray | Array, "batch time obs"]
+    lengths: Int[np.ndarray | Array, "batch"]
+    labels: Int[np.ndarray | Array, "batch"]
+    weights: Float[np.ndarray | Array, "batch"]
+    """0 for a row that only fills the batch."""
+
+
+@dataclass(frozen=True)
+class Sequences:
+    frames: Num[np.ndarray, "steps obs"]
+    lengths: Int[np.ndarray, "episodes"]
+    labels: Int[np.ndarray, "episodes"]
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @classmethod
+    def join(cls, parts: Sequence["Sequences"]) -> "Sequences":
+        return cls(
+            np.concatenate([part.frames for part in parts]),
+            np.concatenate([part.lengths for part in parts]),
+            np.concatenate([part.labels for part in parts]),
+        )
+
+    @cached_property
+    def _starts(self) -> Int[np.ndarray, "episodes"]:
+        return np.cumsum(self.lengths, dtype=np.int64) - self.lengths
+
+    def batch(self, rows: Int[np.ndarray, "n"], size: int, steps: int) -> Batch:
+        """The first `steps` frames of these episodes, padded to `size` rows."""
+        weights = (np.arange(size) < len(rows)).astype(np.float32)
+        rows = np.resize(rows, size)
+        lengths = np.minimum(self.lengths[rows], steps).astype(np.int32)
+        at = self._starts[rows, None] + np.minimum(np.arange(steps), lengths[:, None] - 1)
+        return Batch(np.take(self.frames, at, axis=0), lengths, self.labels[rows], weights)
+
+    def in_order(self, size: int, steps: int) -> Iterator[Batch]:
+        for first in range(0, len(self), size):
+            yield self.batch(np.arange(first, min(first + size, len(self))), size, steps)
+
+    def shuffled(
+        self, count: int, size: int, steps: int, rng: np.random.Generator
+    ) -> Iterator[Batch]:
+        """One epoch of `count` episodes a batch, mixed across shards, which hold one class each."""
+        order = rng.permutation(len(self))
+        for first in range(0, len(self) - count + 1, count):
+            yield self.batch(order[first : first + count], size, steps)

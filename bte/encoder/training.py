@@ -1,0 +1,118 @@
+"""Fitting the encoder, on however many devices and processes JAX has."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import numpy as np
+import optax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array
+from scipy.special import log_softmax
+
+from bte.encoder.inference import Weights, encode
+from bte.encoder.model import Encoder
+from bte.encoder.recipes import Recipe
+from bte.encoder.sequences import Batch, Sequences
+from bte.seeding import as_key, stream
+
+
+@dataclass(frozen=True)
+class Epoch:
+    epoch: int
+    seconds: float
+    train_loss: float
+    train_accuracy: float
+    val_loss: float
+    val_accuracy: float
+    weights: Weights
+
+
+def updates_per_epoch(recipe: Recipe, episodes: int) -> int:
+    return max(episodes // recipe.batch, 1)
+
+
+def fit(
+    encoder: Encoder,
+    train: Sequences,
+    val: Sequences,
+    seed: int,
+    on_update: Callable[[], None] = lambda: None,
+) -> Iterator[Epoch]:
+    """Yield each epoch until the recipe stops. Every process must pass the same arguments."""
+    began, recipe = time.perf_counter(), encoder.recipe
+    optimiser = _optimiser(recipe, recipe.epochs * updates_per_epoch(recipe, len(train)))
+    mesh = Mesh(jax.devices(), ("batch",))
+    whole, split = (NamedSharding(mesh, PartitionSpec(*axes)) for axes in ((), ("batch",)))
+    count = min(recipe.batch, len(train))
+    size = -(-count // mesh.size) * mesh.size
+    example = train.batch(np.arange(1), 1, 1)
+
+    @partial(jax.jit, out_shardings=whole)
+    def initialise() -> tuple[Weights, optax.OptState]:
+        weights = encoder.init(as_key(stream(seed, "weights")), example.obs, example.lengths)
+        return weights, optimiser.init(weights)
+
+    @partial(jax.jit, out_shardings=whole)
+    def update(
+        weights: Weights, state: optax.OptState, batch: Batch
+    ) -> tuple[Weights, optax.OptState, tuple[Array, Array]]:
+        scores, grads = jax.value_and_grad(partial(_score, encoder), has_aux=True)(weights, batch)
+        changes, state = optimiser.update(grads, state, weights)
+        return optax.apply_updates(weights, changes), state, scores
+
+    def place(rows: np.ndarray) -> Array:
+        return jax.make_array_from_callback(rows.shape, split, rows.__getitem__)
+
+    weights, state = initialise()
+    best_loss, best_epoch = np.inf, 0
+    for epoch in range(1, recipe.epochs + 1):
+        rng = np.random.default_rng(stream(seed, "shuffle", str(epoch)))
+        history = []
+        for batch in train.shuffled(count, size, recipe.max_steps, rng):
+            weights, state, scores = update(weights, state, jax.tree.map(place, batch))
+            history.append(jax.device_get(scores))
+            on_update()
+        on_host = jax.device_get(weights)
+        loss, accuracy = evaluate(encoder, on_host, val)
+        train_loss, train_accuracy = np.mean(history, axis=0).tolist()
+        seconds = time.perf_counter() - began
+        yield Epoch(epoch, seconds, train_loss, train_accuracy, loss, accuracy, on_host)
+        if loss < best_loss:
+            best_loss, best_epoch = loss, epoch
+        elif recipe.patience and epoch - best_epoch >= recipe.patience:
+            return
+
+
+def better(recipe: Recipe, best: Epoch | None, latest: Epoch) -> Epoch:
+    """The checkpoint to keep: the least validation loss, or the latest if the recipe says so."""
+    if best is None or recipe.patience is None or latest.val_loss < best.val_loss:
+        return latest
+    return best
+
+
+def evaluate(encoder: Encoder, weights: Weights, sequences: Sequences) -> tuple[float, float]:
+    """Mean cross-entropy and accuracy."""
+    _, logits = encode(encoder, weights, sequences)
+    loss = -log_softmax(logits, axis=1)[np.arange(len(logits)), sequences.labels].mean()
+    return float(loss), float((logits.argmax(1) == sequences.labels).mean())
+
+
+def _optimiser(recipe: Recipe, updates: int) -> optax.GradientTransformation:
+    if recipe.name == "paper":
+        return optax.adam(recipe.learning_rate)
+    warm_up, peak = updates // 20, recipe.learning_rate
+    rate = optax.join_schedules(
+        [optax.linear_schedule(peak / 25, peak, warm_up), optax.linear_schedule(peak, 0, updates - warm_up)],
+        [warm_up],
+    )
+    return optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(rate, b2=0.99, weight_decay=0.1))
+
+
+def _score(encoder: Encoder, weights: Weights, batch: Batch) -> tuple[Array, Array]:
+    logits = encoder.apply(weights, batch.obs, batch.lengths)[1]
+    share = batch.weights / batch.weights.sum()
+    losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels)
+    return (share * losses).sum(), (share * (logits.argmax(1) == batch.labels)).sum()

@@ -1,0 +1,14 @@
+"""The games, by the name a pipeline file gives them."""
+
+from bte.games.base import Game
+from bte.games.lbf import Foraging
+
+GAMES: dict[str, Game] = {
+    game.name: game
+    for game in (
+        Foraging("lbf_7x7", size=7, foods=3, solo_foods=False, telling_steps=32),
+        Foraging("lbf_12x12", size=12, foods=6, solo_foods=True, telling_steps=64),
+    )
+}
+
+__all__ = ["GAMES", "Game"]

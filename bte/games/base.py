@@ -1,0 +1,56 @@
+"""What a two-player game with discrete actions must provide."""
+
+from typing import Any, Protocol
+
+from jaxtyping import Array, Bool, Float, Int, Num, PRNGKeyArray
+
+State = Any
+"""A game's own pytree."""
+
+Scalar = Int[Array, ""]
+
+TEAMMATE, PARTNER = 0, 1
+SEATS = (TEAMMATE, PARTNER)
+
+
+class Game(Protocol):
+    """Rules for one episode; callers `vmap`. A game is hashable, as it keys compiled programs."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def version(self) -> int:
+        """Raised whenever the same key and actions would give another episode."""
+
+    @property
+    def time_limit(self) -> int: ...
+
+    @property
+    def telling_steps(self) -> int:
+        """How many opening steps the `fast` encoder reads unless told otherwise."""
+
+    @property
+    def actions(self) -> int: ...
+
+    @property
+    def obs_dtype(self) -> str: ...
+
+    @property
+    def obs_names(self) -> tuple[str, ...]: ...
+
+    def reset(self, key: PRNGKeyArray) -> State: ...
+
+    def step(
+        self, state: State, actions: tuple[Scalar, ...]
+    ) -> tuple[State, Float[Array, ""], Bool[Array, ""]]:
+        """The next state, the team's reward, and whether the task is done (not timed out)."""
+
+    def observe(self, state: State, seat: int) -> Num[Array, "obs"]: ...
+
+    def legal(self, state: State, seat: int) -> Bool[Array, "actions"]: ...
+
+    def describe(
+        self, obs: Num[Array, "... obs"], following: Num[Array, "... obs"]
+    ) -> Float[Array, "... features"]:
+        """The `fast` encoder's input for a step, made from two consecutive observations alone."""

@@ -1,0 +1,185 @@
+"""Level-Based Foraging as JaxAHT sets it up: Jumanji's start states and Jumanji's rules.
+
+The step is written here for speed and tested against Jumanji's. State is a tree of scalars,
+so under `vmap` every operation runs along the batch axis, where it vectorises.
+"""
+
+import operator
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, Num, PRNGKeyArray
+
+from bte.games.base import SEATS, Scalar
+from bte.games.lbf_features import describe_step
+from bte.trees import select
+
+NOOP, UP, DOWN, LEFT, RIGHT, LOAD = range(6)
+MOVES = (UP, DOWN, LEFT, RIGHT)
+
+
+class Cell(NamedTuple):
+    row: Scalar
+    col: Scalar
+
+    def distance(self, other: "Cell") -> Scalar:
+        return abs(self.row - other.row) + abs(self.col - other.col)
+
+    def equals(self, other: "Cell") -> Bool[Array, ""]:
+        return (self.row == other.row) & (self.col == other.col)
+
+    def moved(self, action: Scalar | int) -> "Cell":
+        return Cell(
+            self.row + (action == DOWN) - (action == UP),
+            self.col + (action == RIGHT) - (action == LEFT),
+        )
+
+    def inside(self, size: int) -> Bool[Array, ""]:
+        return (self.row >= 0) & (self.row < size) & (self.col >= 0) & (self.col < size)
+
+
+class Piece(NamedTuple):
+    """An agent or a food. An eaten food is off the board: (-1, -1) at level 0."""
+
+    cell: Cell
+    level: Scalar
+
+    @property
+    def present(self) -> Bool[Array, ""]:
+        return self.level > 0
+
+    def beside(self, cell: Cell) -> Bool[Array, ""]:
+        # No cell of the board is one step from (-1, -1), so this is false once eaten.
+        return self.cell.distance(cell) == 1
+
+
+class Board(NamedTuple):
+    agents: tuple[Piece, ...]
+    foods: tuple[Piece, ...]
+    total_food_level: Scalar
+
+
+class View(NamedTuple):
+    """An observation, by name."""
+
+    foods: tuple[Piece, ...]
+    me: Piece
+    other: Piece
+
+    @classmethod
+    def of(cls, obs: Int[Array, "obs"]) -> "View":
+        obs = obs.astype(jnp.int32)
+        *foods, me, other = (
+            Piece(Cell(obs[at], obs[at + 1]), obs[at + 2]) for at in range(0, len(obs), 3)
+        )
+        return cls(tuple(foods), me, other)
+
+
+def any_of(flags: Iterable[Bool[Array, ""]]) -> Bool[Array, ""]:
+    return reduce(operator.or_, flags)
+
+
+def total(terms: Iterable[Array]) -> Array:
+    return reduce(operator.add, terms)
+
+
+@dataclass(frozen=True)
+class Foraging:
+    name: str
+    size: int
+    foods: int
+    solo_foods: bool
+    """Whether two foods take the level of one agent each, and so need no help."""
+    telling_steps: int
+    version: int = 1
+    time_limit: int = 100
+    actions: int = 6
+    obs_dtype: str = "int8"
+
+    @property
+    def obs_names(self) -> tuple[str, ...]:
+        pieces = [*(f"food{index}" for index in range(self.foods)), "self", "other"]
+        return tuple(f"{piece}_{field}" for piece in pieces for field in ("row", "col", "level"))
+
+    def reset(self, key: PRNGKeyArray) -> Board:
+        # Importing Jumanji loads all its games, which takes seconds that only rollouts should pay.
+        from jumanji.environments.routing.lbf.generator import RandomGenerator
+
+        generate = RandomGenerator(
+            self.size, num_agents=2, num_food=self.foods, fov=self.size, force_coop=True
+        )
+        start = generate(key)
+        food_levels = start.food_items.level
+        if self.solo_foods:
+            food_levels = jax.random.permutation(
+                start.key, food_levels.at[:2].set(start.agents.level)
+            )
+        return self.board(
+            start.agents.position, start.agents.level, start.food_items.position, food_levels
+        )
+
+    def board(
+        self,
+        agent_cells: Int[Array, "2 2"],
+        agent_levels: Int[Array, "2"],
+        food_cells: Int[Array, "foods 2"],
+        food_levels: Int[Array, "foods"],
+    ) -> Board:
+        return Board(
+            tuple(Piece(Cell(*agent_cells[seat]), agent_levels[seat]) for seat in SEATS),
+            tuple(Piece(Cell(*food_cells[i]), food_levels[i]) for i in range(self.foods)),
+            food_levels.sum(),
+        )
+
+    def step(
+        self, state: Board, actions: tuple[Scalar, ...]
+    ) -> tuple[Board, Float[Array, ""], Bool[Array, ""]]:
+        agents = self._move(state, actions)
+        foods, shares = [], []
+        for food in state.foods:
+            efforts = [
+                agent.level * (food.beside(agent.cell) & (action == LOAD))
+                for agent, action in zip(agents, actions, strict=True)
+            ]
+            eaten = total(efforts) >= food.level
+            foods.append(select(eaten, Piece(Cell(jnp.int32(-1), jnp.int32(-1)), jnp.int32(0)), food))
+            whole = jnp.maximum(total(efforts), 1) * state.total_food_level
+            shares.append([effort * eaten * food.level / whole for effort in efforts])
+        # Summed for each agent and then averaged, in Jumanji's order, so that the bits agree.
+        reward = total(total(own) for own in zip(*shares, strict=True)) / 2
+        cleared = ~any_of(food.present for food in foods)
+        return Board(agents, tuple(foods), state.total_food_level), reward, cleared
+
+    def observe(self, state: Board, seat: int) -> Int[Array, "obs"]:
+        pieces = (state.foods, state.agents[seat], state.agents[1 - seat])
+        return jnp.stack(jax.tree.leaves(pieces))
+
+    def legal(self, state: Board, seat: int) -> Bool[Array, "actions"]:
+        here = state.agents[seat].cell
+        moves = [self._free(state, seat, here.moved(move)) for move in MOVES]
+        load = any_of(food.beside(here) for food in state.foods)
+        return jnp.stack([jnp.bool(True), *moves, load])
+
+    def describe(
+        self, obs: Num[Array, "... obs"], following: Num[Array, "... obs"]
+    ) -> Float[Array, "... features"]:
+        return describe_step(obs, following, self.size)
+
+    def _free(self, state: Board, seat: int, cell: Cell) -> Bool[Array, ""]:
+        others = (state.agents[1 - seat], *state.foods)
+        return cell.inside(self.size) & ~any_of(cell.equals(piece.cell) for piece in others)
+
+    def _move(self, state: Board, actions: tuple[Scalar, ...]) -> tuple[Piece, ...]:
+        wanted = []
+        for seat, agent in enumerate(state.agents):
+            cell = agent.cell.moved(actions[seat])
+            wanted.append(select(self._free(state, seat, cell), cell, agent.cell))
+        collide = wanted[0].equals(wanted[1])
+        return tuple(
+            Piece(select(collide, agent.cell, cell), agent.level)
+            for agent, cell in zip(state.agents, wanted, strict=True)
+        )

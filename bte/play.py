@@ -1,0 +1,91 @@
+"""One episode of two policies, a turn at a time. Rollouts and PPO both `vmap` this."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, UInt32
+
+from bte.games.base import SEATS, Game, Scalar, State
+from bte.policies.base import Architecture, Memory, Params, Percept
+from bte.seeding import RawKey, as_key, derive, random_bits
+
+
+class Start(NamedTuple):
+    """Everything that chance decides about an episode. It does not depend on who plays."""
+
+    state: State
+    draw_bits: UInt32[Array, "2"]
+    action_key: UInt32[Array, "2"]
+
+
+class Match(NamedTuple):
+    """An episode under way."""
+
+    state: State
+    memories: tuple[Memory, ...]
+    draws: tuple[Scalar, ...]
+    action_key: UInt32[Array, "2"]
+    t: Scalar
+
+
+class Turn(NamedTuple):
+    percepts: tuple[Percept, ...]
+    actions: tuple[Scalar, ...]
+    reward: Float[Array, ""]
+    terminated: Bool[Array, ""]
+    """The task is done."""
+    over: Bool[Array, ""]
+    """The task is done or the time is up."""
+
+
+def draw_start(game: Game, start_key: RawKey) -> Start:
+    # Pinned, as this setting changes what `split` returns and a user's environment can flip it.
+    with jax.threefry_partitionable(True):
+        state = game.reset(as_key(start_key))
+    # `split(key)[i]` equals `fold_in(key, i)`, so low numbers would repeat the reset's keys.
+    return Start(state, derive(start_key, 1 << 30), derive(start_key, (1 << 30) + 1))
+
+
+def sample(probabilities: Float[Array, "actions"], bits: UInt32[Array, ""]) -> Scalar:
+    """Inverse-CDF sampling that never lands on an action of probability zero."""
+    *bounds, whole = accumulate(probabilities)
+    point = (bits >> 9).astype(jnp.float32) * 2.0**-23 * whole
+    return sum((bound <= point for bound in bounds), jnp.int32(0))
+
+
+@dataclass(frozen=True)
+class Matchup:
+    """A game and the architectures in its two seats: all that a compiled program depends on."""
+
+    game: Game
+    seats: tuple[Architecture, Architecture]
+
+    def begin(self, start: Start) -> Match:
+        return Match(
+            start.state,
+            tuple(player.fresh_memory() for player in self.seats),
+            tuple((start.draw_bits[s] % self.seats[s].draws).astype(jnp.int32) for s in SEATS),
+            start.action_key,
+            jnp.int32(0),
+        )
+
+    def play_turn(self, params: tuple[Params, Params], match: Match) -> tuple[Match, Turn]:
+        game, state = self.game, match.state
+        bits = [random_bits(match.action_key, 2 * match.t + s) for s in SEATS]
+        percepts = tuple(
+            Percept(game.observe(state, s), game.legal(state, s), match.draws[s]) for s in SEATS
+        )
+        probabilities, memories = zip(
+            *(self.seats[s].act(params[s], match.memories[s], percepts[s]) for s in SEATS),
+            strict=True,
+        )
+        actions = tuple(sample(probabilities[s], bits[s]) for s in SEATS)
+        state, reward, terminated = game.step(state, actions)
+        over = terminated | (match.t + 1 >= game.time_limit)
+        return (
+            match._replace(state=state, memories=memories, t=match.t + 1),
+            Turn(percepts, actions, reward, terminated, over),
+        )

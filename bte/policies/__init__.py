@@ -1,0 +1,1 @@
+"""Policies: pure functions from an observation to a distribution over actions."""

@@ -1,0 +1,69 @@
+"""A policy as a value: comparable by digest, and stored as safetensors."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from bte.games import Game
+from bte.games.lbf import Foraging
+from bte.policies.base import Architecture, Params
+from bte.policies.lbf_scripted import Entitled, Greedy, Sequential
+from bte.policies.mlp import LAYERS, Mlp
+from bte_schemas.errors import InputError
+
+_FORAGERS = {"lbf_sequential": Sequential, "lbf_greedy": Greedy, "lbf_entitled": Entitled}
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    kind: str
+    params: Params
+
+    def architecture(self, game: Game) -> Architecture:
+        if self.kind == "mlp":
+            return Mlp()
+        assert isinstance(game, Foraging)
+        return _FORAGERS[self.kind](game)
+
+    def digest(self) -> str:
+        """Of the numbers rather than of a file, so that saving them again changes nothing."""
+        digest = hashlib.sha256(self.kind.encode())
+        for name, array in sorted(self.params.items()):
+            digest.update(f"{name}{array.dtype}{array.shape}".encode() + array.tobytes())
+        return digest.hexdigest()
+
+    def to_bytes(self) -> bytes:
+        return safetensors.numpy.save(dict(self.params), metadata={"kind": self.kind})
+
+    @classmethod
+    def from_bytes(cls, kind: str, data: bytes) -> "Policy":
+        return cls(kind, safetensors.numpy.load(data))
+
+
+def load_mlp(data: bytes, game: Game, source: str) -> Policy:
+    """An MLP from a user's file, refused unless it can play `game`."""
+    try:
+        params = safetensors.numpy.load(data)
+    except (SafetensorError, KeyError) as error:
+        raise InputError(
+            f"{source} cannot be read as safetensors of float32 arrays ({error}). Save it again."
+        ) from None
+    names = [f"{part}{layer}" for layer in range(LAYERS) for part in ("kernel", "bias")]
+    if set(params) != set(names):
+        raise InputError(f"{source} is not an MLP: it must hold exactly {', '.join(names)}.")
+    widths = [len(game.obs_names), params["bias0"].size, params["bias1"].size, game.actions]
+    for layer in range(LAYERS):
+        inputs, outputs = widths[layer : layer + 2]
+        for name, shape in ((f"kernel{layer}", (inputs, outputs)), (f"bias{layer}", (outputs,))):
+            params[name] = params[name].astype(np.float32)
+            if params[name].shape != shape:
+                raise InputError(
+                    f"{source}: {name} has shape {params[name].shape}, but {game.name} needs "
+                    f"{shape}. Use weights made for this game."
+                )
+            if not np.isfinite(params[name]).all():
+                raise InputError(f"{source}: {name} holds NaN or infinity. Use other weights.")
+    return Policy("mlp", params)

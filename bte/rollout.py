@@ -1,0 +1,161 @@
+"""Many episodes of one pair, in a compiled loop that refills each slot as its episode ends."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, Num, UInt32
+
+from bte.games.base import TEAMMATE, Game
+from bte.play import Match, Matchup, Start, draw_start
+from bte.policies.base import Params
+from bte.policies.policy import Policy
+from bte.seeding import derive, stream
+from bte.trees import select, take
+
+# Every shape is fixed. So one compile serves any request, and a matrix product rounds the same
+# way for an episode however many others were asked for.
+SLOTS = 128
+MAX_EPISODES = 4096
+_STEPS_PER_CALL = 32
+_STARTS_PER_CALL = 128
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """Whole episodes, with their steps laid end to end."""
+
+    start_keys: UInt32[np.ndarray, "episodes 2"]
+    lengths: Int[np.ndarray, "episodes"]
+    terminated: Bool[np.ndarray, "episodes"]
+    obs: Num[np.ndarray, "steps obs"]
+    actions: Int[np.ndarray, "steps 2"]
+    rewards: Float[np.ndarray, "steps"]
+
+    @property
+    def offsets(self) -> Int[np.ndarray, "episodes+1"]:
+        return np.concatenate([[0], np.cumsum(self.lengths)])
+
+    @property
+    def returns(self) -> Float[np.ndarray, "episodes"]:
+        sums = np.add.reduceat(self.rewards, self.offsets[:-1], dtype=np.float64)
+        return sums.astype(np.float32)
+
+    def between(self, first: int, stop: int) -> "Episodes":
+        rows, steps = slice(first, stop), slice(*self.offsets[[first, stop]])
+        return Episodes(
+            self.start_keys[rows],
+            self.lengths[rows],
+            self.terminated[rows],
+            self.obs[steps],
+            self.actions[steps],
+            self.rewards[steps],
+        )
+
+
+def start_keys(
+    seed: int, teammate: str, partner: str, split: str, indices: range
+) -> UInt32[np.ndarray, "episodes 2"]:
+    """One key per episode number, the same however the episodes are sharded."""
+    pair_key = stream(seed, "episodes", teammate, partner, split)
+    numbers = _padded(np.asarray(indices, np.uint32), MAX_EPISODES)
+    return np.asarray(_derive_all(pair_key, numbers))[: len(indices)]
+
+
+def roll_out(
+    game: Game, teammate: Policy, partner: Policy, keys: UInt32[np.ndarray, "episodes 2"]
+) -> Episodes:
+    """Play the episode of each key to its end, from fresh policy memory."""
+    count = len(keys)
+    matchup = Matchup(game, (teammate.architecture(game), partner.architecture(game)))
+    params, queue = jax.device_put(((teammate.params, partner.params), _queue(game, keys)))
+    slots, pieces = _first_slots(matchup, queue), []
+    while np.asarray(slots.episode).min() < count:
+        slots, steps = _advance(matchup, params, queue, slots)
+        pieces.append(steps)
+    return _in_episode_order(keys, _Steps(*map(np.concatenate, zip(*pieces, strict=True))))
+
+
+class _Slots(NamedTuple):
+    matches: Match
+    episode: Int[Array, "slots"]
+
+
+class _Steps(NamedTuple):
+    episode: Int[Array, "time slots"]
+    t: Int[Array, "time slots"]
+    obs: Num[Array, "time slots obs"]
+    actions: Int[Array, "time slots 2"]
+    reward: Float[Array, "time slots"]
+    terminated: Bool[Array, "time slots"]
+
+
+_derive_all = jax.jit(jax.vmap(derive, in_axes=(None, 0)))
+
+
+@partial(jax.jit, static_argnums=0)
+def _draw_starts(game: Game, keys: UInt32[Array, "n 2"]) -> Start:
+    return jax.vmap(partial(draw_start, game))(keys)
+
+
+def _padded(rows: np.ndarray, size: int) -> np.ndarray:
+    padded = np.zeros((size, *rows.shape[1:]), rows.dtype)
+    padded[: len(rows)] = rows
+    return padded
+
+
+def _queue(game: Game, keys: UInt32[np.ndarray, "episodes 2"]) -> Start:
+    """Starts are drawn ahead of the loop, since a reset costs several steps' time."""
+    blocks = [
+        _draw_starts(game, _padded(keys[at : at + _STARTS_PER_CALL], _STARTS_PER_CALL))
+        for at in range(0, len(keys), _STARTS_PER_CALL)
+    ]
+    return jax.tree.map(lambda *parts: _padded(np.concatenate(parts), MAX_EPISODES), *blocks)
+
+
+@partial(jax.jit, static_argnums=0)
+def _first_slots(matchup: Matchup, queue: Start) -> _Slots:
+    episode = jnp.arange(SLOTS)
+    return _Slots(jax.vmap(matchup.begin)(take(queue, episode)), episode)
+
+
+@partial(jax.jit, static_argnums=0)
+def _advance(
+    matchup: Matchup, params: tuple[Params, Params], queue: Start, slots: _Slots
+) -> tuple[_Slots, _Steps]:
+    def step(slots: _Slots, _: None) -> tuple[_Slots, _Steps]:
+        matches, turn = jax.vmap(partial(matchup.play_turn, params))(slots.matches)
+        episode = jnp.where(turn.over, slots.episode.max() + jnp.cumsum(turn.over), slots.episode)
+        fresh = jax.vmap(matchup.begin)(take(queue, episode))
+        return _Slots(jax.vmap(select)(turn.over, fresh, matches), episode), _Steps(
+            slots.episode,
+            slots.matches.t,
+            turn.percepts[TEAMMATE].obs.astype(matchup.game.obs_dtype),
+            jnp.stack(turn.actions, axis=-1).astype(jnp.int8),
+            turn.reward,
+            turn.terminated,
+        )
+
+    return jax.lax.scan(step, slots, length=_STEPS_PER_CALL)
+
+
+def _in_episode_order(keys: UInt32[np.ndarray, "episodes 2"], steps: _Steps) -> Episodes:
+    flat = _Steps(*(column.reshape(-1, *column.shape[2:]) for column in steps))
+    # Slots that find the queue empty play filler, which is numbered past the last episode.
+    real = np.flatnonzero(flat.episode < len(keys))
+    episode = flat.episode[real]
+    lengths = np.bincount(episode, minlength=len(keys))
+    ends = np.cumsum(lengths)
+    order = np.empty_like(real)
+    order[(ends - lengths)[episode] + flat.t[real]] = real
+    return Episodes(
+        keys,
+        lengths,
+        np.take(flat.terminated, order[ends - 1]),
+        np.take(flat.obs, order, axis=0),
+        np.take(flat.actions, order, axis=0),
+        np.take(flat.reward, order),
+    )

@@ -1,0 +1,16 @@
+"""Errors that the user can put right, shown as one message with no traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Bad input. The message names the cause and the remedy."""
+
+
+def suggest(unknown: str, known: Iterable[str]) -> str:
+    """A sentence offering the closest known word, or else all of them."""
+    by_folded = {word.casefold(): word for word in known}
+    for closest in difflib.get_close_matches(unknown.casefold()[:100], by_folded, n=1):
+        return f"Did you mean {by_folded[closest]!r}?"
+    return f"Choose from: {', '.join(by_folded.values())}." if by_folded else "There are none yet."

@@ -1,0 +1,52 @@
+"""Finding what is damaged, missing or out of place in a study."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from bte_schemas.record import StudyRecord
+from bte_storage.shards import Shard, is_intact
+from bte_storage.study import Study
+
+
+@dataclass(frozen=True)
+class ShardAudit:
+    intact: list[Shard]
+    damaged: list[Shard]
+    missing: list[str]
+    foreign: list[str]
+    """Parquet files that no run wrote, which a plain glob would read as episodes."""
+
+
+def audit_shards(study: Study, record: StudyRecord) -> ShardAudit:
+    files = study.episode_files(record)
+    stored = sorted(shard for shard in files.values() if shard)
+    with ThreadPoolExecutor(8) as pool:
+        verdicts = pool.map(lambda shard: is_intact(shard, study.folder.read(shard.path)), stored)
+        whole = [shard for shard, intact in zip(stored, verdicts, strict=True) if intact]
+    kept: list[Shard] = []
+    for shard in whole:
+        repeats = kept and kept[-1].series == shard.series and shard.first < kept[-1].stop
+        if not repeats:
+            kept.append(shard)
+    return ShardAudit(
+        intact=kept,
+        damaged=sorted(set(stored) - set(kept)),
+        missing=sorted(study.listed_shards() - files.keys()),
+        foreign=[path for path, shard in files.items() if shard is None],
+    )
+
+
+def problems(study: Study) -> list[str]:
+    """A line for each file at fault."""
+    audit, url = audit_shards(study, study.record()), study.folder.url
+    return [
+        *(f"damaged: {url(shard.path)}" for shard in audit.damaged),
+        *(f"missing: {url(path)}" for path in audit.missing),
+        *(f"not a shard of this study: {url(path)}" for path in audit.foreign),
+        *(
+            f"damaged: {result.folder.url(name)}"
+            for result in study.results()
+            if result.sealed
+            for name in result.damaged()
+        ),
+    ]

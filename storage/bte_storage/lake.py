@@ -1,0 +1,56 @@
+"""A lake: a folder of studies."""
+
+import os
+
+import fsspec
+import polars as pl
+
+from bte_schemas.errors import InputError, suggest
+from bte_schemas.names import check_study_name
+from bte_storage.folder import Folder
+from bte_storage.study import RECORD, STAGING, Study
+from bte_storage.views import Views
+
+
+class Lake:
+    """`url` is a path or an fsspec URL, and defaults to `$BTE_LAKE`, then `./lake`."""
+
+    def __init__(self, url: str | os.PathLike[str] | None = None) -> None:
+        location = os.fspath(url or os.environ.get("BTE_LAKE") or "lake")
+        try:
+            # A cached listing would miss the shards that workers write.
+            fs, root = fsspec.url_to_fs(location, use_listings_cache=False)
+        except (ImportError, ValueError) as error:
+            raise InputError(f"Cannot open the lake {location}: {error}.") from None
+        self._folder = Folder(fs, root, staging="")
+        if self._folder.local and fs.isfile(root):
+            raise InputError(f"The lake {root} is a file. Give a folder.")
+
+    @property
+    def url(self) -> str:
+        return self._folder.url()
+
+    def studies(self) -> list[str]:
+        return [name for name in self._folder.children() if self._folder.has(f"{name}/{RECORD}")]
+
+    def place(self, name: str) -> Study:
+        """Where the study of this name is or would be."""
+        try:
+            root = self._folder.path(check_study_name(name))
+        except ValueError as error:
+            raise InputError(f"{error}.") from None
+        return Study(name, Folder(self._folder.fs, root, staging=f"{root}/{STAGING}"))
+
+    def study(self, name: str) -> Study:
+        study = self.place(name)
+        if not study.exists:
+            raise InputError(f"No study {name!r} in {self.url}. {suggest(name, self.studies())}")
+        return study
+
+    def views(self, study: str) -> Views:
+        found = self.study(study)
+        return Views(found, found.record())
+
+    def table(self, study: str, name: str) -> pl.LazyFrame:
+        """One of the study's views, under its present settings."""
+        return self.views(study).frame(name)

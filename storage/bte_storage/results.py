@@ -1,0 +1,66 @@
+"""What one derived stage made from one set of settings and inputs."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from bte_schemas.tables import DERIVED
+from bte_storage.folder import Folder
+
+_MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True)
+class Result:
+    """A folder that counts only once its manifest is written, which happens last."""
+
+    folder: Folder
+
+    @property
+    def sealed(self) -> bool:
+        return self.folder.has(_MANIFEST)
+
+    def seal(self) -> None:
+        self.folder.publish(_MANIFEST, json.dumps(self._checksums(), indent=1).encode())
+
+    def clear(self) -> None:
+        self.folder.remove(_MANIFEST)
+        self.folder.clear()
+
+    def damaged(self) -> list[str]:
+        """The files of a sealed result that are missing or changed."""
+        try:
+            sealed = json.loads(self.folder.read(_MANIFEST))
+        except ValueError:
+            return [_MANIFEST]
+        found = self._checksums()
+        return [name for name, checksum in sealed.items() if found.get(name) != checksum]
+
+    def publish_table(self, name: str, rows: pl.DataFrame, part: int = 0) -> None:
+        schema = DERIVED[name][1]
+        sink = pa.BufferOutputStream()
+        pq.write_table(rows.select(schema.names).to_arrow().cast(schema), sink, compression="zstd")
+        self.folder.publish(f"{name}/{part:06}.parquet", sink.getvalue().to_pybytes())
+
+    def table_urls(self, name: str) -> list[str]:
+        table = self.folder / name
+        return [table.url(part) for part in table.files() if part.endswith(".parquet")]
+
+    def scan(self, name: str) -> pl.LazyFrame:
+        return scan(self.table_urls(name))
+
+    def _checksums(self) -> dict[str, str]:
+        return {
+            name: hashlib.sha256(self.folder.read(name)).hexdigest()
+            for name in self.folder.files()
+            if name != _MANIFEST
+        }
+
+
+def scan(urls: list[str]) -> pl.LazyFrame:
+    # The lake's own path may hold `*`, `[` or `key=value`, and none of them means anything.
+    return pl.scan_parquet(urls, glob=False, hive_partitioning=False)

@@ -1,0 +1,61 @@
+"""DuckDB over a study's views."""
+
+import glob
+
+import duckdb
+import pyarrow as pa
+
+from bte_schemas.config import SPLITS
+from bte_schemas.errors import InputError
+from bte_storage.views import VIEWS, Views
+
+_NUMBER_TYPES = {"int8": "TINYINT", "uint8": "UTINYINT"}
+
+
+def query(views: Views, statement: str) -> pa.Table:
+    # DuckDB would otherwise download an extension for any function or URL that needs one.
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+        connection.execute("SET enable_progress_bar = false")
+        if not views.study.folder.local:
+            connection.register_filesystem(views.study.folder.fs)
+        unavailable: dict[str, InputError] = {}
+        for view in VIEWS:
+            try:
+                connection.execute(f"CREATE VIEW {view} AS {_definition(views, view)}")
+            except InputError as error:
+                unavailable[view] = error
+            except duckdb.Error as error:
+                unavailable[view] = InputError(f"{error}\nRun the study to rebuild it.")
+        if not statement.strip():
+            raise InputError("The query is empty. Try: SELECT * FROM pairs")
+        try:
+            return connection.execute(statement).to_arrow_table()
+        except duckdb.Error as error:
+            for view, reason in unavailable.items():
+                if f"table with name {view} does not exist" in str(error).lower():
+                    raise reason from None
+            raise InputError(str(error)) from None
+
+
+def _definition(views: Views, view: str) -> str:
+    literals = (str(duckdb.ConstantExpression(glob.escape(url))) for url in views.urls(view))
+    rows = f"read_parquet([{', '.join(literals)}], hive_partitioning = false)"
+    if view in ("episodes", "steps"):
+        counts = views.record.config.episodes
+        cases = " ".join(f"WHEN '{split}' THEN {counts.of(split)}" for split in SPLITS)
+        rows += f" WHERE episode_index < CASE split {cases} END"
+    if view != "steps":
+        return f"SELECT * FROM {rows}"
+    layout = views.record.obs
+    numbers = ", ".join(
+        f"frame[{at}:{at}]::BIT::{_NUMBER_TYPES[layout.dtype]}"
+        for at in range(1, len(layout.names) + 1)
+    )
+    return f"""
+        SELECT episode_id, t, [{numbers}] AS obs, actions, reward
+        FROM (
+            SELECT episode_id, unnest(range(length)) AS t, unnest(obs) AS frame,
+                   unnest(actions) AS actions, unnest(rewards) AS reward
+            FROM {rows}
+        )
+    """

@@ -1,0 +1,141 @@
+"""A study: one folder holding one consistent set of episodes, and what was derived from them."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import filelock
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from bte_schemas.errors import InputError
+from bte_schemas.names import slug
+from bte_schemas.record import FORMAT_VERSION, ObsLayout, Role, StudyRecord
+from bte_storage import shards
+from bte_storage.folder import Folder
+from bte_storage.results import Result
+from bte_storage.shards import Shard
+
+RECORD = "study.json"
+REPORT = "report.html"
+STAGING = ".staging"
+_MANIFEST = "shards.txt"
+_LOCK = ".lock"
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    folder: Folder
+
+    @property
+    def exists(self) -> bool:
+        return self.folder.has(RECORD)
+
+    def record(self) -> StudyRecord:
+        try:
+            fields = json.loads(self.folder.read(RECORD))
+            version = int(fields["format_version"])
+            if version <= FORMAT_VERSION:
+                return StudyRecord.model_validate(fields)
+        except (ValueError, KeyError, TypeError):
+            raise InputError(
+                f"{self.folder.url(RECORD)} is damaged. Restore it, or run under another --name."
+            ) from None
+        raise InputError(
+            f"Study {self.name!r} has lake format {version}, and this bte reads up to "
+            f"{FORMAT_VERSION}. Upgrade bte."
+        )
+
+    def save(self, record: StudyRecord) -> None:
+        self._publish_if_changed(RECORD, record.model_dump_json(indent=1).encode())
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Hold a local study against other runs. The lock ends with its process, however that ends."""
+        if not self.exists and set(self.folder.children()) - {_LOCK, STAGING}:
+            raise InputError(
+                f"{self.folder.url()} holds other files and is not a study. Choose another --name."
+            )
+        if not self.folder.local:
+            yield
+            return
+        try:
+            held = filelock.FileLock(self.folder.path(_LOCK)).acquire(blocking=False)
+        except filelock.Timeout:
+            raise InputError(
+                f"Another run is writing study {self.name!r}. Wait for it, or use another --name."
+            ) from None
+        with held:
+            (self.folder / STAGING).clear()
+            yield
+
+    def erase(self) -> None:
+        """Delete in an order that leaves a smaller, valid study wherever it is interrupted."""
+        self.folder.remove(REPORT)
+        for result in self.results():
+            result.clear()
+        self.folder.remove(_MANIFEST)
+        (self.folder / "episodes").clear()
+        self.save(
+            self.record().model_copy(update={"policies": {"teammates": {}, "best_responses": {}}})
+        )
+        (self.folder / "policies").clear()
+
+    @staticmethod
+    def policy_path(role: Role, teammate: str) -> str:
+        return f"policies/{role}/{slug(teammate)}.safetensors"
+
+    def result(self, stage: str, key: str) -> Result:
+        return Result(self.folder / "results" / stage / key)
+
+    def results(self) -> list[Result]:
+        """Every result, for present and earlier settings."""
+        root = self.folder / "results"
+        places = {tuple(path.split("/")[:2]) for path in root.files() if path.count("/") >= 2}
+        return [self.result(stage, key) for stage, key in sorted(places)]
+
+    def show_report(self, page: bytes) -> None:
+        self._publish_if_changed(REPORT, page)
+
+    def episode_files(self, record: StudyRecord) -> dict[str, Shard | None]:
+        """Every file that a glob would read, with its shard if its path names one."""
+        names = {slug(name): name for name in record.policies["teammates"]}
+        paths = (f"episodes/{path}" for path in (self.folder / "episodes").files())
+        return {path: Shard.at(path, names) for path in paths if path.endswith(".parquet")}
+
+    def shards(self, record: StudyRecord) -> list[Shard]:
+        return sorted(shard for shard in self.episode_files(record).values() if shard)
+
+    def selected_shards(self, record: StudyRecord) -> list[Shard]:
+        """Those holding an episode that the present settings ask for. One may hold more."""
+        names, counts = set(record.config.names), record.config.episodes
+        return [
+            shard
+            for shard in self.shards(record)
+            if {shard.teammate, shard.partner} <= names and shard.first < counts.of(shard.split)
+        ]
+
+    def publish_shard(self, shard: Shard, table: pa.Table, obs: ObsLayout) -> None:
+        metadata = {"bte.format_version": str(FORMAT_VERSION), "bte.obs": obs.model_dump_json()}
+        self.folder.publish(shard.path, shards.encode(shard, table, metadata))
+
+    def read_shard(self, shard: Shard, columns: Sequence[str]) -> pa.Table:
+        data = self.folder.read(shard.path)
+        if not shards.is_intact(shard, data):
+            raise InputError(f"{self.folder.url(shard.path)} is damaged. Run again to rebuild it.")
+        return pq.ParquetFile(pa.BufferReader(data)).read(list(columns), use_threads=False)
+
+    def listed_shards(self) -> set[str]:
+        """The paths stored when `collect` last finished, by which a deletion is noticed."""
+        with suppress(FileNotFoundError):
+            return set(self.folder.read(_MANIFEST).decode(errors="replace").split())
+        return set()
+
+    def list_shards(self, paths: set[str]) -> None:
+        self._publish_if_changed(_MANIFEST, "".join(f"{p}\n" for p in sorted(paths)).encode())
+
+    def _publish_if_changed(self, name: str, data: bytes) -> None:
+        if not self.folder.has(name) or self.folder.read(name) != data:
+            self.folder.publish(name, data)

@@ -1,0 +1,78 @@
+"""A study's tables under its present settings, as polars frames."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from bte_schemas.config import SPLITS
+from bte_schemas.errors import InputError, suggest
+from bte_schemas.record import StudyRecord
+from bte_schemas.tables import DERIVED
+from bte_storage.results import scan
+from bte_storage.study import Study
+
+VIEWS = {
+    "episodes": "collect",
+    "stored_episodes": "collect",
+    "steps": "collect",
+    **{name: stage for name, (stage, _) in DERIVED.items()},
+}
+"""Each view, with the stage that fills it."""
+
+
+@dataclass(frozen=True)
+class Views:
+    study: Study
+    record: StudyRecord
+
+    def urls(self, view: str) -> list[str]:
+        """The files behind a view, refused if it has none or has lost some."""
+        if view not in VIEWS:
+            raise InputError(f"There is no table {view!r}. {suggest(view, VIEWS)}")
+        urls = self._derived_urls(view) if view in DERIVED else self._shard_urls(view)
+        if not urls:
+            raise InputError(
+                f"Study {self.study.name!r} has no {view!r} table for its present settings: the "
+                f"{VIEWS[view]} stage has not finished. Run the study to make it."
+            )
+        return urls
+
+    def frame(self, view: str) -> pl.LazyFrame:
+        rows = scan(self.urls(view))
+        if view in ("episodes", "steps"):
+            counts = self.record.config.episodes
+            rows = rows.filter(
+                pl.any_horizontal(
+                    (pl.col("split") == split) & (pl.col("episode_index") < counts.of(split))
+                    for split in SPLITS
+                )
+            )
+        return self._steps(rows) if view == "steps" else rows
+
+    def _derived_urls(self, view: str) -> list[str]:
+        stage = VIEWS[view]
+        result = self.study.result(stage, self.record.keys[stage])
+        return result.table_urls(view) if result.sealed else []
+
+    def _shard_urls(self, view: str) -> list[str]:
+        study = self.study
+        stored = study.shards(self.record)
+        for path in sorted(study.listed_shards() - {shard.path for shard in stored}):
+            raise InputError(f"{study.folder.url(path)} is missing. Run the study to rebuild it.")
+        shards = stored if view == "stored_episodes" else study.selected_shards(self.record)
+        return [study.folder.url(shard.path) for shard in shards]
+
+    def _steps(self, episodes: pl.LazyFrame) -> pl.LazyFrame:
+        layout = self.record.obs
+        frame = pl.Array({"int8": pl.Int8, "uint8": pl.UInt8}[layout.dtype], len(layout.names))
+        return (
+            episodes.select(
+                "episode_id",
+                pl.int_ranges("length").alias("t"),
+                "obs",
+                "actions",
+                pl.col("rewards").alias("reward"),
+            )
+            .explode("t", "obs", "actions", "reward")
+            .with_columns(pl.col("obs").bin.reinterpret(dtype=frame).arr.to_list())
+        )
