@@ -1,20 +1,27 @@
 """Running a trained encoder, and keeping its weights."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
-from jaxtyping import Float
+from jaxtyping import Array, Float, Int
 
-from bte.encoder.model import Encoder
+from bte.encoder.model import Encoder, Outputs
 from bte.encoder.sequences import Batch, Sequences
 
 Weights = Any
 
 _BATCH = 128
+
+
+class Encoded(NamedTuple):
+    latents: Float[np.ndarray, "episodes latent"]
+    predictions: Int[np.ndarray, "episodes"]
+    losses: Float[np.ndarray, "episodes"]
 
 
 def weights_to_bytes(weights: Weights) -> bytes:
@@ -26,16 +33,14 @@ def weights_from_bytes(data: bytes) -> Weights:
     return unflatten_dict(safetensors.numpy.load(data), sep="/")
 
 
-def encode(
-    encoder: Encoder, weights: Weights, sequences: Sequences
-) -> tuple[Float[np.ndarray, "episodes latent"], Float[np.ndarray, "episodes pairs"]]:
-    """Each episode's latent and logits."""
+def encode(encoder: Encoder, weights: Weights, sequences: Sequences) -> Encoded:
     batches = sequences.in_order(_BATCH, encoder.recipe.max_steps)
     outputs = [jax.device_get(_forward(encoder, weights, batch)) for batch in batches]
-    latents, logits = (np.concatenate(part)[: len(sequences)] for part in zip(*outputs, strict=True))
-    return latents, logits
+    return Encoded(*(np.concatenate(part)[: len(sequences)] for part in zip(*outputs, strict=True)))
 
 
 @partial(jax.jit, static_argnums=0)
-def _forward(encoder: Encoder, weights: Weights, batch: Batch) -> Any:
-    return encoder.apply(weights, batch.obs, batch.lengths)
+def _forward(encoder: Encoder, weights: Weights, batch: Batch) -> tuple[Array, Array, Array]:
+    latents, logits = cast(Outputs, encoder.apply(weights, batch.obs, batch.lengths))
+    losses = -jnp.take_along_axis(jax.nn.log_softmax(logits), batch.labels[:, None], axis=1)[:, 0]
+    return latents, logits.argmax(1), losses

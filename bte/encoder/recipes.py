@@ -25,6 +25,12 @@ class Recipe:
     patience: int | None = None
     """Epochs without a better validation loss before stopping. None keeps the final weights."""
 
+    def per_pair(self, available: int) -> int:
+        return min(available, self.max_per_pair or available)
+
+    def updates_per_epoch(self, episodes: int) -> int:
+        return max(episodes // self.batch, 1)
+
 
 def choose_recipe(settings: Train, game: Game, train_episodes: int) -> Recipe:
     if settings.recipe == "paper":

@@ -10,7 +10,6 @@ import numpy as np
 import optax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
-from scipy.special import log_softmax
 
 from bte.encoder.inference import Weights, encode
 from bte.encoder.model import Encoder
@@ -18,20 +17,23 @@ from bte.encoder.recipes import Recipe
 from bte.encoder.sequences import Batch, Sequences
 from bte.seeding import as_key, stream
 
+_UPDATES_PER_REPORT = 16
+
 
 @dataclass(frozen=True)
-class Epoch:
+class Scores:
     epoch: int
     seconds: float
     train_loss: float
     train_accuracy: float
     val_loss: float
     val_accuracy: float
+
+
+@dataclass(frozen=True)
+class Epoch:
+    scores: Scores
     weights: Weights
-
-
-def updates_per_epoch(recipe: Recipe, episodes: int) -> int:
-    return max(episodes // recipe.batch, 1)
 
 
 def fit(
@@ -39,11 +41,11 @@ def fit(
     train: Sequences,
     val: Sequences,
     seed: int,
-    on_update: Callable[[], None] = lambda: None,
+    on_updates: Callable[[int], None] = lambda _: None,
 ) -> Iterator[Epoch]:
     """Yield each epoch until the recipe stops. Every process must pass the same arguments."""
     began, recipe = time.perf_counter(), encoder.recipe
-    optimiser = _optimiser(recipe, recipe.epochs * updates_per_epoch(recipe, len(train)))
+    optimiser = _optimiser(recipe, recipe.epochs * recipe.updates_per_epoch(len(train)))
     mesh = Mesh(jax.devices(), ("batch",))
     whole, split = (NamedSharding(mesh, PartitionSpec(*axes)) for axes in ((), ("batch",)))
     count = min(recipe.batch, len(train))
@@ -74,12 +76,14 @@ def fit(
         for batch in train.shuffled(count, size, recipe.max_steps, rng):
             weights, state, scores = update(weights, state, jax.tree.map(place, batch))
             history.append(jax.device_get(scores))
-            on_update()
+            if len(history) % _UPDATES_PER_REPORT == 0:
+                on_updates(_UPDATES_PER_REPORT)
+        on_updates(len(history) % _UPDATES_PER_REPORT)
         on_host = jax.device_get(weights)
         loss, accuracy = evaluate(encoder, on_host, val)
         train_loss, train_accuracy = np.mean(history, axis=0).tolist()
         seconds = time.perf_counter() - began
-        yield Epoch(epoch, seconds, train_loss, train_accuracy, loss, accuracy, on_host)
+        yield Epoch(Scores(epoch, seconds, train_loss, train_accuracy, loss, accuracy), on_host)
         if loss < best_loss:
             best_loss, best_epoch = loss, epoch
         elif recipe.patience and epoch - best_epoch >= recipe.patience:
@@ -88,16 +92,15 @@ def fit(
 
 def better(recipe: Recipe, best: Epoch | None, latest: Epoch) -> Epoch:
     """The checkpoint to keep: the least validation loss, or the latest if the recipe says so."""
-    if best is None or recipe.patience is None or latest.val_loss < best.val_loss:
+    if best is None or recipe.patience is None or latest.scores.val_loss < best.scores.val_loss:
         return latest
     return best
 
 
 def evaluate(encoder: Encoder, weights: Weights, sequences: Sequences) -> tuple[float, float]:
     """Mean cross-entropy and accuracy."""
-    _, logits = encode(encoder, weights, sequences)
-    loss = -log_softmax(logits, axis=1)[np.arange(len(logits)), sequences.labels].mean()
-    return float(loss), float((logits.argmax(1) == sequences.labels).mean())
+    encoded = encode(encoder, weights, sequences)
+    return float(encoded.losses.mean()), float((encoded.predictions == sequences.labels).mean())
 
 
 def _optimiser(recipe: Recipe, updates: int) -> optax.GradientTransformation:
@@ -105,7 +108,10 @@ def _optimiser(recipe: Recipe, updates: int) -> optax.GradientTransformation:
         return optax.adam(recipe.learning_rate)
     warm_up, peak = updates // 20, recipe.learning_rate
     rate = optax.join_schedules(
-        [optax.linear_schedule(peak / 25, peak, warm_up), optax.linear_schedule(peak, 0, updates - warm_up)],
+        [
+            optax.linear_schedule(peak / 25, peak, warm_up),
+            optax.linear_schedule(peak, 0, updates - warm_up),
+        ],
         [warm_up],
     )
     return optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(rate, b2=0.99, weight_decay=0.1))

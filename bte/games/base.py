@@ -39,12 +39,19 @@ class Game(Protocol):
     @property
     def obs_names(self) -> tuple[str, ...]: ...
 
+    @property
+    def changing_obs(self) -> tuple[int, ...]:
+        """The places in an observation that are not always the same."""
+
     def reset(self, key: PRNGKeyArray) -> State: ...
 
     def step(
         self, state: State, actions: tuple[Scalar, ...]
     ) -> tuple[State, Float[Array, ""], Bool[Array, ""]]:
         """The next state, the team's reward, and whether the task is done (not timed out)."""
+
+    def shaping(self, before: State, after: State, seat: int) -> Float[Array, ""]:
+        """A bonus that a learner gets on top of the reward. It is never stored."""
 
     def observe(self, state: State, seat: int) -> Num[Array, "obs"]: ...
 

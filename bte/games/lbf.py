@@ -105,6 +105,10 @@ class Foraging:
         pieces = [*(f"food{index}" for index in range(self.foods)), "self", "other"]
         return tuple(f"{piece}_{field}" for piece in pieces for field in ("row", "col", "level"))
 
+    @property
+    def changing_obs(self) -> tuple[int, ...]:
+        return tuple(range(len(self.obs_names)))
+
     def reset(self, key: PRNGKeyArray) -> Board:
         # Importing Jumanji loads all its games, which takes seconds that only rollouts should pay.
         from jumanji.environments.routing.lbf.generator import RandomGenerator
@@ -146,13 +150,18 @@ class Foraging:
                 for agent, action in zip(agents, actions, strict=True)
             ]
             eaten = total(efforts) >= food.level
-            foods.append(select(eaten, Piece(Cell(jnp.int32(-1), jnp.int32(-1)), jnp.int32(0)), food))
+            foods.append(
+                select(eaten, Piece(Cell(jnp.int32(-1), jnp.int32(-1)), jnp.int32(0)), food)
+            )
             whole = jnp.maximum(total(efforts), 1) * state.total_food_level
             shares.append([effort * eaten * food.level / whole for effort in efforts])
         # Summed for each agent and then averaged, in Jumanji's order, so that the bits agree.
         reward = total(total(own) for own in zip(*shares, strict=True)) / 2
         cleared = ~any_of(food.present for food in foods)
         return Board(agents, tuple(foods), state.total_food_level), reward, cleared
+
+    def shaping(self, before: Board, after: Board, seat: int) -> Float[Array, ""]:
+        return jnp.float32(0)
 
     def observe(self, state: Board, seat: int) -> Int[Array, "obs"]:
         pieces = (state.foods, state.agents[seat], state.agents[1 - seat])

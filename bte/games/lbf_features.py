@@ -52,7 +52,10 @@ def _in_reading_order(foods: list[Array], size: int) -> list[Array]:
     ]
     ranks = [sum(other < own for other in place) for own in place]
     return [
-        sum((food * (rank == wanted) for food, rank in zip(foods, ranks, strict=True)), jnp.zeros(()))
+        sum(
+            (food * (rank == wanted) for food, rank in zip(foods, ranks, strict=True)),
+            jnp.zeros(()),
+        )
         for wanted in range(len(foods))
     ]
 

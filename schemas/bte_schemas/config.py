@@ -11,7 +11,7 @@ SPLITS: tuple[Split, ...] = get_args(Split)
 
 REPORTED_SPLITS: tuple[Split, ...] = ("train", "test")
 
-MAX_TEAMMATES = 256
+MAX_TEAMMATES = 128
 MAX_EPISODES_PER_PAIR = 10_000_000
 
 EpisodeCount = Annotated[int, Field(gt=0, le=MAX_EPISODES_PER_PAIR)]
@@ -35,7 +35,7 @@ class Teammate(Section):
 
 
 class Population(Section):
-    steps: int = Field(default=12_000_000, gt=0, le=10**10)
+    steps: int = Field(default=6_000_000, gt=0, le=10**10)
     bundled: bool = True
 
 
@@ -59,7 +59,7 @@ class Train(Section):
 
 class Embed(Section):
     perplexity: float = Field(default=30.0, ge=1, le=1000)
-    max_points: int = Field(default=3000, ge=MAX_TEAMMATES, le=1_000_000)
+    max_points: int = Field(default=5000, ge=MAX_TEAMMATES, le=1_000_000)
 
 
 class PipelineConfig(Section):

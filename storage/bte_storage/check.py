@@ -12,7 +12,7 @@ from bte_storage.study import Study
 class ShardAudit:
     intact: list[Shard]
     damaged: list[Shard]
-    missing: list[str]
+    missing: list[Shard]
     foreign: list[str]
     """Parquet files that no run wrote, which a plain glob would read as episodes."""
 
@@ -31,7 +31,7 @@ def audit_shards(study: Study, record: StudyRecord) -> ShardAudit:
     return ShardAudit(
         intact=kept,
         damaged=sorted(set(stored) - set(kept)),
-        missing=sorted(study.listed_shards() - files.keys()),
+        missing=sorted(study.listed_shards(record) - set(stored)),
         foreign=[path for path, shard in files.items() if shard is None],
     )
 
@@ -41,7 +41,7 @@ def problems(study: Study) -> list[str]:
     audit, url = audit_shards(study, study.record()), study.folder.url
     return [
         *(f"damaged: {url(shard.path)}" for shard in audit.damaged),
-        *(f"missing: {url(path)}" for path in audit.missing),
+        *(f"missing: {url(shard.path)}" for shard in audit.missing),
         *(f"not a shard of this study: {url(path)}" for path in audit.foreign),
         *(
             f"damaged: {result.folder.url(name)}"

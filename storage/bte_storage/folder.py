@@ -1,5 +1,6 @@
 """A folder on any fsspec file system, whose files appear whole or not at all."""
 
+import shutil
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -63,5 +64,8 @@ class Folder:
 
     def clear(self) -> None:
         # Not `fs.rm`, which reads `[` and `*` in the lake's path as a pattern.
-        for name in self.files():
-            self.remove(name)
+        if not self.local:
+            for name in self.files():
+                self.remove(name)
+        elif self.has(""):
+            shutil.rmtree(self.root)

@@ -1,7 +1,7 @@
 """A study: one folder holding one consistent set of episodes, and what was derived from them."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -101,9 +101,10 @@ class Study:
 
     def episode_files(self, record: StudyRecord) -> dict[str, Shard | None]:
         """Every file that a glob would read, with its shard if its path names one."""
-        names = {slug(name): name for name in record.policies["teammates"]}
-        paths = (f"episodes/{path}" for path in (self.folder / "episodes").files())
-        return {path: Shard.at(path, names) for path in paths if path.endswith(".parquet")}
+        paths = (self.folder / "episodes").files()
+        return _shards_at(
+            (f"episodes/{path}" for path in paths if path.endswith(".parquet")), record
+        )
 
     def shards(self, record: StudyRecord) -> list[Shard]:
         return sorted(shard for shard in self.episode_files(record).values() if shard)
@@ -127,15 +128,22 @@ class Study:
             raise InputError(f"{self.folder.url(shard.path)} is damaged. Run again to rebuild it.")
         return pq.ParquetFile(pa.BufferReader(data)).read(list(columns), use_threads=False)
 
-    def listed_shards(self) -> set[str]:
-        """The paths stored when `collect` last finished, by which a deletion is noticed."""
+    def listed_shards(self, record: StudyRecord) -> set[Shard]:
+        """Those stored when `collect` last finished, by which a deletion is noticed."""
         with suppress(FileNotFoundError):
-            return set(self.folder.read(_MANIFEST).decode(errors="replace").split())
+            paths = self.folder.read(_MANIFEST).decode(errors="replace").split()
+            return {shard for shard in _shards_at(paths, record).values() if shard}
         return set()
 
-    def list_shards(self, paths: set[str]) -> None:
-        self._publish_if_changed(_MANIFEST, "".join(f"{p}\n" for p in sorted(paths)).encode())
+    def list_shards(self, stored: Iterable[Shard]) -> None:
+        lines = "".join(f"{shard.path}\n" for shard in sorted(stored))
+        self._publish_if_changed(_MANIFEST, lines.encode())
 
     def _publish_if_changed(self, name: str, data: bytes) -> None:
         if not self.folder.has(name) or self.folder.read(name) != data:
             self.folder.publish(name, data)
+
+
+def _shards_at(paths: Iterable[str], record: StudyRecord) -> dict[str, Shard | None]:
+    names = {slug(name): name for name in record.policies["teammates"]}
+    return {path: Shard.at(path, names) for path in paths}

@@ -57,8 +57,10 @@ class Views:
     def _shard_urls(self, view: str) -> list[str]:
         study = self.study
         stored = study.shards(self.record)
-        for path in sorted(study.listed_shards() - {shard.path for shard in stored}):
-            raise InputError(f"{study.folder.url(path)} is missing. Run the study to rebuild it.")
+        for lost in sorted(study.listed_shards(self.record) - set(stored)):
+            raise InputError(
+                f"{study.folder.url(lost.path)} is missing. Run the study to rebuild it."
+            )
         shards = stored if view == "stored_episodes" else study.selected_shards(self.record)
         return [study.folder.url(shard.path) for shard in shards]
 

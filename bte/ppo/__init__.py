@@ -1,0 +1,1 @@
+"""Training policies: one PPO core, and the leagues that it runs."""

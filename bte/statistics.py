@@ -1,0 +1,122 @@
+"""Per-pair statistics and accuracies, each with a 95% interval."""
+
+import polars as pl
+from scipy.special import ndtri, stdtrit
+
+from bte_schemas.tables import PAIR
+
+_UPPER = 0.975
+_Z = float(ndtri(_UPPER))
+
+OWN_BR_SHARE = 0.95
+"""The share of the best return with a teammate that its own best response should reach."""
+
+
+def wilson(name: str, successes: pl.Expr, n: pl.Expr) -> list[pl.Expr]:
+    """A proportion and its Wilson interval, all null when there are no trials."""
+    trials = pl.when(n > 0).then(n.cast(pl.Float64))
+    share, pull = successes / trials, _Z**2 / trials
+    centre = (share + pull / 2) / (1 + pull)
+    half = (pull * share * (1 - share) + pull**2 / 4).sqrt() / (1 + pull)
+    # Rounding must not leave a proportion of exactly 0 or 1 outside its own interval.
+    low, high = (centre - half).clip(0, share), (centre + half).clip(share, 1)
+    return [share.alias(name), low.alias(f"{name}_low"), high.alias(f"{name}_high")]
+
+
+def pair_statistics(episodes: pl.LazyFrame) -> pl.DataFrame:
+    """Means with Student's t intervals, and the completion rate with Wilson's."""
+    measures = {"mean_return": "episode_return", "mean_length": "length"}
+    values = {name: pl.col(column).cast(pl.Float64) for name, column in measures.items()}
+    pairs = (
+        episodes.group_by(PAIR)
+        .agg(
+            pl.len().cast(pl.Int64).alias("n"),
+            pl.col("terminated").sum().alias("completed"),
+            *(value.mean().alias(name) for name, value in values.items()),
+            *(value.std().alias(f"{name}_sd") for name, value in values.items()),
+        )
+        .sort(PAIR)
+        .collect()
+    )
+    reach = pl.Series(stdtrit(pairs["n"].to_numpy() - 1, _UPPER)) / pairs["n"].sqrt()
+    return pairs.with_columns(
+        *wilson("completion_rate", pl.col("completed"), pl.col("n")),
+        *(
+            (pl.col(name) + sign * reach * pl.col(f"{name}_sd")).alias(f"{name}_{end}")
+            for name in measures
+            for end, sign in (("low", -1), ("high", 1))
+        ),
+    ).drop("completed", *(f"{name}_sd" for name in measures))
+
+
+def cross_play(pairs: pl.DataFrame) -> pl.DataFrame:
+    """Mean returns, a row for each teammate and a column for each best response."""
+    named = pairs.sort(PAIR).with_columns(partner="br_for_" + pl.col("partner"))
+    return named.pivot("partner", index="teammate", values="mean_return")
+
+
+def outplayed(pairs: pl.DataFrame) -> list[str]:
+    """The teammates whose own best response is clearly short of another's return."""
+    own = pl.col("mean_return_high").filter("own_br").first()
+    short = (own < OWN_BR_SHARE * pl.col("mean_return_low").max()).alias("short")
+    return sorted(pairs.group_by("teammate").agg(short).filter("short")["teammate"])
+
+
+def pair_accuracy(latents: pl.LazyFrame) -> pl.DataFrame:
+    teammate = pl.col("predicted_teammate") == pl.col("teammate")
+    partner = pl.col("predicted_partner") == pl.col("partner")
+    return (
+        latents.group_by(*PAIR, "split")
+        .agg(
+            n=pl.len(),
+            correct=(teammate & partner).sum(),
+            correct_teammate=teammate.sum(),
+            correct_partner=partner.sum(),
+        )
+        .with_columns(wilson("accuracy", pl.col("correct"), pl.col("n")))
+        .sort("split", *PAIR)
+        .collect()
+    )
+
+
+def summarise(accuracy: pl.DataFrame, split: str) -> dict[str, dict[str, float | None]]:
+    """One split's accuracy, pooled in the ways that a report gives it."""
+    rows = accuracy.filter(split=split)
+    teammates = rows["teammate"].n_unique()
+    pools = {
+        "all_pairs": (rows, "correct", teammates**2),
+        "own_br": (rows.filter("own_br"), "correct", teammates**2),
+        "other_br": (rows.filter(~pl.col("own_br")), "correct", teammates**2),
+        "teammate_only": (rows, "correct_teammate", teammates),
+        "partner_only": (rows, "correct_partner", teammates),
+    }
+    n = pl.col("n").sum()
+    return {
+        name: pool.select(*wilson("accuracy", pl.col(hits).sum(), n), n, chance=1 / classes).row(
+            0, named=True
+        )
+        for name, (pool, hits, classes) in pools.items()
+    }
+
+
+def own_br_table(accuracy: pl.DataFrame) -> pl.DataFrame:
+    def of(split: str) -> pl.DataFrame:
+        return accuracy.filter("own_br", split=split).select(
+            "teammate",
+            pl.col("accuracy", "accuracy_low", "accuracy_high").name.prefix(f"{split}_"),
+            pl.col("n").alias(f"n_{split}"),
+        )
+
+    return (
+        of("train")
+        .join(of("test"), on="teammate")
+        .with_columns(gap=pl.col("train_accuracy") - pl.col("test_accuracy"))
+        .select("teammate", "^train_.*$", "^test_.*$", "gap", "n_train", "n_test")
+        .sort("teammate")
+    )
+
+
+def confusions(latents: pl.LazyFrame, split: str) -> pl.DataFrame:
+    """How many episodes of each pair were given each name."""
+    named = ["teammate", "partner", "predicted_teammate", "predicted_partner"]
+    return latents.filter(split=split).group_by(named).len("n").collect()

@@ -1,0 +1,39 @@
+"""Joining Ray Train's workers into one JAX runtime."""
+
+import socket
+from functools import partial
+
+import jax
+import ray
+import ray.train
+from jax._src import distributed, xla_bridge
+from jax._src.lib import _jax
+from ray.train.collective import broadcast_from_rank_zero
+
+
+def join_workers() -> None:
+    """Ray Train skips this on CPUs, and its workers would silently fit a model each.
+
+    JAX's coordinator and Gloo are both told Ray's address for this node. Left alone they
+    listen on other interfaces, even when Ray is on loopback.
+    """
+    context = ray.train.get_context()
+    if context.get_world_size() == 1:
+        return
+    host = ray.util.get_node_ip_address()
+    with socket.create_server((host, 0)) as probe:
+        offered = f"{host}:{probe.getsockname()[1]}"
+    coordinator = broadcast_from_rank_zero(offered)
+    jax.distributed.initialize(
+        coordinator,
+        context.get_world_size(),
+        context.get_world_rank(),
+        coordinator_bind_address=coordinator,
+        cluster_detection_method="deactivate",
+    )
+    assert distributed.global_state.client
+    gloo = _jax.make_gloo_tcp_collectives(distributed.global_state.client, hostname=host)
+    xla_bridge.register_backend_factory(
+        "cpu", partial(xla_bridge.make_cpu_client, collectives=gloo), fail_quietly=False
+    )
+    assert jax.process_count() == context.get_world_size()

@@ -1,0 +1,88 @@
+"""Results on stdout."""
+
+import csv
+import json
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+MAX_TABLE_ROWS = 200
+_MAX_CELL = 100
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> None:
+    """At its natural width whatever the terminal's, so that no number is ever cut or wrapped."""
+    columns = (
+        Column(Text(name), justify="right" if index else "left")
+        for index, name in enumerate(header)
+    )
+    table = Table(
+        *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1)
+    )
+    for row in rows:
+        table.add_row(*map(Text, row))
+    console = Console(width=100_000, highlight=False)
+    if title:
+        console.print(Text(f"\n{title}", style="bold"))
+    console.print(table)
+
+
+def print_rows(rows: pa.Table, style: str) -> None:
+    if style == "table":
+        shown = _records(rows.slice(0, MAX_TABLE_ROWS))
+        print_table(rows.column_names, ([_short(value) for value in row] for row in shown))
+        if len(rows) > MAX_TABLE_ROWS:
+            print(f"The first {MAX_TABLE_ROWS} of {len(rows):,} rows. --format csv gives them all.")
+    elif style == "csv":
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerow(rows.column_names)
+        writer.writerows(map(_flat, row) for row in _records(rows))
+    else:
+        print("[", end="")
+        for index, row in enumerate(_records(rows)):
+            record = dict(zip(rows.column_names, row, strict=True))
+            print(",\n" if index else "", json.dumps(record), sep="", end="")
+        print("]")
+
+
+def _records(rows: pa.Table) -> Iterable[list[Any]]:
+    for batch in rows.to_batches(max_chunksize=1024):
+        for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+            yield [_plain(value) for value in row]
+
+
+def _plain(value: Any) -> Any:
+    """What JSON can hold: bytes become hexadecimal, and a number that is not finite becomes null."""
+    match value:
+        case None | bool() | int() | str():
+            return value
+        case float():
+            return value if math.isfinite(value) else None
+        case Decimal():
+            return int(value) if value == int(value) else float(value)
+        case bytes():
+            return value.hex()
+        case list() | tuple():
+            return [_plain(item) for item in value]
+        case dict():
+            return {key: _plain(item) for key, item in value.items()}
+    return str(value)
+
+
+def _flat(value: Any) -> Any:
+    return json.dumps(value) if isinstance(value, list | dict | bool) else value
+
+
+def _short(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    text = "NULL" if value is None else str(_flat(value))
+    return text if len(text) <= _MAX_CELL else f"{text[: _MAX_CELL - 1]}…"

@@ -1,0 +1,49 @@
+"""Starting a Ray of our own that listens on loopback only and contacts nothing outside."""
+
+import os
+import secrets
+import site
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+
+@contextmanager
+def embedded_ray(options: Mapping[str, Any], worker_env: Mapping[str, str]) -> Iterator[None]:
+    with tempfile.TemporaryDirectory(prefix="bte-ray-") as home:
+        # Without this file in its HOME, a head asks three clouds' metadata services where it is,
+        # even with usage statistics off.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        Path(home, "token").write_text(secrets.token_hex(32))
+        settings = {
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+            # Despite its name, this is what keeps every server on 127.0.0.1 on Linux too.
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_AUTH_TOKEN_PATH": str(Path(home, "token")),
+        }
+        # Workers get the real HOME back, since it holds cloud credentials.
+        runtime_env = {"env_vars": {**worker_env, "HOME": str(Path.home())}}
+        away = {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}
+        imported_before = "ray" in sys.modules
+        with patch.dict(os.environ, settings):
+            import ray
+            from ray._private import ray_constants
+            from ray._raylet import AuthenticationTokenLoader
+
+            # Ray reads the loopback setting once, on import, which a caller may have done.
+            could_cluster = ray_constants.ENABLE_RAY_CLUSTER or not imported_before
+            ray_constants.ENABLE_RAY_CLUSTER = False
+            try:
+                AuthenticationTokenLoader.instance().reset_cache()
+                with patch.dict(os.environ, away):
+                    ray.init("local", include_dashboard=False, runtime_env=runtime_env, **options)
+                yield
+            finally:
+                ray.shutdown()
+                AuthenticationTokenLoader.instance().reset_cache()
+                ray_constants.ENABLE_RAY_CLUSTER = could_cluster

@@ -1,0 +1,90 @@
+"""The accuracy tables as text, for the terminal and the report alike."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from bte.statistics import own_br_table, summarise
+from bte_schemas.config import REPORTED_SPLITS
+
+_POOLS = {
+    "all_pairs": "all pairs",
+    "own_br": "own BR",
+    "other_br": "other BR",
+    "teammate_only": "teammate only",
+    "partner_only": "partner only",
+}
+
+
+@dataclass(frozen=True)
+class TextTable:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+def estimate(row: Mapping[str, Any], name: str, digits: int = 3) -> str:
+    if row[name] is None:
+        return "undefined"
+    value, low, high = (f"{row[name + end]:.{digits}f}" for end in ("", "_low", "_high"))
+    return f"{value} [{low}, {high}]"
+
+
+def summary_table(accuracy: pl.DataFrame) -> TextTable:
+    train, test = (summarise(accuracy, split) for split in REPORTED_SPLITS)
+    return TextTable(
+        "Accuracy, with 95% Wilson intervals",
+        ["", "train", "test", "chance", "n_train", "n_test"],
+        [
+            [
+                label,
+                estimate(train[pool], "accuracy"),
+                estimate(test[pool], "accuracy"),
+                f"{test[pool]['chance']:.3f}",
+                f"{train[pool]['n']:,}",
+                f"{test[pool]['n']:,}",
+            ]
+            for pool, label in _POOLS.items()
+        ],
+    )
+
+
+def teammate_table(accuracy: pl.DataFrame) -> TextTable:
+    return TextTable(
+        "Each teammate with its own best response",
+        ["teammate", "train", "test", "gap", "n_train", "n_test"],
+        [
+            [
+                row["teammate"],
+                estimate(row, "train_accuracy"),
+                estimate(row, "test_accuracy"),
+                f"{row['gap']:+.3f}",
+                f"{row['n_train']:,}",
+                f"{row['n_test']:,}",
+            ]
+            for row in own_br_table(accuracy).iter_rows(named=True)
+        ],
+    )
+
+
+def play_table(pairs: pl.DataFrame) -> TextTable:
+    others = dict(
+        pairs.filter(~pl.col("own_br")).group_by("teammate").agg(pl.mean("mean_return")).rows()
+    )
+    return TextTable(
+        "Play with its own best response, with 95% intervals",
+        ["teammate", "return", "length", "completed", "n", "return with the others"],
+        [
+            [
+                row["teammate"],
+                estimate(row, "mean_return"),
+                estimate(row, "mean_length", digits=1),
+                estimate(row, "completion_rate"),
+                f"{row['n']:,}",
+                f"{others[row['teammate']]:.3f}" if others else "undefined",
+            ]
+            for row in pairs.filter("own_br").iter_rows(named=True)
+        ],
+    )

@@ -1,0 +1,55 @@
+"""What `bte ls` prints."""
+
+import posixpath
+
+from bte_pipelines.display import print_table
+from bte_pipelines.settings import presets
+from bte_schemas.config import SPLITS
+from bte_schemas.errors import InputError
+from bte_storage import Lake
+from bte_storage.study import REPORT
+from bte_storage.views import VIEWS
+
+
+def list_lake(lake: Lake) -> None:
+    from bte.games import GAMES
+    from bte.policies.catalogue import bundled_policies
+
+    print(f"Studies in {lake.url}: {', '.join(lake.studies()) or 'none'}")
+    print(f"Presets: {', '.join(presets())}")
+    games_by_policy: dict[str, list[str]] = {}
+    for game in GAMES.values():
+        for policy in bundled_policies(game):
+            games_by_policy.setdefault(policy, []).append(game.name)
+    rows = ([policy, ", ".join(games)] for policy, games in games_by_policy.items())
+    print_table(["policy", "games"], rows, "Bundled policies")
+
+
+def list_study(lake: Lake, name: str) -> None:
+    views = lake.views(name)
+    study, config = views.study, views.record.config
+    print(f"{study.folder.url()}: {config.game}, seed {config.seed}")
+    print(f"Teammates: {', '.join(config.names)}")
+    if unselected := sorted(views.record.policies["teammates"].keys() - set(config.names)):
+        print(f"Stored but not selected: {', '.join(unselected)}")
+    shards = study.shards(views.record)
+    counts = []
+    for split in SPLITS:
+        sizes = [len(shard.indices) for shard in shards if shard.split == split]
+        asked = config.episodes.of(split) * len(config.names) ** 2
+        counts.append([split, f"{asked:,}", f"{sum(sizes):,}", f"{len(sizes):,}"])
+    print_table(["split", "asked for", "stored", "shards"], counts, "Episodes")
+
+    print("\nTables")
+    for view in VIEWS:
+        try:
+            where = posixpath.commonpath([url.rpartition("/")[0] for url in views.urls(view)])
+            where = where.removeprefix(posixpath.normpath(study.folder.url()) + "/")
+        except InputError:
+            where = "not ready"
+        print(f"{view:<16} {where}")
+    report = study.result("report", views.record.keys["report"])
+    if report.sealed:
+        print(f"\nFigures and tables: {report.folder.url()}")
+    if study.folder.has(REPORT):
+        print(f"Latest report: {study.folder.url(REPORT)}")

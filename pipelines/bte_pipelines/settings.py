@@ -1,0 +1,148 @@
+"""From a PIPELINE argument and `--set` values to checked settings."""
+
+import os
+import reprlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from bte_pipelines.yaml_input import MAX_BYTES, parse_yaml
+from bte_schemas.config import PipelineConfig, Section, Teammate
+from bte_schemas.errors import InputError, suggest
+from bte_storage import Lake, Study
+
+_PRESETS = files("bte_pipelines") / "presets"
+
+_SECTIONS = {
+    name: list(field.annotation.model_fields)
+    for name, field in PipelineConfig.model_fields.items()
+    if isinstance(field.annotation, type) and issubclass(field.annotation, Section)
+}
+KEYS = [
+    *(name for name in PipelineConfig.model_fields if name not in _SECTIONS),
+    *(f"{section}.{key}" for section, keys in _SECTIONS.items() for key in keys),
+]
+
+
+@dataclass(frozen=True)
+class Request:
+    config: PipelineConfig
+    default_name: str
+    origin: Study | None
+    """The study that the settings came from, if they came from one."""
+
+
+def presets() -> list[str]:
+    return sorted(preset.name.removesuffix(".yaml") for preset in _PRESETS.iterdir())
+
+
+def is_weights_file(source: str) -> bool:
+    return source.lower().endswith(".safetensors")
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    overrides: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise InputError(
+                f"--set {key} has no value. Write KEY=VALUE, as in episodes.train=100."
+            )
+        if key in overrides:
+            raise InputError(f"--set {key} is given twice. Keep one.")
+        overrides[key] = parse_yaml(value, f"--set {key}")
+    return overrides
+
+
+def load(pipeline: str | os.PathLike[str], overrides: Mapping[str, Any], lake: Lake) -> Request:
+    name, origin, folder = os.fspath(pipeline), None, Path.cwd()
+    path, source = Path(name).expanduser(), name
+    if name in presets():
+        document = parse_yaml((_PRESETS / f"{name}.yaml").read_bytes(), name)
+    elif path.exists() and not path.is_dir():
+        with path.open("rb") as file:
+            document = parse_yaml(file.read(MAX_BYTES + 1), name)
+        name, folder = path.stem, path.absolute().parent
+    elif name in lake.studies():
+        origin = lake.study(name)
+        document = origin.record().config.model_dump()
+    elif path.suffix.lower() in (".yaml", ".yml"):
+        raise InputError(f"There is no file {name}. Check the path.")
+    else:
+        hint = suggest(name, [*presets(), *lake.studies()])
+        raise InputError(f"{name!r} is not a file, a preset or a study in {lake.url}. {hint}")
+    values = _by_key(document, source) | _by_key(overrides, "--set")
+    config = _validate(values)
+    if "teammates" in overrides:
+        folder = Path.cwd()
+    teammates = [_anchored(teammate, folder) for teammate in config.teammates]
+    return Request(config.model_copy(update={"teammates": teammates}), name, origin)
+
+
+def _by_key(document: Any, source: str) -> dict[str, Any]:
+    """Values by dotted key, whether the document nests its keys or dots them."""
+    if not isinstance(document, Mapping):
+        raise InputError(f"{source} holds no keys. It needs at least `teammates: [...]`.")
+
+    def entries() -> Iterator[tuple[str, Any]]:
+        for key, value in document.items():
+            if key not in _SECTIONS:
+                yield str(key), value
+            elif isinstance(value, Mapping | None):
+                yield from ((f"{key}.{inner}", item) for inner, item in (value or {}).items())
+            else:
+                raise InputError(f"{source}: {key} takes the keys {', '.join(_SECTIONS[key])}.")
+
+    values: dict[str, Any] = {}
+    for key, value in entries():
+        if key not in KEYS:
+            meant = [known for known in KEYS if known.endswith(f".{key.lower()}")]
+            hint = f"Did you mean {meant[0]!r}?" if meant else suggest(key, [*KEYS, *_SECTIONS])
+            raise InputError(f"{source}: unknown key {key[:100]!r}. {hint}")
+        if key in values:
+            raise InputError(f"{source}: {key} is given twice. Keep one.")
+        values[key] = value
+    return values
+
+
+def _validate(values: Mapping[str, Any]) -> PipelineConfig:
+    nested: dict[str, Any] = {}
+    for key, value in values.items():
+        section, _, name = key.rpartition(".")
+        (nested.setdefault(section, {}) if section else nested)[name] = value
+    try:
+        return PipelineConfig.model_validate(nested)
+    except ValidationError as error:
+        raise InputError(_explain(error.errors()[0])) from None
+
+
+def _explain(error: ErrorDetails) -> str:
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"])[1:]
+    match error["type"]:
+        case "extra_forbidden":
+            return f"Unknown key {key!r}. {suggest(str(error['loc'][-1]), Teammate.model_fields)}"
+        case "missing":
+            return f"{key} is missing. Add it; `bte ls` lists the bundled teammates."
+        case "value_error":
+            return f"{key}: {error['ctx']['error']}."
+    rule = (
+        error["msg"].replace("Input", "it").replace("List", "it").replace(" after validation", "")
+    )
+    return f"{key} is {reprlib.repr(error['input'])}, but {rule}."
+
+
+def _anchored(teammate: Teammate, folder: Path) -> Teammate:
+    """Make file paths absolute, so that the stored settings work from any folder."""
+    sources = teammate.model_dump(include={"policy", "best_response"}, exclude_none=True)
+    return teammate.model_copy(
+        update={
+            field: str(folder / Path(source).expanduser())
+            for field, source in sources.items()
+            if is_weights_file(source)
+        }
+    )

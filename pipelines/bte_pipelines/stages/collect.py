@@ -1,0 +1,91 @@
+"""Roll out the episodes that the lake lacks. Workers write shards; the driver sees only counts."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+import numpy as np
+
+from bte.policies.policy import Policy
+from bte.rollout import MAX_EPISODES, roll_out, start_keys
+from bte_pipelines.cluster import Cluster
+from bte_pipelines.episode_tables import episodes_table
+from bte_pipelines.job import Job
+from bte_pipelines.progress import bar
+from bte_schemas.config import SPLITS
+from bte_schemas.errors import InputError
+from bte_storage import Shard
+from bte_storage.check import audit_shards
+from bte_storage.shards import gaps
+
+
+def run(job: Job, cluster: Cluster) -> bool:
+    """Return whether there was anything to roll out."""
+    study, audit = job.study, audit_shards(job.study, job.record)
+    for path in audit.foreign:
+        raise InputError(
+            f"{study.folder.url(path)} is not a shard of this study, and a glob would read it as "
+            "one. Move it out of the episodes folder."
+        )
+    for shard in audit.damaged:
+        study.folder.remove(shard.path)
+    wanted = list(plan(job, stored=audit.intact, lost=[*audit.damaged, *audit.missing]))
+    if wanted:
+        teammates = {name: job.policy("teammates", name) for name in {s.teammate for s in wanted}}
+        partners = {
+            name: job.policy("best_responses", name) for name in {s.partner for s in wanted}
+        }
+        with bar("collect", sum(len(shard.indices) for shard in wanted), "episodes") as advance:
+            shared = cluster.share(job)
+            for policies in (teammates, partners):
+                policies.update({name: cluster.share(policy) for name, policy in policies.items()})
+            tasks = (
+                (shared, batch, teammates[batch[0].teammate], partners[batch[0].partner])
+                for batch in _batches(wanted)
+            )
+            for count in cluster.map(_write_shards, tasks):
+                advance(count)
+    study.list_shards([*audit.intact, *wanted])
+    return bool(wanted)
+
+
+def plan(job: Job, stored: Iterable[Shard], lost: Iterable[Shard]) -> Iterator[Shard]:
+    """What the settings ask for and what the study once held, less what it holds."""
+    counts = {
+        (*pair, split): job.config.episodes.of(split) for pair in job.pairs for split in SPLITS
+    }
+    for shard in lost:
+        counts[shard.series] = max(counts.get(shard.series, 0), shard.stop)
+    ranges = defaultdict(list)
+    for shard in stored:
+        ranges[shard.series].append(shard.indices)
+    for series, count in sorted(counts.items()):
+        for gap in gaps(ranges[series], count):
+            for first in gap[::MAX_EPISODES]:
+                yield Shard(*series, first, min(first + MAX_EPISODES, gap.stop))
+
+
+def _batches(shards: list[Shard]) -> Iterator[list[Shard]]:
+    """A pair's small shards share a rollout, which otherwise spends its time draining slots."""
+    for _, of_pair in groupby(shards, lambda shard: (shard.teammate, shard.partner)):
+        batch: list[Shard] = []
+        for shard in of_pair:
+            if sum(len(member.indices) for member in [*batch, shard]) > MAX_EPISODES:
+                yield batch
+                batch = []
+            batch.append(shard)
+        yield batch
+
+
+def _write_shards(job: Job, shards: list[Shard], teammate: Policy, partner: Policy) -> int:
+    if not job.study.exists:
+        raise InputError(
+            f"A Ray worker cannot see {job.study.folder.url()}. Give a --lake that all nodes share."
+        )
+    keys = [start_keys(job.config.seed, *shard.series, shard.indices) for shard in shards]
+    episodes = roll_out(job.game, teammate, partner, np.concatenate(keys))
+    done = 0
+    for shard in shards:
+        rows = episodes.between(done, done := done + len(shard.indices))
+        job.study.publish_shard(shard, episodes_table(shard, rows), job.record.obs)
+    return done

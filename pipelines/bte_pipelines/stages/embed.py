@@ -1,0 +1,41 @@
+"""A t-SNE map of the own-BR latents of each reported split."""
+
+import numpy as np
+import polars as pl
+
+from bte_pipelines.cluster import Cluster
+from bte_pipelines.job import Job
+from bte_pipelines.progress import bar
+from bte_schemas.config import REPORTED_SPLITS, Split
+
+
+def note_file(split: str) -> str:
+    return f"note_{split}.txt"
+
+
+def run(job: Job, cluster: Cluster) -> None:
+    with bar("embed", len(REPORTED_SPLITS), "maps") as advance:
+        for _ in cluster.map(_map_split, ((job, *split) for split in enumerate(REPORTED_SPLITS))):
+            advance(1)
+
+
+def _map_split(job: Job, number: int, split: Split) -> None:
+    # Only workers need this, and it takes the driver seconds to import.
+    from bte.embedding import map_latents
+
+    config, result = job.config, job.result("embed")
+    available, share = config.episodes.of(split), config.embed.max_points // len(config.names)
+    # Episodes are independent, so each teammate's first ones are a stratified random sample.
+    rows = (
+        job.table("latents")
+        .filter("own_br", pl.col("episode_index") < share, split=split)
+        .sort("teammate", "episode_index")
+        .collect()
+    )
+    made = map_latents(np.array(rows["latent"].to_list()), config.embed.perplexity)
+    note = made.note
+    if share < available:
+        note += f" A sample: {share:,} of each teammate's {available:,} episodes."
+    x, y = np.empty((2, 0)) if made.points is None else made.points.T
+    result.publish_table("tsne", rows.head(len(x)).with_columns(x=x, y=y), number)
+    result.folder.publish(note_file(split), note.encode())

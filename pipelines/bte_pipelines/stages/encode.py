@@ -1,0 +1,56 @@
+"""Every selected episode's latent and predicted pair, and the accuracy that follows."""
+
+from itertools import groupby
+
+import polars as pl
+import pyarrow as pa
+
+from bte.encoder.sequences import Sequences
+from bte.statistics import pair_accuracy
+from bte_pipelines.admission import recipe_for
+from bte_pipelines.cluster import Cluster
+from bte_pipelines.job import Job
+from bte_pipelines.progress import bar
+from bte_pipelines.reading import read_shards
+from bte_pipelines.stages.train import CHECKPOINT
+from bte_schemas.config import SPLITS
+from bte_schemas.tables import PAIR
+from bte_storage import Shard
+
+_IDENTITY = ["episode_id", "split", *PAIR, "episode_index"]
+
+
+def run(job: Job, cluster: Cluster) -> None:
+    shards = sorted(job.study.selected_shards(job.record), key=_part)
+    parts = [list(group) for _, group in groupby(shards, _part)]
+    total = len(job.pairs) * sum(job.config.episodes.of(split) for split in SPLITS)
+    with bar("encode", total, "episodes") as advance:
+        shared = cluster.share(job)
+        for count in cluster.map(_encode_part, ((shared, *part) for part in enumerate(parts))):
+            advance(count)
+    result = job.result("encode")
+    result.publish_table("accuracy", pair_accuracy(result.scan("latents")))
+
+
+def _part(shard: Shard) -> tuple[str, str]:
+    return shard.split, shard.teammate
+
+
+def _encode_part(job: Job, number: int, shards: list[Shard]) -> int:
+    # Only workers need these, and they take the driver seconds to import.
+    from bte.encoder.inference import encode, weights_from_bytes
+    from bte.encoder.model import build_encoder
+
+    recipe, names = recipe_for(job.config, job.game), pl.Series(job.config.names)
+    per_pair = job.config.episodes.of(shards[0].split)
+    rows, parts = zip(*read_shards(job, shards, per_pair, recipe.max_steps, _IDENTITY), strict=True)
+    weights = weights_from_bytes(job.result("train").folder.read(CHECKPOINT))
+    encoded = encode(build_encoder(recipe, job.game, len(names)), weights, Sequences.join(parts))
+    teammate, partner = divmod(encoded.predictions, len(names))
+    latents = pl.DataFrame(pa.concat_tables(rows)).with_columns(
+        latent=pl.Series(encoded.latents).arr.to_list(),
+        predicted_teammate=names.gather(teammate),
+        predicted_partner=names.gather(partner),
+    )
+    job.result("encode").publish_table("latents", latents, number)
+    return len(latents)
