@@ -27,8 +27,8 @@ def map_latents(latents: Float[np.ndarray, "n latent"], perplexity: float) -> Ma
         return Map(None, f"No map: all {count:,} latents are identical.")
     # Each point needs three times the perplexity in neighbours.
     used = min(perplexity, (count - 1) / 3)
-    # One thread, because the coordinates depend on the thread count.
-    tsne = TSNE(perplexity=used, random_state=SEED, n_jobs=1)
+    # A fixed thread count and exact neighbours, so that the same latents give the same map.
+    tsne = TSNE(perplexity=used, random_state=SEED, n_jobs=2, neighbors="exact")
     points = np.array(tsne.fit(latents.astype(np.float64)))
     if not np.isfinite(points).all():
         return Map(None, "No map: the latents are too alike for t-SNE to spread.")

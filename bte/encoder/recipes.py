@@ -7,7 +7,7 @@ from bte.games import Game
 from bte_schemas.config import Train
 
 # `fast` aims for this many updates, within these bounds on passes over the data.
-_FAST_UPDATES = 3000
+_FAST_UPDATES = 1250
 _FAST_EPOCHS = (3, 40)
 
 
@@ -38,7 +38,7 @@ def choose_recipe(settings: Train, game: Game, train_episodes: int) -> Recipe:
     else:
         batch, (fewest, most) = 128, _FAST_EPOCHS
         epochs = min(max(math.ceil(_FAST_UPDATES * batch / train_episodes), fewest), most)
-        recipe = Recipe("fast", 64, 32, batch, 1e-2, epochs, game.telling_steps, patience=8)
+        recipe = Recipe("fast", 64, 32, batch, 4e-2, epochs, game.telling_steps, patience=8)
     return replace(
         recipe,
         epochs=settings.epochs or recipe.epochs,

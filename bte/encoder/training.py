@@ -74,14 +74,16 @@ def fit(
         rng = np.random.default_rng(stream(seed, "shuffle", str(epoch)))
         history = []
         for batch in train.shuffled(count, size, recipe.max_steps, rng):
-            weights, state, scores = update(weights, state, jax.tree.map(place, batch))
-            history.append(jax.device_get(scores))
+            placed = jax.tree.map(place, batch)
+            # One update stays in flight while the next batch is cut, and no more.
+            weights, state, scores = update(jax.block_until_ready(weights), state, placed)
+            history.append(scores)
             if len(history) % _UPDATES_PER_REPORT == 0:
                 on_updates(_UPDATES_PER_REPORT)
         on_updates(len(history) % _UPDATES_PER_REPORT)
         on_host = jax.device_get(weights)
         loss, accuracy = evaluate(encoder, on_host, val)
-        train_loss, train_accuracy = np.mean(history, axis=0).tolist()
+        train_loss, train_accuracy = np.mean(jax.device_get(history), axis=0).tolist()
         seconds = time.perf_counter() - began
         yield Epoch(Scores(epoch, seconds, train_loss, train_accuracy, loss, accuracy), on_host)
         if loss < best_loss:
@@ -114,7 +116,9 @@ def _optimiser(recipe: Recipe, updates: int) -> optax.GradientTransformation:
         ],
         [warm_up],
     )
-    return optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(rate, b2=0.99, weight_decay=0.1))
+    # Muon reaches a lower validation loss than AdamW in the same time at these sizes.
+    muon = optax.contrib.muon(rate, beta=0.9, weight_decay=0.15)
+    return optax.chain(optax.clip_by_global_norm(1.0), muon)
 
 
 def _score(encoder: Encoder, weights: Weights, batch: Batch) -> tuple[Array, Array]:

@@ -53,7 +53,7 @@ def confusion_figure(counts: pl.DataFrame, names: Sequence[str], split: str) -> 
         for draw_lines in (axes.hlines, axes.vlines):
             draw_lines(np.arange(n + 1) * n - 0.5, -0.5, n * n - 0.5, color="0.6", linewidth=0.4)
         axes.set(
-            title=f"All {n * n} pairs, {split} split. Within a block, partners run in the same order",
+            title=f"All {n * n} pairs, {split} split. Within a block, partners run in this order",
             xlabel="predicted teammate",
             ylabel="true teammate",
         )

@@ -94,4 +94,4 @@ def _contradictions(
             elif stored.trained_steps is None:
                 yield f"ready-made weights for {who}, which these settings would train"
             elif stored.trained_steps != member.trained_steps:
-                yield f"population.steps {stored.trained_steps}, not {member.trained_steps}, for {who}"
+                yield f"population.steps {stored.trained_steps}, not {member.trained_steps}"

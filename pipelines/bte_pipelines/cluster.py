@@ -17,8 +17,15 @@ from bte_schemas.errors import InputError
 T = TypeVar("T")
 
 _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
-# A task holds one CPU, but XLA and the BLAS would each start a thread for every core.
-_ONE_CORE = {"PJRT_NPROC": "1", "OPENBLAS_NUM_THREADS": "1"}
+WORKER_ENV = {
+    # A task holds one CPU, but XLA and the BLAS would each start a thread for every core.
+    "PJRT_NPROC": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # XLA allocates its scratch memory on every call, and glibc would map and fault it in afresh.
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(512 << 20),
+}
 _MOST_TRAINING_CPUS = 8
 
 
@@ -35,12 +42,12 @@ class Cluster(ExitStack):
         # Under `uv run`, Ray would copy the working folder and start its workers in the copy.
         os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
         if self._address in (None, "local"):
-            self.enter_context(embedded_ray(_QUIET, _ONE_CORE))
+            self.enter_context(embedded_ray(_QUIET, WORKER_ENV))
             return sys.modules["ray"]
         import ray
 
         try:
-            ray.init(self._address, runtime_env={"env_vars": _ONE_CORE}, **_QUIET)
+            ray.init(self._address, runtime_env={"env_vars": WORKER_ENV}, **_QUIET)
         except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
             raise InputError(f"Cannot join Ray at {self._address}: {error}") from None
         self.callback(ray.shutdown)

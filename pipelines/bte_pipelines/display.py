@@ -60,7 +60,7 @@ def _records(rows: pa.Table) -> Iterable[list[Any]]:
 
 
 def _plain(value: Any) -> Any:
-    """What JSON can hold: bytes become hexadecimal, and a number that is not finite becomes null."""
+    """What JSON can hold: bytes become hexadecimal, and NaN and infinity become null."""
     match value:
         case None | bool() | int() | str():
             return value

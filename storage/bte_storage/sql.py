@@ -29,7 +29,8 @@ def query(views: Views, statement: str) -> pa.Table:
         if not statement.strip():
             raise InputError("The query is empty. Try: SELECT * FROM pairs")
         try:
-            return connection.execute(statement).to_arrow_table()
+            relation = connection.sql(statement)
+            return pa.table({}) if relation is None else relation.to_arrow_table()
         except duckdb.Error as error:
             for view, reason in unavailable.items():
                 if f"table with name {view} does not exist" in str(error).lower():

@@ -53,7 +53,7 @@ class Study:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Hold a local study against other runs. The lock ends with its process, however that ends."""
+        """Hold a local study against other runs. The lock ends when its process does."""
         if not self.exists and set(self.folder.children()) - {_LOCK, STAGING}:
             raise InputError(
                 f"{self.folder.url()} holds other files and is not a study. Choose another --name."

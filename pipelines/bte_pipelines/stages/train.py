@@ -8,7 +8,7 @@ import polars as pl
 from pyarrow.fs import FSSpecHandler, PyFileSystem
 
 from bte_pipelines.admission import recipe_for
-from bte_pipelines.cluster import Cluster
+from bte_pipelines.cluster import WORKER_ENV, Cluster
 from bte_pipelines.job import Job
 from bte_pipelines.progress import Advance, bar
 from bte_pipelines.reading import read_split
@@ -28,6 +28,8 @@ def run(job: Job, cluster: Cluster) -> None:
         from ray.train.v2.jax import JaxTrainer
 
         cpus = cluster.cpus_each(workers)
+        # XLA cannot spread an LSTM's small products over cores, but it can run two half-batches.
+        threads = {"PJRT_NPROC": str(cpus), "JAX_NUM_CPU_DEVICES": str(min(cpus, 2))}
         JaxTrainer(
             partial(_loop, job, advance),
             scaling_config=ScalingConfig(num_workers=workers, resources_per_worker={"CPU": cpus}),
@@ -35,7 +37,7 @@ def run(job: Job, cluster: Cluster) -> None:
                 name="train",
                 storage_path=scratch.root,
                 storage_filesystem=PyFileSystem(FSSpecHandler(scratch.fs)),
-                worker_runtime_env={"env_vars": {"PJRT_NPROC": str(cpus)}},
+                worker_runtime_env={"env_vars": WORKER_ENV | threads},
             ),
         ).fit()
 
