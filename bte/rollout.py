@@ -18,10 +18,12 @@ from bte.trees import select, take
 
 # Every shape is fixed. So one compile serves any request, and a matrix product rounds the same
 # way for an episode however many others were asked for.
-SLOTS = 128
+SLOTS = 192
 MAX_EPISODES = 4096
-_STEPS_PER_CALL = 32
-_STARTS_PER_CALL = 128
+_STEPS_PER_REFILL = 4  # A refill costs a third of a step, and a slot waits 1.5 steps for one.
+_REFILLS_PER_CALL = 8
+_STARTS_PER_CALL = 256
+_IDLE = np.iinfo(np.int32).max
 
 
 @dataclass(frozen=True)
@@ -82,15 +84,17 @@ def roll_out(
 class _Slots(NamedTuple):
     matches: Match
     episode: Int[Array, "slots"]
+    dealt: Int[Array, ""]
+    """How many starts have left the queue."""
 
 
 class _Steps(NamedTuple):
-    episode: Int[Array, "time slots"]
-    t: Int[Array, "time slots"]
-    obs: Num[Array, "time slots obs"]
-    actions: Int[Array, "time slots 2"]
-    reward: Float[Array, "time slots"]
-    terminated: Bool[Array, "time slots"]
+    episode: Int[Array, "refills time slots"]
+    t: Int[Array, "refills time slots"]
+    obs: Num[Array, "refills time slots obs"]
+    actions: Int[Array, "refills time slots 2"]
+    reward: Float[Array, "refills time slots"]
+    terminated: Bool[Array, "refills time slots"]
 
 
 _derive_all = jax.jit(jax.vmap(derive, in_axes=(None, 0)))
@@ -119,7 +123,7 @@ def _queue(game: Game, keys: UInt32[np.ndarray, "episodes 2"]) -> Start:
 @partial(jax.jit, static_argnums=0)
 def _first_slots(matchup: Matchup, queue: Start) -> _Slots:
     episode = jnp.arange(SLOTS)
-    return _Slots(jax.vmap(matchup.begin)(take(queue, episode)), episode)
+    return _Slots(jax.vmap(matchup.begin)(take(queue, episode)), episode, jnp.int32(SLOTS))
 
 
 @partial(jax.jit, static_argnums=0)
@@ -128,9 +132,7 @@ def _advance(
 ) -> tuple[_Slots, _Steps]:
     def step(slots: _Slots, _: None) -> tuple[_Slots, _Steps]:
         matches, turn = jax.vmap(partial(matchup.play_turn, params))(slots.matches)
-        episode = jnp.where(turn.over, slots.episode.max() + jnp.cumsum(turn.over), slots.episode)
-        fresh = jax.vmap(matchup.begin)(take(queue, episode))
-        return _Slots(jax.vmap(select)(turn.over, fresh, matches), episode), _Steps(
+        return _Slots(matches, jnp.where(turn.over, _IDLE, slots.episode), slots.dealt), _Steps(
             slots.episode,
             slots.matches.t,
             turn.percepts[TEAMMATE].obs.astype(matchup.game.obs_dtype),
@@ -139,12 +141,20 @@ def _advance(
             turn.terminated,
         )
 
-    return jax.lax.scan(step, slots, length=_STEPS_PER_CALL)
+    def play_and_refill(slots: _Slots, _: None) -> tuple[_Slots, _Steps]:
+        slots, steps = jax.lax.scan(step, slots, length=_STEPS_PER_REFILL)
+        idle = slots.episode == _IDLE
+        episode = jnp.where(idle, slots.dealt + jnp.cumsum(idle) - 1, slots.episode)
+        fresh = jax.vmap(matchup.begin)(take(queue, episode))
+        matches = jax.vmap(select)(idle, fresh, slots.matches)
+        return _Slots(matches, episode, slots.dealt + idle.sum()), steps
+
+    return jax.lax.scan(play_and_refill, slots, length=_REFILLS_PER_CALL)
 
 
 def _in_episode_order(keys: UInt32[np.ndarray, "episodes 2"], steps: _Steps) -> Episodes:
-    flat = _Steps(*(column.reshape(-1, *column.shape[2:]) for column in steps))
-    # Slots that find the queue empty play filler, which is numbered past the last episode.
+    flat = _Steps(*(column.reshape(-1, *column.shape[3:]) for column in steps))
+    # Slots that are idle or find the queue empty play filler, numbered past the last episode.
     real = np.flatnonzero(flat.episode < len(keys))
     episode = flat.episode[real]
     lengths = np.bincount(episode, minlength=len(keys))

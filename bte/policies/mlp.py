@@ -1,9 +1,11 @@
 """A tanh network on the raw observation, the shape of JaxAHT's `mlp` actor."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Bool, Float
 
 from bte.policies.base import Memory, Params, Percept
@@ -37,5 +39,25 @@ class Mlp:
     def act(
         self, params: Params, memory: Memory, percept: Percept
     ) -> tuple[Float[Array, "actions"], Memory]:
-        logits = forward(params, percept.obs.astype(jnp.float32))
-        return jax.nn.softmax(mask_logits(logits, percept.legal)), memory
+        return _probabilities(params, percept.obs.astype(jnp.float32), percept.legal), memory
+
+
+@custom_vmap
+def _probabilities(
+    params: Params, obs: Float[Array, "obs"], legal: Bool[Array, "actions"]
+) -> Float[Array, "actions"]:
+    return jax.nn.softmax(mask_logits(forward(params, obs), legal))
+
+
+@_probabilities.def_vmap
+def _along_the_batch(
+    size: int, batched: list[Any], params: Params, obs: Array, legal: Array
+) -> tuple[Float[Array, "batch actions"], bool]:
+    """The same with the batch axis last, where the six-wide layer and the softmax vectorise."""
+    assert not any(jax.tree.leaves(batched[0])), "a batch of episodes shares one policy"
+    hidden, legal = (jnp.broadcast_to(x, (size, x.shape[-1])).T for x in (obs, legal))
+    for layer in range(LAYERS):
+        hidden = params[f"kernel{layer}"].T @ hidden + params[f"bias{layer}"][:, None]
+        if layer < LAYERS - 1:
+            hidden = jnp.tanh(hidden)
+    return jax.nn.softmax(mask_logits(hidden, legal), axis=0).T, True

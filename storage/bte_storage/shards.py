@@ -68,13 +68,13 @@ def encode(shard: Shard, table: pa.Table, metadata: Mapping[str, str]) -> bytes:
         table.schema,
         compression="zstd",
         compression_level=1,
-        use_dictionary=[*_CONSTANT, "rewards.list.element"],
+        use_dictionary=[*_CONSTANT, "actions.list.element.list.element", "rewards.list.element"],
         column_encoding={
             "episode_id": "DELTA_BYTE_ARRAY",
             "episode_index": "DELTA_BINARY_PACKED",
-            "obs.list.element": "DELTA_LENGTH_BYTE_ARRAY",
         },
         write_statistics=[*_CONSTANT, "own_br", "episode_index"],
+        write_batch_size=1 << 16,
         store_schema=False,
     ) as writer:
         writer.write_table(table)

@@ -1,0 +1,1 @@
+"""Speed and size targets, each measured as a ratio within one run."""

@@ -1,0 +1,48 @@
+"""`fast` against `paper` with ten times as long, on the demo's episodes."""
+
+import tempfile
+import time
+
+import jax
+
+from benchmarks.verdicts import verdict
+from bte.encoder.model import build_encoder
+from bte.encoder.training import better, evaluate, fit
+from bte_pipelines import run
+from bte_pipelines.admission import recipe_for
+from bte_pipelines.job import Job
+from bte_pipelines.reading import read_split
+from bte_schemas.config import SPLITS, Train
+
+
+def accuracy_within(job: Job, settings: Train, seconds: float) -> tuple[float, float, int]:
+    """Test accuracy, time taken with compiling, and epochs. The last epoch may run over."""
+    config = job.config.model_copy(update={"train": settings})
+    recipe = recipe_for(config, job.game)
+    train, val, test = (read_split(job, s, config.episodes.of(s), recipe.max_steps) for s in SPLITS)
+    encoder, kept = build_encoder(recipe, job.game, len(config.names)), None
+    began = time.perf_counter()
+    for epoch in fit(encoder, train, val, config.seed):
+        kept = better(recipe, kept, epoch)
+        if (taken := time.perf_counter() - began) >= seconds:
+            break
+    assert kept
+    return evaluate(encoder, kept.weights, test)[1], taken, epoch.scores.epoch
+
+
+def main() -> None:
+    jax.config.update("jax_num_cpu_devices", 2)  # As the train stage does, for both recipes.
+    with tempfile.TemporaryDirectory() as lake:
+        study = run("demo", lake=lake, until="collect").lake.study("demo")
+        job = Job(study, study.record())
+        fast = accuracy_within(job, Train(recipe="fast"), float("inf"))
+        paper = accuracy_within(job, Train(recipe="paper"), 10 * fast[1])
+    measured = "; ".join(
+        f"{name} {accuracy:.3f} after {seconds:.0f} s and {epochs} epochs"
+        for name, (accuracy, seconds, epochs) in (("fast", fast), ("paper", paper))
+    )
+    verdict("test accuracy", measured, "fast ahead", fast[0] > paper[0])
+
+
+if __name__ == "__main__":
+    main()
