@@ -1,0 +1,72 @@
+"""What several test files need."""
+
+import contextlib
+import io
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from unittest.mock import patch
+
+from bte.games import GAMES
+from bte.policies.catalogue import bundled_policies
+from bte_pipelines.cli import main
+
+ROOT = Path(__file__).parents[1]
+BTE = str(Path(sys.executable).with_name("bte"))
+LBF = GAMES["lbf_7x7"]
+POLICIES = bundled_policies(LBF)
+
+ODD_NAME = '<b>O\'Neil</b>/$x$ [red],"é"'
+SMALL = {
+    "teammates": [
+        "seq_agent_lexi",
+        "seq_agent_rlexi",
+        {"name": ODD_NAME, "policy": "entitled_agent"},
+    ],
+    "episodes.train": 120,
+    "episodes.val": 20,
+    "episodes.test": 30,
+    "train.epochs": 6,
+}
+TINY = {
+    "teammates": ["seq_agent_lexi", "seq_agent_col"],
+    "episodes.train": 37,
+    "episodes.val": 3,
+    "episodes.test": 5,
+}
+
+
+@dataclass
+class Reply:
+    code: int
+    out: str
+    err: str
+
+
+def bte(lake, *arguments):
+    """Run the command in this process, so that it shares the tests' Ray."""
+    out, err, code = io.StringIO(), io.StringIO(), 0
+    argv = ["bte", *map(str, arguments), "--lake", lake.url]
+    with patch("sys.argv", argv), contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        try:
+            main()
+        except SystemExit as stop:
+            code = stop.code
+    return Reply(code, out.getvalue(), err.getvalue())
+
+
+def user_environment(**extra):
+    """Without what the tests' own Ray has set, which would hide a missing setting."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "BTE_"))}
+    return kept | extra
+
+
+def written(lake, pattern="**/*"):
+    """When each file was written."""
+    paths = Path(lake.url).glob(pattern)
+    return {p: p.stat().st_mtime_ns for p in paths if p.is_file() and p.name != ".lock"}
+
+
+def rows(lake, study="demo", table="episodes"):
+    return lake.table(study, table).sort("episode_id").collect()

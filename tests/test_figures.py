@@ -1,0 +1,75 @@
+import io
+import itertools
+
+import matplotlib.colors
+import matplotlib.image
+import numpy as np
+import polars as pl
+import pytest
+
+from bte.embedding import map_latents
+from bte.figures.maps import marks, tsne_figure
+from bte.figures.matrices import confusion_figure
+from bte.figures.style import render
+
+NAMES = [f"teammate_{index:02}" for index in range(23)]
+
+
+@pytest.mark.parametrize(
+    ("latents", "reason"),
+    [
+        (np.ones((50, 8)), "identical"),
+        (np.eye(3), "needs 4 episodes"),
+        (np.full((50, 8), np.nan), "not finite"),
+    ],
+)
+def test_latents_that_cannot_be_mapped_get_a_reason_in_the_figure(latents, reason):
+    made = map_latents(latents, 30)
+
+    figure = tsne_figure(pl.DataFrame(), NAMES, "test", made.note)
+
+    assert made.points is None
+    assert reason in figure.axes[0].texts[0].get_text()
+
+
+@pytest.mark.parametrize("latents", [np.eye(4), np.eye(12), np.eye(2).repeat(60, axis=0)])
+def test_few_or_repeated_latents_give_a_finite_map(latents):
+    made = map_latents(latents, 30)
+
+    assert made.points.shape == (len(latents), 2)
+    assert np.isfinite(made.points).all()
+    assert ("lowered" in made.note) == (len(latents) < 91)
+
+
+def test_separate_clusters_stay_separate_and_the_map_is_repeatable():
+    group = np.arange(150) // 50
+    latents = np.random.default_rng(0).normal(size=(150, 8)) + 20 * np.eye(8)[group]
+
+    points = map_latents(latents, 30).points
+
+    distances = np.linalg.norm(points[:, None] - points, axis=-1) + 1e9 * np.eye(150)
+    np.testing.assert_array_equal(group[distances.argmin(1)], group)
+    np.testing.assert_array_equal(map_latents(latents, 30).points, points)
+
+
+def test_23_teammates_differ_in_colour_and_close_colours_differ_in_shape():
+    for (colour, shape), (other_colour, other_shape) in itertools.combinations(marks(23), 2):
+        gap = np.linalg.norm(np.subtract(*map(matplotlib.colors.to_rgb, (colour, other_colour))))
+        assert gap > (0.3 if shape == other_shape else 0.1)
+
+
+def test_each_of_529_classes_gets_its_own_pixels_and_true_pairs_are_rows():
+    pairs = pl.DataFrame(
+        list(itertools.product(NAMES, NAMES)), ["teammate", "partner"], orient="row"
+    )
+    counts = pairs.with_columns(
+        predicted_teammate="teammate", predicted_partner=pl.lit(NAMES[2]), n=7
+    )
+    figure = confusion_figure(counts, NAMES, "test")
+
+    height = len(matplotlib.image.imread(io.BytesIO(render(lambda: figure)["png"])))
+
+    matrix = figure.axes[0].images[0].get_array()
+    np.testing.assert_array_equal(matrix.argmax(1), np.arange(529) // 23 * 23 + 2)
+    assert figure.axes[0].get_position().height * height / 529 >= 3
+    assert [label.get_text() for label in figure.axes[0].get_yticklabels()] == NAMES
