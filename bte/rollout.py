@@ -78,7 +78,7 @@ def roll_out(
     while np.asarray(slots.episode).min() < count:
         slots, steps = _advance(matchup, params, queue, slots)
         pieces.append(steps)
-    return _in_episode_order(keys, _Steps(*map(np.concatenate, zip(*pieces, strict=True))))
+    return _in_episode_order(keys, jax.tree.map(lambda *parts: np.concatenate(parts), *pieces))
 
 
 class _Slots(NamedTuple):

@@ -35,7 +35,8 @@ def test_the_encoder_learns_and_the_summary_counts_its_stored_predictions(finish
     (counted,) = sql(
         finished.lake,
         """SELECT count(*) AS n,
-                  avg((predicted_teammate = e.teammate AND predicted_partner = e.partner)::INT) AS pair,
+                  avg(((predicted_teammate, predicted_partner) = (e.teammate, e.partner))::INT)
+                      AS pair,
                   avg((predicted_partner = e.partner)::INT) AS partner
            FROM latents JOIN episodes e USING (episode_id) WHERE e.split = 'test'""",
     )

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
 import jax
 import numpy as np
@@ -12,7 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
 from bte.encoder.inference import Weights, encode
-from bte.encoder.model import Encoder
+from bte.encoder.model import Encoder, Outputs
 from bte.encoder.recipes import Recipe
 from bte.encoder.sequences import Batch, Sequences
 from bte.seeding import as_key, stream
@@ -122,7 +123,7 @@ def _optimiser(recipe: Recipe, updates: int) -> optax.GradientTransformation:
 
 
 def _score(encoder: Encoder, weights: Weights, batch: Batch) -> tuple[Array, Array]:
-    logits = encoder.apply(weights, batch.obs, batch.lengths)[1]
+    _, logits = cast(Outputs, encoder.apply(weights, batch.obs, batch.lengths))
     share = batch.weights / batch.weights.sum()
     losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels)
     return (share * losses).sum(), (share * (logits.argmax(1) == batch.labels)).sum()

@@ -16,7 +16,7 @@ from bte_schemas.errors import InputError
 
 T = TypeVar("T")
 
-_QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
+_QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 WORKER_ENV = {
     # A task holds one CPU, but XLA and the BLAS would each start a thread for every core.
     "PJRT_NPROC": "1",

@@ -33,7 +33,7 @@ def embedded_ray(options: Mapping[str, Any], worker_env: Mapping[str, str]) -> I
         with patch.dict(os.environ, settings):
             import ray
             from ray._private import ray_constants
-            from ray._raylet import AuthenticationTokenLoader
+            from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
             # Ray reads the loopback setting once, on import, which a caller may have done.
             could_cluster = ray_constants.ENABLE_RAY_CLUSTER or not imported_before

@@ -92,8 +92,9 @@ def _unchanged(
         return None
     if role == "best_responses" and before.population != now.population:
         return None
-    policy = stored_policy(origin, record, role, teammate.name)
-    return policy and Member(policy, record.policies[role][teammate.name].trained_steps)
+    if policy := stored_policy(origin, record, role, teammate.name):
+        return Member(policy, record.policies[role][teammate.name].trained_steps)
+    return None
 
 
 def _read_weights(path: Path, game: Game) -> Policy:

@@ -24,7 +24,7 @@ def run(job: Job, cluster: Cluster) -> None:
 
     def fit(advance: Advance) -> None:
         # Not at the top: Ray must not be imported before the cluster has set it up.
-        from ray.train import RunConfig, ScalingConfig
+        from ray.train.v2.api.config import RunConfig, ScalingConfig
         from ray.train.v2.jax import JaxTrainer
 
         cpus = cluster.cpus_each(workers)
