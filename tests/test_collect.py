@@ -160,7 +160,7 @@ def flip_a_bit(path):
         flip_a_bit,
         Path.unlink,
         lambda path: path.write_bytes(path.read_bytes()[:-50]),
-        lambda path: pl.read_parquet(path).head(1).write_parquet(path),
+        lambda path: pl.read_parquet(path.read_bytes()).head(1).write_parquet(path),
         lambda path: shutil.copy(max(path.parent.iterdir()), path),
     ],
     ids=["altered", "deleted", "truncated", "rewritten", "swapped"],

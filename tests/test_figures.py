@@ -67,6 +67,8 @@ def test_each_of_529_classes_gets_its_own_pixels_and_true_pairs_are_rows():
     )
     figure = confusion_figure(counts, NAMES, "test")
 
+    figure.set_layout_engine("constrained")
+
     height = len(matplotlib.image.imread(io.BytesIO(render(lambda: figure)["png"])))
 
     matrix = figure.axes[0].images[0].get_array()

@@ -102,5 +102,7 @@ def test_the_step_is_jumanjis_under_random_play(name):
     ours, theirs = jax.jit(jax.vmap(play))(jax.random.split(jax.random.PRNGKey(0), 200))
 
     assert (ours[2] > 0).sum() > 200
-    for mine, expected in zip(ours, theirs, strict=True):
-        np.testing.assert_array_equal(mine, expected)
+    for exact in (0, 1, 3):
+        np.testing.assert_array_equal(ours[exact], theirs[exact])
+    # When two foods go at once, Jumanji's own last bit depends on how XLA orders its sums.
+    np.testing.assert_array_max_ulp(np.asarray(ours[2]), np.asarray(theirs[2]), 1)

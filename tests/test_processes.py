@@ -118,17 +118,19 @@ def test_two_training_workers_fit_the_model_that_one_does(installed, finished):
 def test_a_killed_run_leaves_whole_shards_and_a_rerun_equals_a_clean_run(cluster, tmp_path, how):
     lake, overrides = Lake(tmp_path), TINY | {"episodes.train": 20_000}
     command = [BTE, "run", "demo", "--lake", lake.url, *assignments(overrides)]
-    process = psutil.Popen(command, env=user_environment(), stderr=subprocess.PIPE, text=True)
+    with (tmp_path / "err").open("w") as err:
+        process = psutil.Popen(command, env=user_environment(), stderr=err)
     while len(list(tmp_path.glob("demo/episodes/train/*"))) < 2:
         assert process.poll() is None
         time.sleep(0.01)
     started = process.children(recursive=True)
     process.send_signal(how)
-    _, survivors = psutil.wait_procs(started, timeout=5)
+    process.wait(60)
+    _, survivors = psutil.wait_procs(started, timeout=2)
     for survivor in survivors:
         with contextlib.suppress(psutil.NoSuchProcess):
             survivor.kill()
-    assert "Traceback" not in process.communicate()[1]
+    assert "Traceback" not in (tmp_path / "err").read_text()
 
     left = pl.read_parquet(Path(lake.url, "demo/episodes/**/*.parquet")).sort("episode_id")
     run("demo", lake=lake, overrides=overrides, until="collect")

@@ -154,9 +154,9 @@ class Foraging:
                 select(eaten, Piece(Cell(jnp.int32(-1), jnp.int32(-1)), jnp.int32(0)), food)
             )
             whole = jnp.maximum(total(efforts), 1) * state.total_food_level
-            shares.append([effort * eaten * food.level / whole for effort in efforts])
-        # Summed for each agent and then averaged, in Jumanji's order, so that the bits agree.
-        reward = total(total(own) for own in zip(*shares, strict=True)) / 2
+            shares += [effort * eaten * food.level / whole for effort in efforts]
+        # Food by food, as Jumanji's compiled step and mean add them, so that the bits agree.
+        reward = total(shares) / 2
         cleared = ~any_of(food.present for food in foods)
         return Board(agents, tuple(foods), state.total_food_level), reward, cleared
 
