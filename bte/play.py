@@ -75,8 +75,10 @@ class Matchup:
     def play_turn(self, params: tuple[Params, Params], match: Match) -> tuple[Match, Turn]:
         game, state = self.game, match.state
         bits = [random_bits(match.action_key, 2 * match.t + s) for s in SEATS]
+        views = [game.observe_compact(state, s) for s in SEATS]
         percepts = tuple(
-            Percept(game.observe(state, s), game.legal(state, s), match.draws[s]) for s in SEATS
+            Percept(game.compact.expand(views[s]), game.legal(state, s), match.draws[s], views[s])
+            for s in SEATS
         )
         probabilities, memories = zip(
             *(self.seats[s].act(params[s], match.memories[s], percepts[s]) for s in SEATS),

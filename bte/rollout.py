@@ -18,7 +18,6 @@ from bte.trees import select, take
 
 # Every shape is fixed. So one compile serves any request, and a matrix product rounds the same
 # way for an episode however many others were asked for.
-SLOTS = 192
 MAX_EPISODES = 4096
 _STEPS_PER_REFILL = 4  # A refill costs a third of a step, and a slot waits 1.5 steps for one.
 _REFILLS_PER_CALL = 8
@@ -122,8 +121,8 @@ def _queue(game: Game, keys: UInt32[np.ndarray, "episodes 2"]) -> Start:
 
 @partial(jax.jit, static_argnums=0)
 def _first_slots(matchup: Matchup, queue: Start) -> _Slots:
-    episode = jnp.arange(SLOTS)
-    return _Slots(jax.vmap(matchup.begin)(take(queue, episode)), episode, jnp.int32(SLOTS))
+    episode = jnp.arange(matchup.game.slots)
+    return _Slots(jax.vmap(matchup.begin)(take(queue, episode)), episode, jnp.int32(matchup.game.slots))
 
 
 @partial(jax.jit, static_argnums=0)

@@ -4,6 +4,8 @@ from typing import Any, Protocol
 
 from jaxtyping import Array, Bool, Float, Int, Num, PRNGKeyArray
 
+from bte.games.compact import Compact
+
 State = Any
 """A game's own pytree."""
 
@@ -27,6 +29,14 @@ class Game(Protocol):
     def time_limit(self) -> int: ...
 
     @property
+    def has_goal(self) -> bool:
+        """Whether an episode can end with its task done, and not only by running out of time."""
+
+    @property
+    def slots(self) -> int:
+        """How many episodes a rollout plays side by side."""
+
+    @property
     def telling_steps(self) -> int:
         """How many opening steps the `fast` encoder reads unless told otherwise."""
 
@@ -40,8 +50,7 @@ class Game(Protocol):
     def obs_names(self) -> tuple[str, ...]: ...
 
     @property
-    def changing_obs(self) -> tuple[int, ...]:
-        """The places in an observation that are not always the same."""
+    def compact(self) -> Compact: ...
 
     def reset(self, key: PRNGKeyArray) -> State: ...
 
@@ -53,11 +62,15 @@ class Game(Protocol):
     def shaping(self, before: State, after: State, seat: int) -> Float[Array, ""]:
         """A bonus that a learner gets on top of the reward. It is never stored."""
 
-    def observe(self, state: State, seat: int) -> Num[Array, "obs"]: ...
+    def observe_compact(self, state: State, seat: int) -> Num[Array, "compact"]: ...
 
     def legal(self, state: State, seat: int) -> Bool[Array, "actions"]: ...
 
     def describe(
-        self, obs: Num[Array, "... obs"], following: Num[Array, "... obs"]
+        self, obs: Num[Array, "... compact"], following: Num[Array, "... compact"]
     ) -> Float[Array, "... features"]:
         """The `fast` encoder's input for a step, made from two consecutive observations alone."""
+
+
+def observe(game: Game, state: State, seat: int) -> Num[Array, "obs"]:
+    return game.compact.expand(game.observe_compact(state, seat))

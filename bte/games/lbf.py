@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Num, PRNGKeyArray
 
 from bte.games.base import SEATS, Scalar
+from bte.games.compact import Compact
 from bte.games.lbf_features import describe_step
 from bte.trees import select
 
@@ -97,6 +98,8 @@ class Foraging:
     telling_steps: int
     version: int = 1
     time_limit: int = 100
+    has_goal: bool = True
+    slots: int = 192
     actions: int = 6
     obs_dtype: str = "int8"
 
@@ -106,8 +109,8 @@ class Foraging:
         return tuple(f"{piece}_{field}" for piece in pieces for field in ("row", "col", "level"))
 
     @property
-    def changing_obs(self) -> tuple[int, ...]:
-        return tuple(range(len(self.obs_names)))
+    def compact(self) -> Compact:
+        return Compact.identity(len(self.obs_names))
 
     def reset(self, key: PRNGKeyArray) -> Board:
         # Importing Jumanji loads all its games, which takes seconds that only rollouts should pay.
@@ -163,7 +166,7 @@ class Foraging:
     def shaping(self, before: Board, after: Board, seat: int) -> Float[Array, ""]:
         return jnp.float32(0)
 
-    def observe(self, state: Board, seat: int) -> Int[Array, "obs"]:
+    def observe_compact(self, state: Board, seat: int) -> Int[Array, "obs"]:
         pieces = (state.foods, state.agents[seat], state.agents[1 - seat])
         return jnp.stack(jax.tree.leaves(pieces))
 

@@ -16,6 +16,8 @@ class Percept(NamedTuple):
     legal: Bool[Array, "actions"]
     draw: Scalar
     """The episode's hidden draw, uniform on `range(architecture.draws)`."""
+    compact: Num[Array, "compact"] | None = None
+    """`obs` without its constants and repeats."""
 
 
 class Architecture(Protocol):

@@ -4,11 +4,13 @@ from importlib.resources import files
 
 from bte.games import Game
 from bte.policies.lbf_scripted import Greedy, Sequential
+from bte.games.overcooked_layout import LAYOUTS
+from bte.policies.overcooked_scripted import ScriptedCook
 from bte.policies.policy import Policy
 
 _MAJOR = 100  # Above any board's size, so the other coordinate only breaks ties.
 
-_SCRIPTED = {
+_FORAGERS = {
     "seq_agent_lexi": Policy("lbf_sequential", Sequential.ordered_by(row=_MAJOR, col=1)),
     "seq_agent_rlexi": Policy("lbf_sequential", Sequential.ordered_by(row=-_MAJOR, col=-1)),
     "seq_agent_col": Policy("lbf_sequential", Sequential.ordered_by(row=1, col=_MAJOR)),
@@ -23,6 +25,12 @@ _SCRIPTED = {
     "greedy_highest_level": Policy("lbf_greedy", Greedy.preferring(low_level=-1)),
 }
 
+_COOKS = {
+    "independent_agent_0": Policy("cook", ScriptedCook.handling(onions=True, plates=True)),
+    "onion_agent_0": Policy("cook", ScriptedCook.handling(onions=True, plates=False)),
+    "plate_agent_0": Policy("cook", ScriptedCook.handling(onions=False, plates=True)),
+}
+
 
 def best_response_name(teammate: str) -> str:
     return f"br_for_{teammate}"
@@ -30,8 +38,8 @@ def best_response_name(teammate: str) -> str:
 
 def bundled_policies(game: Game) -> dict[str, Policy]:
     """The scripted teammates, and the best responses that were trained for them on `game`."""
-    policies = dict(_SCRIPTED)
-    for teammate in _SCRIPTED:
+    policies = dict(_COOKS if game.name in LAYOUTS else _FORAGERS)
+    for teammate in list(policies):
         weights = files("bte.policies") / "bundled" / game.name / f"{teammate}.safetensors"
         if weights.is_file():
             policies[best_response_name(teammate)] = Policy.from_bytes("mlp", weights.read_bytes())

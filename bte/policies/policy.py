@@ -9,6 +9,8 @@ from safetensors import SafetensorError
 
 from bte.games import Game
 from bte.games.lbf import Foraging
+from bte.games.overcooked import Overcooked
+from bte.policies.overcooked_scripted import ScriptedCook
 from bte.policies.base import Architecture, Params
 from bte.policies.lbf_scripted import Entitled, Greedy, Sequential
 from bte.policies.mlp import LAYERS, Mlp
@@ -25,6 +27,8 @@ class Policy:
     def architecture(self, game: Game) -> Architecture:
         if self.kind == "mlp":
             return Mlp()
+        if isinstance(game, Overcooked):
+            return ScriptedCook(game)
         assert isinstance(game, Foraging)
         return _FORAGERS[self.kind](game)
 

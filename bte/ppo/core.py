@@ -14,9 +14,9 @@ from jaxtyping import Array, Bool, Float, Int, Num, PRNGKeyArray
 from bte.games.base import PARTNER, SEATS, Game, State
 from bte.play import Match, Matchup, Start, draw_start
 from bte.policies.base import Architecture, Params
-from bte.policies.mlp import forward, mask_logits
+from bte.policies.mlp import Mlp, forward, mask_logits
 from bte.policies.policy import Policy
-from bte.ppo.network import Learning, Scaling, changing, export, new_network, resume, unscaled
+from bte.ppo.network import CompactMlp, Scaling, export, narrowed, new_network, resume, unscaled
 from bte.seeding import RawKey, as_key
 from bte.trees import select, take
 
@@ -66,7 +66,9 @@ class League:
 
     @property
     def matchup(self) -> Matchup:
-        return Matchup(self.game, (self.frozen or Learning(self.game), Learning(self.game)))
+        first = CompactMlp() if self.frozen in (None, Mlp()) else self.frozen
+        assert first
+        return Matchup(self.game, (first, CompactMlp()))
 
     @property
     def seating(self) -> Int[np.ndarray, "pairings seats"]:
@@ -117,6 +119,8 @@ def learn(
 ) -> Iterator[Snapshot]:
     """Yield the members after each update."""
     boards, scaling = _draw_boards(league.game, key)
+    if teammate and league.frozen == Mlp():
+        teammate = narrowed(league.game, teammate)
     given = _Given(jax.device_put(teammate or {}), boards, scaling)
     learner = _set_up(league, key, given, warm_start)
     for _ in range(league.settings.updates):
@@ -148,7 +152,7 @@ def _optimiser(settings: Settings) -> optax.GradientTransformation:
 
 
 def _seen(game: Game, states: State, seat: int) -> Num[Array, "n inputs"]:
-    return changing(game, jax.vmap(lambda state: game.observe(state, seat))(states))
+    return jax.vmap(lambda state: game.observe_compact(state, seat))(states)
 
 
 @partial(jax.jit, static_argnums=0)
@@ -169,17 +173,19 @@ def _set_up(league: League, raw_key: RawKey, given: _Given, warm_start: Params |
 
     def new_actor(key: PRNGKeyArray) -> Params:
         if warm_start is None:
-            return new_network(key, len(game.changing_obs), game.actions, 0.01)
-        obs = game.observe(take(given.boards, jnp.int32(0)), PARTNER)
-        return resume(game, warm_start, obs, given.scaling)
+            return new_network(key, len(game.compact.places), game.actions, 0.01)
+        return resume(game, warm_start, given.scaling)
 
-    new_critic = partial(new_network, inputs=len(game.changing_obs), outputs=1, last_gain=0.1)
+    new_critic = partial(new_network, inputs=len(game.compact.places), outputs=1, last_gain=0.1)
     networks = _Networks(
         jax.vmap(new_actor)(jax.random.split(keys[0], league.seating.max() + 1)),
         jax.vmap(new_critic)(jax.random.split(keys[1], pairings)),
     )
     bits = jax.random.bits(keys[2], (pairings, league.settings.environments // pairings, 5))
     matches = jax.vmap(jax.vmap(partial(_begin, league, given)))(bits)
+    if not game.has_goal:
+        # Episodes of one length would stay in step, and each update would see a single phase.
+        matches = matches._replace(t=(bits[..., 1] % game.time_limit).astype(jnp.int32))
     return _Learner(networks, _optimiser(league.settings).init(networks), matches, keys[3])
 
 
@@ -204,11 +210,11 @@ def _gather(
     game, settings, scaling = league.game, league.settings, given.scaling
     *_, first, second = given.teammate, *(unscaled(actor, scaling) for actor in actors)
 
-    def step(match: Match, bits: Array) -> tuple[Match, list[tuple[Array, ...]]]:
+    def step(match: Match, bits: Array) -> tuple[Match, list[tuple[Array | None, ...]]]:
         after, turn = league.matchup.play_turn((first, second), match)
         return select(turn.over, _begin(league, given, bits), after), [
             (
-                changing(game, turn.percepts[seat].obs),
+                turn.percepts[seat].compact,
                 turn.percepts[seat].legal,
                 turn.actions[seat],
                 turn.reward + game.shaping(match.state, after.state, seat),

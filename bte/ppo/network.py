@@ -26,26 +26,15 @@ class Scaling(NamedTuple):
         return cls(inputs.mean(0), jnp.maximum(inputs.std(0), 1.0))
 
 
-def changing(game: Game, obs: Num[Array, "... obs"]) -> Num[Array, "... inputs"]:
-    """Constants teach nothing, and most of some games' observations are constants."""
-    kept = np.array(game.changing_obs)
-    return obs if len(kept) == obs.shape[-1] else obs[..., kept]
-
-
 @dataclass(frozen=True)
-class Learning:
-    """The architecture of a seat that learns. Its parameters come from `unscaled`."""
-
-    game: Game
-    draws: int = 1
-
-    def fresh_memory(self) -> Memory:
-        return ()
+class CompactMlp(Mlp):
+    """An MLP on the compact observation, which is several times cheaper in Overcooked."""
 
     def act(
         self, params: Params, memory: Memory, percept: Percept
     ) -> tuple[Float[Array, "actions"], Memory]:
-        return Mlp().act(params, memory, percept._replace(obs=changing(self.game, percept.obs)))
+        assert percept.compact is not None
+        return super().act(params, memory, percept._replace(obs=percept.compact))
 
 
 def new_network(key: PRNGKeyArray, inputs: int, outputs: int, last_gain: float) -> Params:
@@ -66,13 +55,18 @@ def unscaled(actor: Params, scaling: Scaling) -> Params:
 def export(game: Game, actor: Params, scaling: Scaling) -> Policy:
     params = dict(jax.device_get(unscaled(actor, scaling)))
     kernel = np.zeros((len(game.obs_names), WIDTH), np.float32)
-    kernel[list(game.changing_obs)] = params["kernel0"]
+    kernel[game.compact.places] = params["kernel0"]
     return Policy("mlp", {**params, "kernel0": kernel})
 
 
-def resume(game: Game, params: Params, obs: Num[Array, "obs"], scaling: Scaling) -> Params:
-    """The inverse of `export`. Any observation `obs` tells the values of the constants."""
-    kernel = params["kernel0"][np.array(game.changing_obs)]
-    constant = obs @ params["kernel0"] - changing(game, obs) @ kernel
-    bias = params["bias0"] + constant + scaling.mean @ kernel
+def narrowed(game: Game, params: Params) -> Params:
+    """An `Mlp`'s parameters as a `CompactMlp`'s."""
+    kernel, bias = game.compact.narrow_layer(params["kernel0"], params["bias0"])
+    return {**params, "kernel0": kernel, "bias0": bias}
+
+
+def resume(game: Game, params: Params, scaling: Scaling) -> Params:
+    """The inverse of `export`."""
+    params = narrowed(game, params)
+    kernel, bias = params["kernel0"], params["bias0"] + scaling.mean @ params["kernel0"]
     return {**params, "kernel0": kernel * scaling.spread[:, None], "bias0": bias}
