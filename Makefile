@@ -18,7 +18,10 @@ check: $(VENV)/.installed-dev
 
 benchmark: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.collect
-	$(BIN)/python -m benchmarks.demo
+	$(BIN)/python -m benchmarks.overcooked
+	$(BIN)/python -m benchmarks.preset demo
+	$(BIN)/python -m benchmarks.preset coord_ring
+	$(BIN)/python -m benchmarks.importing
 	$(BIN)/python -m benchmarks.learning
 
 $(BIN)/pip:

@@ -32,6 +32,24 @@ def foraging(players: tuple[Params, Params], folder: Path) -> Callable[[int], fl
     return collector(lambda key: seen(*env.reset(key)), step, players, folder, ENVIRONMENTS, STEPS)
 
 
+def cooking(players: tuple[Params, Params], folder: Path) -> Callable[[int], float]:
+    from jaxmarl.environments.overcooked import Overcooked, overcooked_layouts
+
+    env = Overcooked(overcooked_layouts["coord_ring"], random_reset=True)
+
+    def seen(obs: Any, state: Any) -> tuple[Any, jax.Array, jax.Array]:
+        return state, jnp.stack([obs[a].ravel() for a in env.agents]), jnp.ones((2, 6), bool)
+
+    def step(state: Any, actions: jax.Array, key: jax.Array) -> tuple[Any, jax.Array]:
+        obs, state, _, dones, _ = env.step_env(
+            key, state, dict(zip(env.agents, actions, strict=True))
+        )
+        return seen(obs, state), dones["__all__"]
+
+    # An episode takes 400 steps, so 128 would finish none.
+    return collector(lambda key: seen(*env.reset(key)), step, players, folder, ENVIRONMENTS, 400)
+
+
 def collector(
     reset: Callable[..., Any],
     step: Callable[..., Any],

@@ -9,7 +9,6 @@ from benchmarks.verdicts import verdict
 from bte.encoder.model import build_encoder
 from bte.encoder.training import better, evaluate, fit
 from bte_pipelines import run
-from bte_pipelines.admission import recipe_for
 from bte_pipelines.job import Job
 from bte_pipelines.reading import read_split
 from bte_schemas.config import SPLITS, Train
@@ -18,9 +17,9 @@ from bte_schemas.config import SPLITS, Train
 def accuracy_within(job: Job, settings: Train, seconds: float) -> tuple[float, float, int]:
     """Test accuracy, time taken with compiling, and epochs. The last epoch may run over."""
     config = job.config.model_copy(update={"train": settings})
-    recipe = recipe_for(config, job.game)
-    train, val, test = (read_split(job, s, config.episodes.of(s), recipe.max_steps) for s in SPLITS)
-    encoder, kept = build_encoder(recipe, job.game, len(config.names)), None
+    job = Job(job.study, job.record.model_copy(update={"config": config}))
+    recipe, (train, val, test) = job.recipe, (read_split(job, split) for split in SPLITS)
+    encoder, kept = build_encoder(recipe, job.task), None
     began = time.perf_counter()
     for epoch in fit(encoder, train, val, config.seed):
         kept = better(recipe, kept, epoch)

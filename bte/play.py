@@ -1,6 +1,7 @@
 """One episode of two policies, a turn at a time. Rollouts and PPO both `vmap` this."""
 
 from dataclasses import dataclass
+from functools import reduce
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -11,6 +12,9 @@ from jaxtyping import Array, Bool, Float, UInt32
 from bte.games.base import SEATS, Game, Scalar, State
 from bte.policies.base import Architecture, Memory, Params, Percept
 from bte.seeding import RawKey, as_key, derive, random_bits
+
+NO_ACTION = -1
+"""What is sampled from numbers that are no distribution, so that the caller can refuse them."""
 
 
 class Start(NamedTuple):
@@ -53,7 +57,9 @@ def sample(probabilities: Float[Array, "actions"], bits: UInt32[Array, ""]) -> S
     """Inverse-CDF sampling that never lands on an action of probability zero."""
     *bounds, whole = accumulate(probabilities)
     point = (bits >> 9).astype(jnp.float32) * 2.0**-23 * whole
-    return sum((bound <= point for bound in bounds), jnp.int32(0))
+    action = sum((bound <= point for bound in bounds), jnp.int32(0))
+    valid = (whole > 0) & (whole < jnp.inf) & (reduce(jnp.minimum, probabilities) >= 0)
+    return jnp.where(valid, action, NO_ACTION)
 
 
 @dataclass(frozen=True)

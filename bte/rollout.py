@@ -19,6 +19,7 @@ from bte.trees import select, take
 # Every shape is fixed. So one compile serves any request, and a matrix product rounds the same
 # way for an episode however many others were asked for.
 MAX_EPISODES = 4096
+_MAX_OBS_BYTES = 64 << 20
 _STEPS_PER_REFILL = 4  # A refill costs a third of a step, and a slot waits 1.5 steps for one.
 _REFILLS_PER_CALL = 8
 _STARTS_PER_CALL = 256
@@ -57,6 +58,12 @@ class Episodes:
         )
 
 
+def max_episodes(game: Game) -> int:
+    """The most that one rollout takes, which bounds its memory."""
+    size = game.time_limit * len(game.obs_names) * np.dtype(game.obs_dtype).itemsize
+    return min(MAX_EPISODES, max(_MAX_OBS_BYTES // size // game.slots, 1) * game.slots)
+
+
 def start_keys(
     seed: int, teammate: str, partner: str, split: str, indices: range
 ) -> UInt32[np.ndarray, "episodes 2"]:
@@ -71,13 +78,16 @@ def roll_out(
 ) -> Episodes:
     """Play the episode of each key to its end, from fresh policy memory."""
     count = len(keys)
-    matchup = Matchup(game, (teammate.architecture(game), partner.architecture(game)))
-    params, queue = jax.device_put(((teammate.params, partner.params), _queue(game, keys)))
+    (first, its_params), (second, partner_params) = teammate.seated(game), partner.seated(game)
+    matchup = Matchup(game, (first, second))
+    params, queue = jax.device_put(((its_params, partner_params), _queue(game, keys)))
     slots, pieces = _first_slots(matchup, queue), []
     while np.asarray(slots.episode).min() < count:
         slots, steps = _advance(matchup, params, queue, slots)
         pieces.append(steps)
-    return _in_episode_order(keys, jax.tree.map(lambda *parts: np.concatenate(parts), *pieces))
+    return _in_episode_order(
+        game, keys, jax.tree.map(lambda *parts: np.concatenate(parts), *pieces)
+    )
 
 
 class _Slots(NamedTuple):
@@ -90,7 +100,7 @@ class _Slots(NamedTuple):
 class _Steps(NamedTuple):
     episode: Int[Array, "refills time slots"]
     t: Int[Array, "refills time slots"]
-    obs: Num[Array, "refills time slots obs"]
+    obs: Num[Array, "refills time slots compact"]
     actions: Int[Array, "refills time slots 2"]
     reward: Float[Array, "refills time slots"]
     terminated: Bool[Array, "refills time slots"]
@@ -116,13 +126,17 @@ def _queue(game: Game, keys: UInt32[np.ndarray, "episodes 2"]) -> Start:
         _draw_starts(game, _padded(keys[at : at + _STARTS_PER_CALL], _STARTS_PER_CALL))
         for at in range(0, len(keys), _STARTS_PER_CALL)
     ]
-    return jax.tree.map(lambda *parts: _padded(np.concatenate(parts), MAX_EPISODES), *blocks)
+    return jax.tree.map(
+        lambda *parts: _padded(np.concatenate(parts)[: len(keys)], max_episodes(game)), *blocks
+    )
 
 
 @partial(jax.jit, static_argnums=0)
 def _first_slots(matchup: Matchup, queue: Start) -> _Slots:
     episode = jnp.arange(matchup.game.slots)
-    return _Slots(jax.vmap(matchup.begin)(take(queue, episode)), episode, jnp.int32(matchup.game.slots))
+    return _Slots(
+        jax.vmap(matchup.begin)(take(queue, episode)), episode, jnp.int32(matchup.game.slots)
+    )
 
 
 @partial(jax.jit, static_argnums=0)
@@ -134,7 +148,7 @@ def _advance(
         return _Slots(matches, jnp.where(turn.over, _IDLE, slots.episode), slots.dealt), _Steps(
             slots.episode,
             slots.matches.t,
-            turn.percepts[TEAMMATE].obs.astype(matchup.game.obs_dtype),
+            jnp.asarray(turn.percepts[TEAMMATE].compact, matchup.game.obs_dtype),
             jnp.stack(turn.actions, axis=-1).astype(jnp.int8),
             turn.reward,
             turn.terminated,
@@ -151,7 +165,9 @@ def _advance(
     return jax.lax.scan(play_and_refill, slots, length=_REFILLS_PER_CALL)
 
 
-def _in_episode_order(keys: UInt32[np.ndarray, "episodes 2"], steps: _Steps) -> Episodes:
+def _in_episode_order(
+    game: Game, keys: UInt32[np.ndarray, "episodes 2"], steps: _Steps
+) -> Episodes:
     flat = _Steps(*(column.reshape(-1, *column.shape[3:]) for column in steps))
     # Slots that are idle or find the queue empty play filler, numbered past the last episode.
     real = np.flatnonzero(flat.episode < len(keys))
@@ -164,7 +180,7 @@ def _in_episode_order(keys: UInt32[np.ndarray, "episodes 2"], steps: _Steps) -> 
         keys,
         lengths,
         np.take(flat.terminated, order[ends - 1]),
-        np.take(flat.obs, order, axis=0),
+        game.compact.expand_rows(np.take(flat.obs, order, axis=0)),
         np.take(flat.actions, order, axis=0),
         np.take(flat.reward, order),
     )

@@ -32,6 +32,7 @@ def pair_statistics(episodes: pl.LazyFrame) -> pl.DataFrame:
         .agg(
             pl.len().cast(pl.Int64).alias("n"),
             pl.col("terminated").sum().alias("completed"),
+            pl.col("terminated").count().alias("known"),
             *(value.mean().alias(name) for name, value in values.items()),
             *(value.std().alias(f"{name}_sd") for name, value in values.items()),
         )
@@ -40,19 +41,24 @@ def pair_statistics(episodes: pl.LazyFrame) -> pl.DataFrame:
     )
     reach = pl.Series(stdtrit(pairs["n"].to_numpy() - 1, _UPPER)) / pairs["n"].sqrt()
     return pairs.with_columns(
-        *wilson("completion_rate", pl.col("completed"), pl.col("n")),
+        *wilson("completion_rate", pl.col("completed"), pl.col("known")),
         *(
             (pl.col(name) + sign * reach * pl.col(f"{name}_sd")).alias(f"{name}_{end}")
             for name in measures
             for end, sign in (("low", -1), ("high", 1))
         ),
-    ).drop("completed", *(f"{name}_sd" for name in measures))
+    ).drop("completed", "known", *(f"{name}_sd" for name in measures))
+
+
+def has_cross_play(pairs: pl.DataFrame) -> bool:
+    """Imported episodes may have no partners or no rewards."""
+    return not pairs["partner"].has_nulls() and not pairs["mean_return"].has_nulls()
 
 
 def cross_play(pairs: pl.DataFrame) -> pl.DataFrame:
     """Mean returns, a row for each teammate and a column for each best response."""
     named = pairs.sort(PAIR).with_columns(partner="br_for_" + pl.col("partner"))
-    return named.pivot("partner", index="teammate", values="mean_return")
+    return named.pivot("partner", index="teammate", values="mean_return", sort_columns=True)
 
 
 def outplayed(pairs: pl.DataFrame) -> list[str]:
@@ -64,7 +70,7 @@ def outplayed(pairs: pl.DataFrame) -> list[str]:
 
 def pair_accuracy(latents: pl.LazyFrame) -> pl.DataFrame:
     teammate = pl.col("predicted_teammate") == pl.col("teammate")
-    partner = pl.col("predicted_partner") == pl.col("partner")
+    partner = pl.col("predicted_partner").eq_missing(pl.col("partner"))
     return (
         latents.group_by(*PAIR, "split")
         .agg(
@@ -82,14 +88,15 @@ def pair_accuracy(latents: pl.LazyFrame) -> pl.DataFrame:
 def summarise(accuracy: pl.DataFrame, split: str) -> dict[str, dict[str, float | None]]:
     """One split's accuracy, pooled in the ways that a report gives it."""
     rows = accuracy.filter(split=split)
-    teammates = rows["teammate"].n_unique()
-    pools = {
-        "all_pairs": (rows, "correct", teammates**2),
-        "own_br": (rows.filter("own_br"), "correct", teammates**2),
-        "other_br": (rows.filter(~pl.col("own_br")), "correct", teammates**2),
-        "teammate_only": (rows, "correct_teammate", teammates),
-        "partner_only": (rows, "correct_partner", teammates),
-    }
+    pairs = accuracy.n_unique(PAIR)
+    pools = {"all_pairs": (rows, "correct", pairs)}
+    if not accuracy["partner"].has_nulls():
+        pools |= {
+            "own_br": (rows.filter("own_br"), "correct", pairs),
+            "other_br": (rows.filter(~pl.col("own_br")), "correct", pairs),
+            "teammate_only": (rows, "correct_teammate", accuracy["teammate"].n_unique()),
+            "partner_only": (rows, "correct_partner", accuracy["partner"].n_unique()),
+        }
     n = pl.col("n").sum()
     return {
         name: pool.select(*wilson("accuracy", pl.col(hits).sum(), n), n, chance=1 / classes).row(
@@ -100,8 +107,10 @@ def summarise(accuracy: pl.DataFrame, split: str) -> dict[str, dict[str, float |
 
 
 def own_br_table(accuracy: pl.DataFrame) -> pl.DataFrame:
+    """Each own-BR pair, or each class where there are no pairs."""
+
     def of(split: str) -> pl.DataFrame:
-        return accuracy.filter("own_br", split=split).select(
+        return accuracy.filter(pl.col("own_br").fill_null(True), split=split).select(
             "teammate",
             pl.col("accuracy", "accuracy_low", "accuracy_high").name.prefix(f"{split}_"),
             pl.col("n").alias(f"n_{split}"),

@@ -1,5 +1,6 @@
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,13 @@ from support import SMALL
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Let the many processes that the tests start share what they compile."""
+    cache = tempfile.TemporaryDirectory(prefix="bte-jax-cache-")
+    config.add_cleanup(cache.cleanup)
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = cache.name
 
 
 @pytest.fixture(scope="session")

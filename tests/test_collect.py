@@ -13,6 +13,8 @@ from polars.testing import assert_frame_equal
 from bte.play import draw_start
 from bte_pipelines import InputError, run
 from bte_pipelines.episode_tables import sequences
+from bte_pipelines.job import Job
+from bte_pipelines.stages.collect import _write_shards
 from bte_storage import Shard
 from bte_storage.shards import gaps
 from support import LBF, POLICIES, TINY, bte, rows, written
@@ -75,7 +77,7 @@ def test_another_teammate_adds_shards_and_fewer_selects_without_deleting(collect
             {"teammates": [{"name": "seq_agent_col", "best_response": "seq_agent_col"}]},
             "other weights for the best response to 'seq_agent_col'",
         ),
-        ({"population.bundled": False}, "ready-made weights"),
+        ({"population.bundled": False}, "not one trained"),
     ],
 )
 def test_a_change_that_contradicts_stored_episodes_is_refused(collect, lake, change, cause):
@@ -112,6 +114,29 @@ def test_a_study_keeps_its_own_weights_and_notices_overwritten_ones(collect, lak
     assert len(rows(lake, "own")) == 58
 
 
+def test_changed_settings_and_an_unfinished_collection_are_said(collect, lake):
+    collect(name="s")
+
+    changed = bte(lake, "run", "s", "--set=episodes.train=40", "--until=population")
+    counted = bte(lake, "sql", "s", "SELECT count(*) FROM episodes")
+
+    assert "changes episodes.train from 37 to 40." in changed.err
+    assert "12 episodes are not collected yet" in counted.err
+
+
+def test_a_task_that_outlives_its_run_cannot_write_into_a_replaced_study(collect, lake):
+    collect()
+    old, name = Job(lake.study("demo"), lake.study("demo").record()), "seq_agent_col"
+    players = old.policy("teammates", name), old.policy("best_responses", name)
+    collect({"seed": 1}, replace=True)
+    before = written(lake)
+
+    with pytest.raises(InputError, match="was replaced"):
+        _write_shards(old, [Shard(name, name, "train", 0, 37)], *players)
+
+    assert written(lake) == before
+
+
 def test_the_12x12_game_is_collected_too(collect, lake):
     greedy = "greedy_closest_teammate"
     collect({"game": "lbf_12x12", "teammates": [{"name": greedy, "best_response": greedy}]})
@@ -128,7 +153,7 @@ def test_a_stored_key_and_actions_replay_the_episode(finished):
         for frame, actions, stored in zip(
             *map(episode.get, ("obs", "actions", "rewards")), strict=True
         ):
-            assert np.asarray(LBF.observe(board, 0), np.int8).tobytes() == frame
+            assert np.asarray(LBF.observe_compact(board, 0), np.int8).tobytes() == frame
             board, reward, cleared = step(board, tuple(actions))
             assert reward == stored
         assert (cleared, len(episode["obs"])) == (episode["terminated"], episode["length"])
@@ -141,7 +166,7 @@ def test_the_encoder_reads_the_frames_that_were_stored(finished, max_steps):
     shard = Shard("seq_agent_lexi", "seq_agent_lexi", "train", 0, 120)
     table = views.study.read_shard(shard, ["obs"]).slice(3, 20)
 
-    read = sequences(table, views.record.obs, 0, max_steps)
+    read = sequences(table, views.record.obs, LBF.compact, 0, max_steps)
 
     expected = [frames[:max_steps] for frames in table["obs"].to_pylist()]
     assert read.lengths.tolist() == [len(frames) for frames in expected]

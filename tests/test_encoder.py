@@ -1,4 +1,5 @@
 import dataclasses
+from itertools import product
 
 import jax
 import numpy as np
@@ -8,6 +9,7 @@ from flax.traverse_util import flatten_dict
 from bte.encoder.model import build_encoder
 from bte.encoder.recipes import Recipe, choose_recipe
 from bte.encoder.sequences import Sequences
+from bte.encoder.task import Task
 from bte.encoder.training import better, evaluate, fit
 from bte.games import GAMES
 from bte.rollout import roll_out, start_keys
@@ -15,6 +17,10 @@ from bte_schemas.config import Train
 from support import LBF, POLICIES
 
 NAMES = ["seq_agent_lexi", "seq_agent_rlexi"]
+
+
+def task(game=LBF):
+    return Task(tuple(product(NAMES, NAMES)), game.compact, game.time_limit, game)
 
 
 def labelled(split, per_pair):
@@ -33,19 +39,21 @@ def shuffled(sequences):
 
 
 def fitted(settings, train, val):
-    encoder = build_encoder(choose_recipe(settings, LBF, len(train)), LBF, len(NAMES))
+    encoder = build_encoder(choose_recipe(settings, task(), len(train)), task())
     epochs, kept = list(fit(encoder, train, val, seed=0)), None
     for epoch in epochs:
         kept = better(encoder.recipe, kept, epoch)
     return encoder, epochs, kept
 
 
-@pytest.mark.parametrize("game", GAMES.values(), ids=GAMES)
+@pytest.mark.parametrize(
+    "game", [LBF, GAMES["lbf_12x12"], GAMES["coord_ring"]], ids=lambda g: g.name
+)
 @pytest.mark.parametrize("recipe", ["fast", "paper"])
 def test_padding_does_not_reach_the_latent(recipe, game):
-    encoder = build_encoder(choose_recipe(Train(recipe=recipe), game, 1000), game, 3)
+    encoder = build_encoder(choose_recipe(Train(recipe=recipe), task(game), 1000), task(game))
     rng, lengths = np.random.default_rng(0), np.array([1, 4, 8])
-    obs, noise = rng.integers(0, 5, (2, 3, 8, len(game.obs_names)), dtype=np.int8)
+    obs, noise = rng.integers(0, 5, (2, 3, 8, len(game.compact.places)), dtype=np.int8)
     padding = (np.arange(8) >= lengths[:, None])[..., None]
     weights = jax.jit(encoder.init)(jax.random.key(0), obs, lengths)
 
@@ -73,10 +81,12 @@ def test_paper_is_the_published_network_and_settings():
 
     encoder, epochs, kept = fitted(Train(recipe="paper", epochs=3), train, shuffled(train))
 
-    assert choose_recipe(Train(recipe="paper"), LBF, 10**6) == Recipe(
+    assert choose_recipe(Train(recipe="paper"), task(), 10**6) == Recipe(
         "paper", hidden=128, latent=32, batch=2048, learning_rate=5e-4, epochs=200,
         max_steps=100, max_per_pair=5000,
     )  # fmt: skip
+    ring = choose_recipe(Train(recipe="paper"), task(GAMES["coord_ring"]), 10**6)
+    assert (ring.hidden, ring.latent, ring.batch, ring.max_steps) == (64, 16, 1024, 400)
     shapes = {k: v.shape for k, v in flatten_dict(kept.weights["params"], sep="/").items()}
     assert {k.removesuffix("/kernel"): v for k, v in shapes.items() if len(v) == 2} == {
         "input_proj": (15, 128),

@@ -65,7 +65,7 @@ def test_each_of_529_classes_gets_its_own_pixels_and_true_pairs_are_rows():
     counts = pairs.with_columns(
         predicted_teammate="teammate", predicted_partner=pl.lit(NAMES[2]), n=7
     )
-    figure = confusion_figure(counts, NAMES, "test")
+    figure = confusion_figure(counts, NAMES, NAMES, "test")
 
     figure.set_layout_engine("constrained")
 

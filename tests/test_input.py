@@ -82,6 +82,7 @@ def test_a_bad_file_is_refused_by_its_cause(lake, tmp_path, text, cause):
     [
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        CLEAN.replace("7", "7e0").encode(),
         CLEAN.replace("\n", "\r\n\r\n").encode(),
         f"---\n{CLEAN}train:\n".encode(),
         CLEAN.replace("episodes:\n  ", "episodes.").encode(),

@@ -15,12 +15,14 @@ TASKS = {"lbf_7x7": "lbf_7x7_nolevels", "lbf_12x12": "lbf_12x12"}
 
 
 def seen(game, board):
-    return tuple(jnp.stack([look(board, 0), look(board, 1)]) for look in (game.observe, game.legal))
+    return tuple(
+        jnp.stack([look(board, 0), look(board, 1)]) for look in (game.observe_compact, game.legal)
+    )
 
 
 def starts(game, keys):
     boards = jax.jit(jax.vmap(partial(draw_start, game)))(keys).state
-    return np.asarray(jax.vmap(lambda board: game.observe(board, 0))(boards)).reshape(
+    return np.asarray(jax.vmap(lambda board: game.observe_compact(board, 0))(boards)).reshape(
         len(keys), -1, 3
     )
 

@@ -13,6 +13,7 @@ from bte.games.overcooked_layout import LAYOUTS
 from bte.play import draw_start
 from bte.policies.base import Percept
 from bte.policies.catalogue import bundled_policies
+from bte.policies.mlp import forward
 from bte.rollout import roll_out, start_keys
 
 RING = GAMES["coord_ring"]
@@ -46,7 +47,9 @@ def test_recorded_traces_replay_bit_for_bit(reference, name):
         return after, (seen(game, after), reward, shaped)
 
     starts = recorded_starts(game, trace)
-    _, (obs, base, shaped) = jax.vmap(partial(jax.lax.scan, step))(starts, trace["actions"].astype(int))
+    _, (obs, base, shaped) = jax.vmap(partial(jax.lax.scan, step))(
+        starts, trace["actions"].astype(int)
+    )
 
     np.testing.assert_array_equal(jax.vmap(partial(seen, game))(starts), trace["obs"][:, 0])
     np.testing.assert_array_equal(obs, trace["obs"][:, 1:])
@@ -63,7 +66,9 @@ def test_starts_are_the_recorded_ones_or_in_split_rooms_distributed_alike(refere
     theirs = recorded_starts(game, recorded)
     if name == "coord_ring":
         jax.tree.map(np.testing.assert_array_equal, ours, theirs)
-    placed = [np.bincount(25 * s.cooks[0].cell + s.cooks[1].cell, minlength=625) for s in (ours, theirs)]
+    placed = [
+        np.bincount(25 * s.cooks[0].cell + s.cooks[1].cell, minlength=625) for s in (ours, theirs)
+    ]
     assert chi2_contingency(np.compress(np.any(placed, 0), placed, axis=1)).pvalue > 0.001
 
 
@@ -77,7 +82,9 @@ def test_the_step_is_jaxmarls_under_random_play(name):
     def play(key):
         def step(states, actions):
             ours, reward, _ = game.step(states[0], tuple(actions))
-            obs, theirs, rewards, *_ = env.step_env(key, states[1], dict(zip(env.agents, actions, strict=True)))
+            obs, theirs, rewards, *_ = env.step_env(
+                key, states[1], dict(zip(env.agents, actions, strict=True))
+            )
             flat = jnp.stack([obs[agent].ravel() for agent in env.agents])
             return (ours, theirs), ((seen(game, ours) == flat).all(), reward, rewards["agent_0"])
 
@@ -85,7 +92,9 @@ def test_the_step_is_jaxmarls_under_random_play(name):
         grid = state.maze_map[4:-4, 4:-4].reshape(-1, 3)
         pots = grid[game.layout.cells(ord("P")), 2]
         start = kitchen(game, state.agent_pos, state.agent_dir_idx, state.agent_inv, pots)
-        return jax.lax.scan(step, (start, state), jnp.minimum(jax.random.randint(key, (400, 2), 0, 7), 5))[1]
+        return jax.lax.scan(
+            step, (start, state), jnp.minimum(jax.random.randint(key, (400, 2), 0, 7), 5)
+        )[1]
 
     same, ours, theirs = jax.jit(jax.vmap(play))(jax.random.split(jax.random.PRNGKey(0), 32))
 
@@ -96,10 +105,15 @@ def test_the_step_is_jaxmarls_under_random_play(name):
 
 @pytest.mark.parametrize("name", SCRIPTED)
 def test_scripted_action_frequencies_match_the_recorded_ones(reference, name):
-    trace, policy = np.load(reference / "scripted" / f"coord_ring__{name}.npz"), bundled_policies(RING)[name]
+    trace, policy = (
+        np.load(reference / "scripted" / f"coord_ring__{name}.npz"),
+        bundled_policies(RING)[name],
+    )
 
     def act(obs):
-        return policy.architecture(RING).act(policy.params, (), Percept(obs, jnp.ones(6, bool), 0))[0]
+        return policy.architecture(RING).act(policy.params, (), Percept(obs, jnp.ones(6, bool), 0))[
+            0
+        ]
 
     chances = np.asarray(jax.jit(jax.vmap(jax.vmap(act)))(trace["obs"][:, :-1, 0]), float)
 
@@ -109,7 +123,11 @@ def test_scripted_action_frequencies_match_the_recorded_ones(reference, name):
 
 @pytest.mark.parametrize("name", SCRIPTED)
 def test_scripted_returns_match_the_recorded_statistics(reference, name):
-    theirs = pl.read_csv(reference / "scripted" / "stats.csv").filter(teammate_seat0=name).row(0, named=True)
+    theirs = (
+        pl.read_csv(reference / "scripted" / "stats.csv")
+        .filter(teammate_seat0=name)
+        .row(0, named=True)
+    )
     policies = bundled_policies(RING)
 
     keys = start_keys(0, name, name, "test", range(216))
@@ -118,3 +136,21 @@ def test_scripted_returns_match_the_recorded_statistics(reference, name):
     error = np.hypot(theirs["se_base_return"], ours.returns.std() / np.sqrt(len(keys)))
     assert abs(ours.returns.mean() - theirs["mean_base_return"]) < 4 * error
     assert set(ours.lengths) == {400}
+
+
+def test_a_rollout_stores_the_full_observations_that_its_policies_would_see():
+    policies = bundled_policies(RING)
+    teammate, keys = policies["selfplay_s0_final"], start_keys(0, "a", "b", "test", range(2))
+    played = roll_out(RING, teammate, policies["onion_agent_0"], keys).between(1, 2)
+
+    def step(state, actions):
+        views = observe(RING, state, 0), RING.observe_compact(state, 0)
+        return RING.step(state, tuple(actions))[0], views
+
+    _, (obs, compact) = jax.lax.scan(
+        step, draw_start(RING, keys[1]).state, played.actions.astype(int)
+    )
+
+    np.testing.assert_array_equal(played.obs, obs)
+    narrow = forward(teammate.seated(RING)[1], compact)
+    np.testing.assert_allclose(narrow, forward(teammate.params, obs), atol=1e-4)

@@ -125,7 +125,7 @@ def test_a_killed_run_leaves_whole_shards_and_a_rerun_equals_a_clean_run(cluster
         time.sleep(0.01)
     started = process.children(recursive=True)
     process.send_signal(how)
-    process.wait(60)
+    assert process.wait(60) == {signal.SIGKILL: -9, signal.SIGINT: 130}[how]
     _, survivors = psutil.wait_procs(started, timeout=2)
     for survivor in survivors:
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -140,3 +140,16 @@ def test_a_killed_run_leaves_whole_shards_and_a_rerun_equals_a_clean_run(cluster
     assert 0 < len(left) < len(clean)
     assert_frame_equal(left, clean.filter(pl.col("episode_id").is_in(left["episode_id"].implode())))
     assert_frame_equal(rows(lake, table="stored_episodes"), clean)
+
+
+def test_address_joins_a_running_ray(cluster, tmp_path):
+    ray = cluster.ray()
+    jobs = len(ray._private.state.jobs())
+    address = ray.get_runtime_context().gcs_address
+    command = [BTE, "run", "demo", "--lake", tmp_path, "--address", address, "--until=collect"]
+
+    # With this process's environment, which holds that Ray's token and its loopback setting.
+    subprocess.run([*command, *assignments(TINY)], check=True, capture_output=True)
+
+    assert len(ray._private.state.jobs()) == jobs + 1
+    assert len(rows(Lake(tmp_path))) == 4 * 45

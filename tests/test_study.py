@@ -100,7 +100,7 @@ def test_a_changed_setting_redoes_only_what_depends_on_it_and_destroys_nothing(c
     sampled = rows(copied, table="tsne")
     assert changed.computed == ["stats", "encode", "embed", "report"]
     assert sampled["split"].to_list() == ["train"] * 150
-    for note in ("A sample: 50 of each teammate", "No map: t-SNE needs 4 episodes"):
+    for note in ("A sample: 50 of each class", "No map: t-SNE needs 4 episodes"):
         assert note in Path(changed.report).read_text()
 
     restored = run("demo", lake=copied, overrides=SMALL)
@@ -233,7 +233,8 @@ def test_sql_recipes_in_the_docs_run(finished, recipe):
 
 
 def test_the_docs_describe_every_key_and_column(finished):
-    keys, tables = ((ROOT / "docs" / page).read_text() for page in ("pipeline.md", "lake.md"))
+    keys = "".join((ROOT / "docs" / page).read_text() for page in ("pipeline.md", "jaxaht.md"))
+    tables = (ROOT / "docs" / "lake.md").read_text()
     columns = {name for view in VIEWS for name in finished.table(view).collect_schema()}
 
     assert [key for key in KEYS if f"`{key}`" not in keys] == []

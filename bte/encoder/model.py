@@ -1,7 +1,4 @@
-"""Observations to an LSTM to a latent to a linear head over pairs.
-
-Class `teammate * n + partner` stands for a pair, with teammates in sorted order.
-"""
+"""Observations to an LSTM to a latent to a linear head over classes."""
 
 import flax.linen as nn
 import jax
@@ -9,9 +6,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, Num
 
 from bte.encoder.recipes import Recipe
-from bte.games import Game
+from bte.encoder.task import Task
 
-Obs = Num[Array, "batch time obs"]
+SCALING = "scaling"
+"""The flax collection that holds statistics of the training observations, and is not learned."""
+
+Obs = Num[Array, "batch time compact"]
 Lengths = Int[Array, "batch"]
 Outputs = tuple[Float[Array, "batch latent"], Float[Array, "batch pairs"]]
 
@@ -27,7 +27,7 @@ class PaperEncoder(nn.Module):
     """JaxAHT's trajectory classifier."""
 
     recipe: Recipe
-    teammates: int
+    task: Task
 
     @nn.compact
     def __call__(self, obs: Obs, lengths: Lengths) -> Outputs:
@@ -35,12 +35,12 @@ class PaperEncoder(nn.Module):
             return nn.Dense(width, kernel_init=nn.initializers.orthogonal(gain), name=name)
 
         hidden = self.recipe.hidden
-        steps = obs.swapaxes(0, 1).astype(jnp.float32)
+        steps = self.task.compact.expand(obs.swapaxes(0, 1).astype(jnp.float32))
         inputs = nn.leaky_relu(dense("input_proj", hidden, 2**0.5)(steps))
         states = nn.RNN(nn.OptimizedLSTMCell(hidden, name="lstm"), time_major=True)(inputs)
         assert isinstance(states, jax.Array)
         latent = dense("latent_proj", self.recipe.latent, 1.0)(last_valid(states, lengths))
-        return latent, dense("classifier", self.teammates**2, 1.0)(latent)
+        return latent, dense("classifier", len(self.task.pairs), 1.0)(latent)
 
 
 class Lstm(nn.Module):
@@ -66,8 +66,7 @@ class Lstm(nn.Module):
 
 class FastEncoder(nn.Module):
     recipe: Recipe
-    teammates: int
-    game: Game
+    task: Task
 
     @nn.compact
     def __call__(self, obs: Obs, lengths: Lengths) -> Outputs:
@@ -75,23 +74,29 @@ class FastEncoder(nn.Module):
         t = jnp.arange(len(steps))[:, None, None]
         last = lengths[:, None] - 1
         following = jnp.where(t < last, jnp.roll(steps, -1, axis=0), steps)
-        inputs = self.game.describe(steps, following)
+        inputs = self._describe(steps, following)
         for _ in range(2):
             inputs = nn.relu(nn.Dense(self.recipe.hidden)(inputs))
         states = Lstm(self.recipe.hidden)(inputs)
         mean = jnp.where(t <= last, states, 0).sum(0) / lengths[:, None]
         pooled = jnp.concatenate([last_valid(states, lengths), mean], axis=-1)
         latent = nn.Dense(self.recipe.latent)(pooled)
-        # A pair's logit is its teammate's plus its partner's, so n episodes' worth of pairs
-        # teach each weight.
-        teammate, partner = jnp.split(nn.Dense(2 * self.teammates)(latent), 2, axis=-1)
-        return latent, (teammate[:, :, None] + partner[:, None, :]).reshape(len(latent), -1)
+        # A pair's logit is its teammate's plus its partner's, so a whole row of pairs teaches
+        # each weight.
+        n, (teammate, partner) = len(self.task.teammates), self.task.places
+        logits = nn.Dense(n + len(self.task.partners))(latent)
+        return latent, logits[:, teammate] + logits[:, n + partner]
+
+    def _describe(self, steps: Array, following: Array) -> Float[Array, "time batch _"]:
+        if self.task.game and self.task.game.describe:
+            return self.task.game.describe(steps, following)
+        mean, spread, pace = self.variable(SCALING, "obs", jnp.ones, (3, steps.shape[-1])).value
+        steps, following = steps.astype(jnp.float32), following.astype(jnp.float32)
+        return jnp.concatenate([(steps - mean) / spread, (following - steps) / pace], axis=-1)
 
 
 Encoder = PaperEncoder | FastEncoder
 
 
-def build_encoder(recipe: Recipe, game: Game, teammates: int) -> Encoder:
-    if recipe.name == "paper":
-        return PaperEncoder(recipe, teammates)
-    return FastEncoder(recipe, teammates, game)
+def build_encoder(recipe: Recipe, task: Task) -> Encoder:
+    return FastEncoder(recipe, task) if recipe.name == "fast" else PaperEncoder(recipe, task)

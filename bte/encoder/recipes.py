@@ -3,12 +3,13 @@
 import math
 from dataclasses import dataclass, replace
 
-from bte.games import Game
+from bte.encoder.task import Task
 from bte_schemas.config import Train
 
 # `fast` aims for this many updates, within these bounds on passes over the data.
 _FAST_UPDATES = 1250
 _FAST_EPOCHS = (3, 40)
+_MOST_IMPORTED_STEPS = 400
 
 
 @dataclass(frozen=True)
@@ -32,15 +33,18 @@ class Recipe:
         return max(episodes // self.batch, 1)
 
 
-def choose_recipe(settings: Train, game: Game, train_episodes: int) -> Recipe:
-    if settings.recipe == "paper":
-        recipe = Recipe("paper", 128, 32, 2048, 5e-4, 200, game.time_limit, max_per_pair=5000)
-    else:
+def choose_recipe(settings: Train, task: Task, train_episodes: int) -> Recipe:
+    if settings.recipe == "fast":
         batch, (fewest, most) = 128, _FAST_EPOCHS
         epochs = min(max(math.ceil(_FAST_UPDATES * batch / train_episodes), fewest), most)
-        recipe = Recipe("fast", 64, 32, batch, 4e-2, epochs, game.telling_steps, patience=8)
+        steps = task.game.telling_steps if task.game else _MOST_IMPORTED_STEPS
+        recipe = Recipe("fast", 64, 32, batch, 4e-2, epochs, steps, patience=8)
+    else:
+        # The published sizes are for LBF's 100 steps and for Overcooked's 400.
+        sizes = (128, 32, 2048) if task.longest <= 100 else (64, 16, 1024)
+        recipe = Recipe("paper", *sizes, 5e-4, 200, task.longest, max_per_pair=5000)
     return replace(
         recipe,
         epochs=settings.epochs or recipe.epochs,
-        max_steps=min(settings.max_steps or recipe.max_steps, game.time_limit),
+        max_steps=min(settings.max_steps or recipe.max_steps, task.longest),
     )

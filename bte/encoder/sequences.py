@@ -46,6 +46,30 @@ class Sequences:
         at = self._starts[rows, None] + np.minimum(np.arange(steps), lengths[:, None] - 1)
         return Batch(np.take(self.frames, at, axis=0), lengths, self.labels[rows], weights)
 
+    def take(self, rows: Int[np.ndarray, "n"]) -> "Sequences":
+        chosen = np.isin(np.arange(len(self)), rows)
+        steps = np.repeat(chosen, self.lengths)
+        return Sequences(self.frames[steps], self.lengths[chosen], self.labels[chosen])
+
+    def holding_out(
+        self, share: float, rng: np.random.Generator
+    ) -> tuple["Sequences", "Sequences"]:
+        """The rest, and a random share. Of two or more episodes, at least one is held out."""
+        held = max(round(share * len(self)), 1) if len(self) > 1 else 0
+        order = rng.permutation(len(self))
+        return self.take(order[held:]), self.take(order[:held])
+
+    def scaling(self) -> Float[np.ndarray, "3 obs"]:
+        """The mean, the spread and the size of a step's change, from a sample of the steps."""
+        at = np.unique(np.linspace(0, len(self.frames) - 1, 20_000).astype(int))
+        sample = self.frames[at].astype(float)
+        last = np.isin(at + 1, np.cumsum(self.lengths))
+        change = self.frames[at + ~last] - sample
+        # A rare event would otherwise be scaled into a huge input.
+        floors = [np.ptp(sample, axis=0) / 10, abs(change).max(0) / 10]
+        sizes = np.maximum([sample.std(0), change.std(0)], floors)
+        return np.vstack([sample.mean(0), np.where(sizes > 0, sizes, 1)]).astype(np.float32)
+
     def in_order(self, size: int, steps: int) -> Iterator[Batch]:
         for first in range(0, len(self), size):
             yield self.batch(np.arange(first, min(first + size, len(self))), size, steps)

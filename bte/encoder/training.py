@@ -13,7 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
 from bte.encoder.inference import Weights, encode
-from bte.encoder.model import Encoder, Outputs
+from bte.encoder.model import SCALING, Encoder, Outputs
 from bte.encoder.recipes import Recipe
 from bte.encoder.sequences import Batch, Sequences
 from bte.seeding import as_key, stream
@@ -56,15 +56,20 @@ def fit(
     @partial(jax.jit, out_shardings=whole)
     def initialise() -> tuple[Weights, optax.OptState]:
         weights = encoder.init(as_key(stream(seed, "weights")), example.obs, example.lengths)
-        return weights, optimiser.init(weights)
+        if SCALING in weights:
+            weights = {**weights, SCALING: {"obs": train.scaling()}}
+        return weights, optimiser.init(weights["params"])
 
     @partial(jax.jit, out_shardings=whole)
     def update(
         weights: Weights, state: optax.OptState, batch: Batch
     ) -> tuple[Weights, optax.OptState, tuple[Array, Array]]:
-        scores, grads = jax.value_and_grad(partial(_score, encoder), has_aux=True)(weights, batch)
-        changes, state = optimiser.update(grads, state, weights)
-        return optax.apply_updates(weights, changes), state, scores
+        def score(params: Weights) -> tuple[Array, Array]:
+            return _score(encoder, {**weights, "params": params}, batch)
+
+        scores, grads = jax.value_and_grad(score, has_aux=True)(weights["params"])
+        changes, state = optimiser.update(grads, state, weights["params"])
+        return {**weights, "params": optax.apply_updates(weights["params"], changes)}, state, scores
 
     def place(rows: np.ndarray) -> Array:
         return jax.make_array_from_callback(rows.shape, split, rows.__getitem__)

@@ -21,11 +21,11 @@ def marks(count: int) -> list[tuple[str, str]]:
     return [(colours[i % len(colours)], _MARKERS[i % len(_MARKERS)]) for i in range(count)]
 
 
-def tsne_figure(points: pl.DataFrame, names: Sequence[str], split: str, note: str) -> Figure:
+def tsne_figure(points: pl.DataFrame, names: Sequence[str], title: str, note: str) -> Figure:
     columns = -(-len(names) // _LEGEND_ROWS)
     figure = Figure(figsize=(5.2 + 2 * columns, 5.2))
     axes = figure.subplots()
-    axes.set(xticks=[], yticks=[], title=f"Each teammate with its own best response, {split} split")
+    axes.set(xticks=[], yticks=[], title=title)
     axes.spines[:].set(visible=True, color="0.8")
     if points.is_empty():
         axes.text(0.5, 0.5, textwrap.fill(note, 50), ha="center", transform=axes.transAxes)

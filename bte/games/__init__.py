@@ -5,16 +5,14 @@ from bte.games.lbf import Foraging
 from bte.games.overcooked import Overcooked
 from bte.games.overcooked_layout import LAYOUTS, Layout
 
-GAMES: dict[str, Game] = {
-    game.name: game
-    for game in (
-        Foraging("lbf_7x7", size=7, foods=3, solo_foods=False, telling_steps=32),
-        Foraging("lbf_12x12", size=12, foods=6, solo_foods=True, telling_steps=64),
-        *(
-            Overcooked(name, Layout(plan), shaped=name != "asymm_advantages")
-            for name, plan in LAYOUTS.items()
-        ),
-    )
-}
+_GAMES: list[Game] = [
+    Foraging("lbf_7x7", size=7, foods=3, solo_foods=False, telling_steps=32),
+    Foraging("lbf_12x12", size=12, foods=6, solo_foods=True, telling_steps=64),
+    *(
+        Overcooked(name, Layout(plan), shaped=name != "asymm_advantages")
+        for name, plan in LAYOUTS.items()
+    ),
+]
+GAMES = {game.name: game for game in _GAMES}
 
 __all__ = ["GAMES", "Game"]

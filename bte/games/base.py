@@ -1,5 +1,6 @@
 """What a two-player game with discrete actions must provide."""
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from jaxtyping import Array, Bool, Float, Int, Num, PRNGKeyArray
@@ -17,6 +18,8 @@ SEATS = (TEAMMATE, PARTNER)
 
 class Game(Protocol):
     """Rules for one episode; callers `vmap`. A game is hashable, as it keys compiled programs."""
+
+    def __hash__(self) -> int: ...
 
     @property
     def name(self) -> str: ...
@@ -66,10 +69,12 @@ class Game(Protocol):
 
     def legal(self, state: State, seat: int) -> Bool[Array, "actions"]: ...
 
-    def describe(
-        self, obs: Num[Array, "... compact"], following: Num[Array, "... compact"]
-    ) -> Float[Array, "... features"]:
-        """The `fast` encoder's input for a step, made from two consecutive observations alone."""
+    @property
+    def describe(self) -> Callable[[Array, Array], Array] | None:
+        """From two consecutive compact observations to the `fast` encoder's input for the step.
+
+        Without one, that is the standardised observation and its change.
+        """
 
 
 def observe(game: Game, state: State, seat: int) -> Num[Array, "obs"]:

@@ -110,7 +110,7 @@ class Foraging:
 
     @property
     def compact(self) -> Compact:
-        return Compact.identity(len(self.obs_names))
+        return Compact.without({}, len(self.obs_names))
 
     def reset(self, key: PRNGKeyArray) -> Board:
         # Importing Jumanji loads all its games, which takes seconds that only rollouts should pay.

@@ -4,6 +4,7 @@ The step is written here for speed and tested against JaxMARL's.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import jax
@@ -51,7 +52,7 @@ class Overcooked:
     actions: int = 6
     obs_dtype: str = "uint8"
 
-    @property
+    @cached_property
     def obs_names(self) -> tuple[str, ...]:
         cells = np.ndindex(self.layout.grid.shape)
         return tuple(f"{channel}_{row}_{col}" for row, col in cells for channel in CHANNELS)
@@ -145,7 +146,10 @@ class Overcooked:
         if rooms.max() == 1:
             return jax.random.choice(key, len(rooms), (2,), replace=False, p=rooms.astype(float))
         order, *keys = jax.random.split(key, 3)
-        cells = [jax.random.choice(key, np.flatnonzero(rooms == room)) for room, key in enumerate(keys, 1)]
+        cells = [
+            jax.random.choice(key, np.flatnonzero(rooms == room))
+            for room, key in enumerate(keys, 1)
+        ]
         return jax.random.permutation(order, jnp.stack(cells))
 
     def _kind(self, cell: Scalar) -> Scalar:

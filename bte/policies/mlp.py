@@ -1,5 +1,6 @@
 """A tanh network on the raw observation, the shape of JaxAHT's `mlp` actor."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,17 +9,21 @@ import jax.numpy as jnp
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Bool, Float
 
+from bte.games.base import Game
 from bte.policies.base import Memory, Params, Percept
 
 LAYERS = 3
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {"tanh": jnp.tanh, "relu": jax.nn.relu}
 
 
-def forward(params: Params, inputs: Float[Array, "... inputs"]) -> Float[Array, "... outputs"]:
+def forward(
+    params: Params, inputs: Float[Array, "... inputs"], activation: str = "tanh"
+) -> Float[Array, "... outputs"]:
     hidden = inputs
     for layer in range(LAYERS):
         hidden = hidden @ params[f"kernel{layer}"] + params[f"bias{layer}"]
         if layer < LAYERS - 1:
-            hidden = jnp.tanh(hidden)
+            hidden = ACTIVATIONS[activation](hidden)
     return hidden
 
 
@@ -31,6 +36,7 @@ def mask_logits(
 
 @dataclass(frozen=True)
 class Mlp:
+    activation: str = "tanh"
     draws: int = 1
 
     def fresh_memory(self) -> Memory:
@@ -39,7 +45,28 @@ class Mlp:
     def act(
         self, params: Params, memory: Memory, percept: Percept
     ) -> tuple[Float[Array, "actions"], Memory]:
-        return _probabilities(params, percept.obs.astype(jnp.float32), percept.legal), memory
+        obs = percept.obs.astype(jnp.float32)
+        if self.activation == "tanh":
+            return _probabilities(params, obs, percept.legal), memory
+        logits = forward(params, obs, self.activation)
+        return jax.nn.softmax(mask_logits(logits, percept.legal)), memory
+
+
+@dataclass(frozen=True)
+class CompactMlp(Mlp):
+    """An MLP on the compact observation, which is several times cheaper in Overcooked."""
+
+    def act(
+        self, params: Params, memory: Memory, percept: Percept
+    ) -> tuple[Float[Array, "actions"], Memory]:
+        assert percept.compact is not None
+        return super().act(params, memory, percept._replace(obs=percept.compact))
+
+
+def narrowed(game: Game, params: Params) -> Params:
+    """An `Mlp`'s parameters as a `CompactMlp`'s."""
+    kernel, bias = game.compact.narrow_layer(params["kernel0"], params["bias0"])
+    return {**params, "kernel0": kernel, "bias0": bias}
 
 
 @custom_vmap

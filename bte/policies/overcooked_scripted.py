@@ -12,8 +12,18 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from bte.games.base import Scalar
-from bte.games.overcooked import DOWN, INTERACT, LEFT, NOTHING, ONION, PLATE, RIGHT, STAY, UP
-from bte.games.overcooked import Overcooked
+from bte.games.overcooked import (
+    DOWN,
+    INTERACT,
+    LEFT,
+    NOTHING,
+    ONION,
+    PLATE,
+    RIGHT,
+    STAY,
+    UP,
+    Overcooked,
+)
 from bte.games.overcooked_layout import ONIONS, PLATES
 from bte.policies.base import Memory, Params, Percept
 from bte.policies.overcooked_view import KitchenView
@@ -66,7 +76,9 @@ class ScriptedCook:
 
         counters = among(view.shows("empty_counter"))
         wants_plate = plates & (soup_exists | ~onions)
-        fetch = select(wants_plate, self._supply(view, "plate", PLATES), self._supply(view, "onion", ONIONS))
+        fetch = select(
+            wants_plate, self._supply(view, "plate", PLATES), self._supply(view, "onion", ONIONS)
+        )
         to_counter = plates & ~open_pots.any()
         goal, busy = among(view.shows("serving")), plates
         for held, its_goal, its_busy in (

@@ -26,10 +26,15 @@ class KitchenView:
 
     def facing(self, who: str) -> Scalar:
         return sum(
-            (way * self.count(f"{who}_{name}") for way, name in enumerate(("down", "right", "left"), 1)),
+            (
+                way * self.count(f"{who}_{name}")
+                for way, name in enumerate(("down", "right", "left"), 1)
+            ),
             jnp.int32(0),
         ).sum()
 
     def hand(self, who: str) -> Scalar:
-        items = ONION * self.count("onion") + PLATE * self.count("plate") + SOUP * self.count("soup")
+        items = (
+            ONION * self.count("onion") + PLATE * self.count("plate") + SOUP * self.count("soup")
+        )
         return (items * self.count(who)).sum()

@@ -10,10 +10,14 @@ from safetensors import SafetensorError
 from bte.games import Game
 from bte.games.lbf import Foraging
 from bte.games.overcooked import Overcooked
-from bte.policies.overcooked_scripted import ScriptedCook
+from bte.policies import user_policy
 from bte.policies.base import Architecture, Params
+from bte.policies.human_proxy import HumanProxy
 from bte.policies.lbf_scripted import Entitled, Greedy, Sequential
-from bte.policies.mlp import LAYERS, Mlp
+from bte.policies.mlp import LAYERS, CompactMlp, Mlp, narrowed
+from bte.policies.overcooked_scripted import ScriptedCook
+from bte.policies.recurrent import GRU_CELL, S5, Gru
+from bte.policies.simple import Argmax, Uniform
 from bte_schemas.errors import InputError
 
 _FORAGERS = {"lbf_sequential": Sequential, "lbf_greedy": Greedy, "lbf_entitled": Entitled}
@@ -23,14 +27,39 @@ _FORAGERS = {"lbf_sequential": Sequential, "lbf_greedy": Greedy, "lbf_entitled":
 class Policy:
     kind: str
     params: Params
+    folder: str = "."
+    """Where a user's code is. It is no part of what the policy is."""
 
     def architecture(self, game: Game) -> Architecture:
+        """`kind` is a family, then options, joined by `+`; or a user's `module:function`."""
+        family, *options = self.kind.split("+")
+        sampling = self._family(family, "relu" if "relu" in options else "tanh", game)
+        return Argmax(sampling) if "argmax" in options else sampling
+
+    def seated(self, game: Game) -> tuple[Architecture, Params]:
+        """The cheapest form of it for playing `game`."""
         if self.kind == "mlp":
-            return Mlp()
-        if isinstance(game, Overcooked):
-            return ScriptedCook(game)
-        assert isinstance(game, Foraging)
-        return _FORAGERS[self.kind](game)
+            return CompactMlp(), narrowed(game, self.params)
+        return self.architecture(game), self.params
+
+    def _family(self, family: str, activation: str, game: Game) -> Architecture:
+        match family, game:
+            case "mlp", _:
+                return Mlp(activation)
+            case "gru", _:
+                return Gru(len(self.params[f"{GRU_CELL}/hn/kernel"]), activation)
+            case "s5", _:
+                return S5.fitting(self.params)
+            case "uniform", _:
+                return Uniform()
+            case "cook", Overcooked():
+                return ScriptedCook(game)
+            case "human_proxy", Overcooked():
+                return HumanProxy(game)
+            case _, Foraging() if family in _FORAGERS:
+                return _FORAGERS[family](game)
+        fingerprint = self.params["fingerprint"].tobytes().hex()
+        return user_policy.recall(family, self.folder, game, fingerprint)
 
     def digest(self) -> str:
         """Of the numbers rather than of a file, so that saving them again changes nothing."""
@@ -45,6 +74,11 @@ class Policy:
     @classmethod
     def from_bytes(cls, kind: str, data: bytes) -> "Policy":
         return cls(kind, safetensors.numpy.load(data))
+
+
+def load_user_policy(reference: str, folder: str, game: Game) -> Policy:
+    fingerprint = bytes.fromhex(user_policy.inspect(reference, folder, game).fingerprint)
+    return Policy(reference, {"fingerprint": np.frombuffer(fingerprint, np.uint8)}, folder)
 
 
 def load_mlp(data: bytes, game: Game, source: str) -> Policy:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,9 +14,9 @@ from jaxtyping import Array, Bool, Float, Int, Num, PRNGKeyArray
 from bte.games.base import PARTNER, SEATS, Game, State
 from bte.play import Match, Matchup, Start, draw_start
 from bte.policies.base import Architecture, Params
-from bte.policies.mlp import Mlp, forward, mask_logits
+from bte.policies.mlp import CompactMlp, forward, mask_logits
 from bte.policies.policy import Policy
-from bte.ppo.network import CompactMlp, Scaling, export, narrowed, new_network, resume, unscaled
+from bte.ppo.network import Scaling, export, new_network, resume, unscaled
 from bte.seeding import RawKey, as_key
 from bte.trees import select, take
 
@@ -42,6 +42,11 @@ class Settings:
     def updates(self) -> int:
         return -(-self.steps // (self.environments * self.horizon))
 
+    def steps_in(self, update: int) -> int:
+        """How much of the budget update number `update` uses, counting from 1."""
+        size = self.environments * self.horizon
+        return min(size, self.steps - (update - 1) * size)
+
 
 class Pairing(NamedTuple):
     members: tuple[int, ...]
@@ -66,9 +71,7 @@ class League:
 
     @property
     def matchup(self) -> Matchup:
-        first = CompactMlp() if self.frozen in (None, Mlp()) else self.frozen
-        assert first
-        return Matchup(self.game, (first, CompactMlp()))
+        return Matchup(self.game, (self.frozen or CompactMlp(), CompactMlp()))
 
     @property
     def seating(self) -> Int[np.ndarray, "pairings seats"]:
@@ -119,8 +122,6 @@ def learn(
 ) -> Iterator[Snapshot]:
     """Yield the members after each update."""
     boards, scaling = _draw_boards(league.game, key)
-    if teammate and league.frozen == Mlp():
-        teammate = narrowed(league.game, teammate)
     given = _Given(jax.device_put(teammate or {}), boards, scaling)
     learner = _set_up(league, key, given, warm_start)
     for _ in range(league.settings.updates):
@@ -210,7 +211,7 @@ def _gather(
     game, settings, scaling = league.game, league.settings, given.scaling
     *_, first, second = given.teammate, *(unscaled(actor, scaling) for actor in actors)
 
-    def step(match: Match, bits: Array) -> tuple[Match, list[tuple[Array | None, ...]]]:
+    def step(match: Match, bits: Array) -> tuple[Match, list[tuple[Any, ...]]]:
         after, turn = league.matchup.play_turn((first, second), match)
         return select(turn.over, _begin(league, given, bits), after), [
             (

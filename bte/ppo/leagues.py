@@ -1,10 +1,62 @@
 """Who learns with whom, for each way of making a policy."""
 
+import math
+from dataclasses import replace
+from itertools import product
+
 from bte.games import Game
+from bte.games.overcooked import Overcooked
 from bte.policies.policy import Policy
 from bte.ppo.core import League, Pairing, Settings
+from bte_schemas.config import Learn
+
+_CROSS_PLAY_WEIGHT = 0.05
+
+
+def _settings(game: Game, steps: int) -> Settings:
+    if isinstance(game, Overcooked):
+        return Settings(
+            steps,
+            environments=128,
+            learning_rate=3e-3,
+            gae_lambda=0.9,
+            entropy_weight=0.02,
+            reward_scale=0.1,
+        )
+    return Settings(steps)
+
+
+def best_response_steps(game: Game, warm: bool) -> int:
+    """The default budget, which is smaller when it starts from a partner that can already play."""
+    cold = 3_000_000 if isinstance(game, Overcooked) else 6_000_000
+    return cold // 3 if warm else cold
 
 
 def best_response(game: Game, teammate: Policy, steps: int) -> League:
     """One learner in the partner's seat, which is where it plays in a study."""
-    return League(game, Settings(steps), (Pairing((0,)),), frozen=teammate.architecture(game))
+    return League(game, _settings(game, steps), (Pairing((0,)),), teammate.seated(game)[0])
+
+
+def league_for(game: Game, learn: Learn) -> League:
+    settings = _settings(game, learn.steps)
+    if learn.method == "self_play":
+        return League(game, settings, (Pairing((0, 0)),))
+    # BRDiv: n teammates, then their n partners. Each gains with its own and loses with the others.
+    n, w = learn.members, _CROSS_PLAY_WEIGHT
+    pairings = tuple(
+        Pairing((i, n + j), 1.0, (1 + 2 * w) * n / 2)
+        if i == j
+        else Pairing((i, n + j), -1.0, w * n / (2 * (n - 1)))
+        for i, j in product(range(n), repeat=2)
+    )
+    each = max(settings.environments // n**2, 32)
+    return League(game, replace(settings, environments=each * n**2), pairings)
+
+
+def members(learn: Learn) -> tuple[int, int]:
+    """Which of the league's members is the teammate, and which was its partner."""
+    return (0, 0) if learn.method == "self_play" else (learn.member, learn.members + learn.member)
+
+
+def snapshot_update(league: League, learn: Learn) -> int:
+    return math.ceil(learn.snapshot * league.settings.updates)

@@ -1,6 +1,5 @@
 """An MLP while it learns: it sees scaled inputs, and is exported as one that sees raw ones."""
 
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,8 +9,8 @@ import numpy as np
 from jaxtyping import Array, Float, Num, PRNGKeyArray
 
 from bte.games.base import Game
-from bte.policies.base import Memory, Params, Percept
-from bte.policies.mlp import Mlp
+from bte.policies.base import Params
+from bte.policies.mlp import narrowed
 from bte.policies.policy import Policy
 
 WIDTH = 64
@@ -24,17 +23,6 @@ class Scaling(NamedTuple):
     @classmethod
     def of(cls, inputs: Num[Array, "n inputs"]) -> "Scaling":
         return cls(inputs.mean(0), jnp.maximum(inputs.std(0), 1.0))
-
-
-@dataclass(frozen=True)
-class CompactMlp(Mlp):
-    """An MLP on the compact observation, which is several times cheaper in Overcooked."""
-
-    def act(
-        self, params: Params, memory: Memory, percept: Percept
-    ) -> tuple[Float[Array, "actions"], Memory]:
-        assert percept.compact is not None
-        return super().act(params, memory, percept._replace(obs=percept.compact))
 
 
 def new_network(key: PRNGKeyArray, inputs: int, outputs: int, last_gain: float) -> Params:
@@ -57,12 +45,6 @@ def export(game: Game, actor: Params, scaling: Scaling) -> Policy:
     kernel = np.zeros((len(game.obs_names), WIDTH), np.float32)
     kernel[game.compact.places] = params["kernel0"]
     return Policy("mlp", {**params, "kernel0": kernel})
-
-
-def narrowed(game: Game, params: Params) -> Params:
-    """An `Mlp`'s parameters as a `CompactMlp`'s."""
-    kernel, bias = game.compact.narrow_layer(params["kernel0"], params["bias0"])
-    return {**params, "kernel0": kernel, "bias0": bias}
 
 
 def resume(game: Game, params: Params, scaling: Scaling) -> Params:

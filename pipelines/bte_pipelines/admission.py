@@ -1,44 +1,29 @@
 """Bringing a study up to new settings, unless they contradict what it stores."""
 
-import hashlib
-import json
 from collections.abc import Iterator
-from dataclasses import asdict
-from typing import Any
 
-from bte.encoder.recipes import Recipe, choose_recipe
-from bte.games import Game
+from bte.games import GAMES, Game
+from bte.games.adapter import load_game
 from bte.seeding import RANDOM_SCHEME
+from bte.user_code import is_reference
+from bte_pipelines.job import Job
 from bte_pipelines.roster import Roster, stored_policy
-from bte_schemas.config import PipelineConfig
-from bte_schemas.errors import InputError
+from bte_schemas.config import SPLITS, PipelineConfig
+from bte_schemas.errors import InputError, suggest
 from bte_schemas.record import ObsLayout, PolicyRecord, Role, StudyRecord
 from bte_storage import Study
 
-_METHODS = {"stats": 1, "train": 1, "encode": 1, "embed": 1, "report": 1}
-"""Raise a stage's number when its code changes what it computes, so old results are not reused."""
 
-
-def recipe_for(config: PipelineConfig, game: Game) -> Recipe:
-    return choose_recipe(config.train, game, config.episodes.train * len(config.names) ** 2)
-
-
-def result_keys(config: PipelineConfig, game: Game, study: str) -> dict[str, str]:
-    """Within a study a name always means the same policy, so names stand in for the episodes."""
-    keys: dict[str, str] = {}
-
-    def key(stage: str, *inputs: Any) -> str:
-        described = json.dumps([stage, _METHODS[stage], *inputs], sort_keys=True)
-        keys[stage] = hashlib.sha256(described.encode()).hexdigest()[:12]
-        return keys[stage]
-
-    source, counts = [config.game, config.seed, config.names], config.episodes
-    stats = key("stats", source, counts.model_dump())
-    recipe = asdict(recipe_for(config, game))
-    train = key("train", source, counts.train, counts.val, recipe, config.train.workers)
-    embed = key("embed", key("encode", train, counts.test), config.embed.model_dump())
-    key("report", study, stats, embed)
-    return keys
+def find_game(config: PipelineConfig) -> Game:
+    if config.train.recipe == "imported":
+        raise InputError(
+            "train.recipe is 'imported', but this is not an imported study. Use 'fast'."
+        )
+    if is_reference(config.game):
+        return load_game(config.game, config.code)
+    if config.game not in GAMES:
+        raise InputError(f"Unknown game {config.game[:100]!r}. {suggest(config.game, GAMES)}")
+    return GAMES[config.game]
 
 
 def admit(study: Study, config: PipelineConfig, game: Game, roster: Roster, replace: bool) -> None:
@@ -46,7 +31,7 @@ def admit(study: Study, config: PipelineConfig, game: Game, roster: Roster, repl
     if study.exists and replace:
         study.erase()
     policies: dict[Role, dict[str, PolicyRecord]] = {role: {} for role in roster}
-    if study.exists and (before := study.record()).policies["teammates"]:
+    if study.exists and (before := study.record()).names:
         if changes := list(_contradictions(before, config, game, roster)):
             more = f" (and {len(changes) - 1} more changes)" if len(changes) > 1 else ""
             raise InputError(
@@ -63,12 +48,44 @@ def admit(study: Study, config: PipelineConfig, game: Game, roster: Roster, repl
         obs=ObsLayout(dtype=game.obs_dtype, names=list(game.obs_names)),
         config=config,
         policies=policies,
-        keys=result_keys(config, game, study.name),
     )
-    study.save(record)
+    study.save(Job(study, record).keyed())
     for role, name, member in ready:
         if member.policy and not stored_policy(study, record, role, name):
             study.folder.publish(study.policy_path(role, name), member.policy.to_bytes())
+
+
+def readmit_import(study: Study, config: PipelineConfig) -> None:
+    """An imported study can be subset and trained in other ways, but cannot grow."""
+    before = study.record()
+    assert before.imported
+    known = sorted({entry.teammate for entry in before.imported.classes})
+    for name in set(config.names) - set(known):
+        raise InputError(f"Study {study.name!r} has no teammate {name!r}. {suggest(name, known)}")
+    for key in ("game", "jaxaht", "population"):
+        if getattr(config, key) != getattr(before.config, key):
+            raise InputError(f"Study {study.name!r} was imported, so `{key}` does not apply to it.")
+    for split in SPLITS:
+        most = max(entry.counts[split] for entry in before.imported.classes)
+        if config.episodes.of(split) > max(most, 1):
+            raise InputError(
+                f"Study {study.name!r} was imported, so episodes.{split} cannot exceed {most}."
+            )
+    job = Job(study, before.model_copy(update={"config": config}))
+    if config.train.recipe == "imported" and not (
+        before.imported.classifier and config.names == known
+    ):
+        raise InputError(
+            "train.recipe is 'imported', which needs an imported classifier and all its teammates. "
+            "Add --set train.recipe=fast."
+        )
+    if not (
+        job.record.count("train")
+        and job.record.count("test")
+        and (job.record.count("val") or max(job.record.counts("train")) > 1)
+    ):
+        raise InputError("These settings leave nothing to train, validate or test on. Select more.")
+    study.save(job.keyed())
 
 
 def _contradictions(
@@ -77,7 +94,7 @@ def _contradictions(
     for what, old, new in (
         ("game", before.config.game, config.game),
         ("seed", before.config.seed, config.seed),
-        ("game version", before.game_version, game.version),
+        (f"{config.game} at version", before.game_version, game.version),
         ("random scheme", before.random_scheme, RANDOM_SCHEME),
     ):
         if old != new:
@@ -88,10 +105,13 @@ def _contradictions(
             if not (stored := before.policies[role].get(name)):
                 continue
             who = f"teammate {name!r}" if role == "teammates" else f"the best response to {name!r}"
-            if member.policy:
-                if member.policy.digest() != stored.digest:
-                    yield f"other weights for {who}"
-            elif stored.trained_steps is None:
-                yield f"ready-made weights for {who}, which these settings would train"
-            elif stored.trained_steps != member.trained_steps:
-                yield f"population.steps {stored.trained_steps}, not {member.trained_steps}"
+            if not member.policy:
+                if stored.source != member.source:
+                    yield f"{stored.source!r} as {who}, not one {member.source}"
+            elif member.policy.digest() != stored.digest:
+                what = "source code" if is_reference(member.policy.kind) else "weights"
+                if member.policy.kind.partition("+")[0] == stored.kind.partition("+")[0] and (
+                    member.policy.kind != stored.kind
+                ):
+                    what = "sampling or activation"
+                yield f"other {what} for {who}"

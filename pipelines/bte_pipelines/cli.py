@@ -29,6 +29,11 @@ class Format(StrEnum):
     json = "json"
 
 
+class Kind(StrEnum):
+    jaxaht = "jaxaht"
+    episodes = "episodes"
+
+
 @app.callback()
 def _options(context: typer.Context, lake: LakeOption = None) -> None:
     context.obj = lake
@@ -90,6 +95,41 @@ def run(
         print(f"\nStudy: {outcome.lake.study(outcome.study).folder.url()}")
 
 
+@app.command("import")
+def import_(
+    context: typer.Context,
+    kind: Annotated[Kind, typer.Argument(help="What the source is.")],
+    source: Annotated[
+        str, typer.Argument(help="A folder of JaxAHT's dataset, or a Parquet or .npz file.")
+    ],
+    name: Annotated[str, typer.Option(metavar="STUDY", help="The study to make.")],
+    labels: Annotated[
+        list[str] | None,
+        typer.Option("--label", metavar="COLUMN", help="episodes: a column to learn. Repeatable."),
+    ] = None,
+    seed: Annotated[int, typer.Option(help="episodes: decides the split, if there is none.")] = 0,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Overwrite a study of that name.")
+    ] = False,
+    lake: LakeOption = None,
+) -> None:
+    """Make a study of episodes that were recorded elsewhere."""
+    import bte_pipelines
+    from bte_pipelines.listing import list_study
+    from bte_storage import Lake
+
+    opened = Lake(lake or context.obj)
+    if kind == Kind.episodes:
+        bte_pipelines.import_episodes(
+            source, name=name, lake=opened, labels=labels or (), seed=seed, replace=replace
+        )
+    elif labels or seed:
+        raise InputError("JaxAHT's dataset has its own labels and splits. Drop --label and --seed.")
+    else:
+        bte_pipelines.import_jaxaht(source, name=name, lake=opened, replace=replace)
+    list_study(opened, name)
+
+
 @app.command()
 def sql(
     context: typer.Context,
@@ -103,7 +143,10 @@ def sql(
     from bte_storage import Lake
     from bte_storage.sql import query
 
-    rows = query(Lake(lake or context.obj).views(study), statement)
+    views = Lake(lake or context.obj).views(study)
+    rows = query(views, statement)
+    if (lacking := views.uncollected()) > 0:
+        print(f"Note: {lacking:,} episodes are not collected yet. Run the study.", file=sys.stderr)
     if style == Format.json and len(set(rows.column_names)) < rows.num_columns:
         raise InputError(
             "Two columns have the same name, and JSON would lose one. Rename it with AS."

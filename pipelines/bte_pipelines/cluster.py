@@ -71,7 +71,10 @@ class Cluster(ExitStack):
         return self.ray().put(value)
 
     def map(self, task: Callable[..., T], arguments: Iterable[tuple[Any, ...]]) -> Iterator[T]:
-        """Run `task` once for each tuple, on a CPU each, and yield results as they finish."""
+        """Run `task` once for each tuple, on a CPU each, and yield results as they finish.
+
+        A failure leaves the few tasks under way to finish, as `ray.cancel` can crash the driver.
+        """
         ray = self.ray()
         # A task publishes to a path fixed by its arguments, so a retry cannot repeat rows.
         remote, waiting = ray.remote(max_retries=3)(task), iter(arguments)
@@ -87,9 +90,6 @@ class Cluster(ExitStack):
             if isinstance(error.cause, InputError | OSError):
                 raise error.cause from None
             raise
-        finally:
-            for unfinished in running:
-                ray.cancel(unfinished)
 
     def watch(self, work: Callable[[Advance], T], advance: Advance) -> T:
         """Run `work`, giving it a way to advance a progress bar from any Ray worker."""

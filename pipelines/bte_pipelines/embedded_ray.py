@@ -5,6 +5,7 @@ import secrets
 import site
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,7 +41,9 @@ def embedded_ray(options: Mapping[str, Any], worker_env: Mapping[str, str]) -> I
             ray_constants.ENABLE_RAY_CLUSTER = False
             try:
                 AuthenticationTokenLoader.instance().reset_cache()
-                with patch.dict(os.environ, away):
+                with patch.dict(os.environ, away), warnings.catch_warnings():
+                    # JAX warns of any fork, though Ray's are safe: each starts a new program.
+                    warnings.filterwarnings("ignore", r"os\.fork\(\) was called")
                     ray.init("local", include_dashboard=False, runtime_env=runtime_env, **options)
                 yield
             finally:

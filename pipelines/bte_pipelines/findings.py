@@ -39,21 +39,23 @@ def summary_table(accuracy: pl.DataFrame) -> TextTable:
         ["", "train", "test", "chance", "n_train", "n_test"],
         [
             [
-                label,
+                _POOLS[pool] if len(test) > 1 else "all classes",
                 estimate(train[pool], "accuracy"),
                 estimate(test[pool], "accuracy"),
                 f"{test[pool]['chance']:.3f}",
                 f"{train[pool]['n']:,}",
                 f"{test[pool]['n']:,}",
             ]
-            for pool, label in _POOLS.items()
+            for pool in test
         ],
     )
 
 
 def teammate_table(accuracy: pl.DataFrame) -> TextTable:
     return TextTable(
-        "Each teammate with its own best response",
+        "Each class"
+        if accuracy["partner"].has_nulls()
+        else "Each teammate with its own best response",
         ["teammate", "train", "test", "gap", "n_train", "n_test"],
         [
             [
@@ -70,11 +72,12 @@ def teammate_table(accuracy: pl.DataFrame) -> TextTable:
 
 
 def play_table(pairs: pl.DataFrame) -> TextTable:
+    partnered = "" if pairs["partner"].has_nulls() else " with its own best response"
     others = dict(
         pairs.filter(~pl.col("own_br")).group_by("teammate").agg(pl.mean("mean_return")).rows()
     )
     return TextTable(
-        "Play with its own best response, with 95% intervals",
+        f"Play{partnered}, with 95% intervals",
         ["teammate", "return", "length", "completed", "n", "return with the others"],
         [
             [
@@ -83,8 +86,8 @@ def play_table(pairs: pl.DataFrame) -> TextTable:
                 estimate(row, "mean_length", digits=1),
                 estimate(row, "completion_rate"),
                 f"{row['n']:,}",
-                f"{others[row['teammate']]:.3f}" if others else "undefined",
+                "undefined" if (other := others.get(row["teammate"])) is None else f"{other:.3f}",
             ]
-            for row in pairs.filter("own_br").iter_rows(named=True)
+            for row in pairs.filter(pl.col("own_br").fill_null(True)).iter_rows(named=True)
         ],
     )

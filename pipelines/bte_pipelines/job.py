@@ -1,11 +1,18 @@
 """What every stage is given."""
 
-from dataclasses import dataclass
-from itertools import product
+import hashlib
+import json
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import polars as pl
 
+from bte.encoder.recipes import Recipe, choose_recipe
+from bte.encoder.task import Task
 from bte.games import GAMES, Game
+from bte.games.adapter import recall_game
+from bte.games.compact import Compact
 from bte.policies.policy import Policy
 from bte_pipelines.roster import stored_policy
 from bte_schemas.config import PipelineConfig
@@ -14,6 +21,9 @@ from bte_schemas.record import Role, StudyRecord
 from bte_storage import Study
 from bte_storage.results import Result
 from bte_storage.views import Views
+
+_METHODS = {"stats": 1, "train": 1, "encode": 1, "embed": 1, "report": 1}
+"""Raise a stage's number when its code changes what it computes, so old results are not reused."""
 
 
 @dataclass(frozen=True)
@@ -27,16 +37,50 @@ class Job:
 
     @property
     def game(self) -> Game:
-        return GAMES[self.config.game]
+        name = self.config.game
+        return GAMES.get(name) or recall_game(name, self.config.code, self.record.game_version)
+
+    @cached_property
+    def task(self) -> Task:
+        pairs, imported = tuple(self.record.pairs), self.record.imported
+        if imported:
+            compact = Compact.without(imported.constants, len(self.record.obs.names))
+            return Task(pairs, compact, imported.longest, None)
+        return Task(pairs, self.game.compact, self.game.time_limit, self.game)
 
     @property
-    def pairs(self) -> list[tuple[str, str]]:
-        """Each (teammate, partner), in the order of the encoder's classes."""
-        return list(product(self.config.names, self.config.names))
+    def recipe(self) -> Recipe:
+        recipe = choose_recipe(self.config.train, self.task, self.record.count("train"))
+        given = self.record.imported and self.record.imported.classifier
+        if given and self.config.train.recipe == "imported":
+            return replace(recipe, name="imported", **given.model_dump())
+        return recipe
 
     @property
-    def lacking_a_best_response(self) -> list[str]:
-        return sorted(set(self.config.names) - self.record.policies["best_responses"].keys())
+    def untrained(self) -> list[str]:
+        """The teammates that lack their own policy or a best response."""
+        if self.record.imported:
+            return []
+        stored = self.record.policies.values()
+        return [name for name in self.config.names if not all(name in role for role in stored)]
+
+    def keyed(self) -> StudyRecord:
+        """Within a study a name always means the same episodes, so names stand in for them."""
+        config, keys = self.config, {}
+
+        def key(stage: str, *inputs: Any) -> str:
+            described = json.dumps([stage, _METHODS[stage], *inputs], sort_keys=True)
+            keys[stage] = hashlib.sha256(described.encode()).hexdigest()[:12]
+            return keys[stage]
+
+        source, counts = [config.game, config.seed, config.names], config.episodes
+        stats = key("stats", source, counts.model_dump())
+        train = key(
+            "train", source, counts.train, counts.val, asdict(self.recipe), config.train.workers
+        )
+        embed = key("embed", key("encode", train, counts.test), config.embed.model_dump())
+        key("report", self.study.name, stats, embed)
+        return self.record.model_copy(update={"keys": keys})
 
     def result(self, stage: str) -> Result:
         return self.study.result(stage, self.record.keys[stage])

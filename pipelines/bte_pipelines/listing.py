@@ -32,12 +32,16 @@ def list_study(lake: Lake, name: str) -> None:
     print(f"Teammates: {', '.join(config.names)}")
     if unselected := sorted(views.record.policies["teammates"].keys() - set(config.names)):
         print(f"Stored but not selected: {', '.join(unselected)}")
+    if responses := views.record.policies["best_responses"]:
+        sources = ([teammate, entry.source] for teammate, entry in sorted(responses.items()))
+        print_table(["teammate", "its best response"], sources, "Policies")
     shards = study.shards(views.record)
     counts = []
     for split in SPLITS:
         sizes = [len(shard.indices) for shard in shards if shard.split == split]
-        asked = config.episodes.of(split) * len(config.names) ** 2
-        counts.append([split, f"{asked:,}", f"{sum(sizes):,}", f"{len(sizes):,}"])
+        counts.append(
+            [split, f"{views.record.count(split):,}", f"{sum(sizes):,}", f"{len(sizes):,}"]
+        )
     print_table(["split", "asked for", "stored", "shards"], counts, "Episodes")
 
     print("\nTables")

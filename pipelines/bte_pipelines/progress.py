@@ -13,6 +13,7 @@ from rich.progress import (
     TimeElapsedColumn,
     TimeRemainingColumn,
 )
+from rich.table import Column
 from rich.text import Text
 
 Advance = Callable[[int], None]
@@ -27,6 +28,9 @@ def say(stage: str, message: str) -> None:
 
 
 class _Pace(ProgressColumn):
+    def __init__(self) -> None:
+        super().__init__(Column(no_wrap=True))
+
     def render(self, task: Task) -> Text:
         text = f"{task.completed:,.0f}/{task.total:,.0f} {task.fields['unit']}"
         rate = task.completed / task.elapsed if task.finished and task.elapsed else task.speed
@@ -38,7 +42,7 @@ def bar(stage: str, total: int, unit: str) -> Iterator[Advance]:
     """A bar with rate and time left. Off a terminal it prints only its last state."""
     columns = (
         TextColumn("{task.description:<10}"),
-        BarColumn(bar_width=12),
+        BarColumn(bar_width=None),
         _Pace(),
         TimeElapsedColumn(),
         TimeRemainingColumn(compact=True),

@@ -1,18 +1,24 @@
 """Finding each teammate and best response that the settings name, and the study's copies."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from safetensors import SafetensorError
 
 from bte.games import Game
-from bte.policies.catalogue import best_response_name, bundled_policies
-from bte.policies.policy import Policy, load_mlp
+from bte.policies.catalogue import LEARNED, best_response_name, bundled_policies
+from bte.policies.policy import Policy, load_mlp, load_user_policy
+from bte.ppo.leagues import best_response_steps
+from bte.user_code import is_reference
+from bte_pipelines.jaxaht.heldout import HeldOut
 from bte_pipelines.settings import Request, is_weights_file
-from bte_schemas.config import Teammate
+from bte_schemas.config import Learn, PipelineConfig, Teammate
 from bte_schemas.errors import InputError, suggest
-from bte_schemas.record import PolicyRecord, Role, StudyRecord
+from bte_schemas.record import ROLES, PolicyRecord, Role, StudyRecord
 from bte_storage import Study
 
 MAX_WEIGHTS_BYTES = 256 * 2**20
@@ -21,46 +27,120 @@ MAX_WEIGHTS_BYTES = 256 * 2**20
 @dataclass(frozen=True)
 class Member:
     policy: Policy | None
-    """None for a best response that has yet to be trained."""
-    trained_steps: int | None = None
+    """None if it has yet to be trained."""
+    source: str
+    """Its name or file, or how the study trains it."""
 
     def record(self) -> PolicyRecord:
         assert self.policy
-        return PolicyRecord(
-            kind=self.policy.kind, digest=self.policy.digest(), trained_steps=self.trained_steps
-        )
+        return PolicyRecord(kind=self.policy.kind, digest=self.policy.digest(), source=self.source)
 
 
 Roster = dict[Role, dict[str, Member]]
 
 
-def resolve(request: Request, game: Game) -> Roster:
-    bundled, population = bundled_policies(game), request.config.population
-    origin = request.origin and (request.origin, request.origin.record())
+def learning(teammate: Teammate, config: PipelineConfig) -> Learn | None:
+    """How the study trains this teammate, if it does."""
+    if teammate.learn or config.population.bundled or config.jaxaht:
+        return teammate.learn
+    return LEARNED.get(config.game, {}).get(teammate.policy or teammate.name)
 
-    def find(role: Role, teammate: Teammate, source: str | None) -> Member:
-        on_disk = source and is_weights_file(source) and Path(source).exists()
-        if origin and not on_disk and (kept := _unchanged(*origin, request, role, teammate)):
+
+def response_steps(teammate: Teammate, config: PipelineConfig, game: Game) -> int:
+    warm = learning(teammate, config) is not None
+    return config.population.steps or best_response_steps(game, warm)
+
+
+def training_note(role: Role, teammate: Teammate, config: PipelineConfig, game: Game) -> str:
+    if role == "teammates" and (recipe := learning(teammate, config)):
+        return f"trained with {recipe}"
+    return f"trained with population.steps {response_steps(teammate, config, game)}"
+
+
+def resolve(request: Request, game: Game) -> Roster:
+    finder = _Finder(request, game)
+    return {
+        role: {entry.name: finder.find(role, entry) for entry in request.config.teammates}
+        for role in ROLES
+    }
+
+
+@dataclass(frozen=True)
+class _Finder:
+    request: Request
+    game: Game
+
+    @cached_property
+    def bundled(self) -> dict[str, Policy]:
+        return bundled_policies(self.game)
+
+    @cached_property
+    def held_out(self) -> HeldOut | None:
+        settings = self.request.config.jaxaht
+        return HeldOut(settings) if settings else None
+
+    def find(self, role: Role, teammate: Teammate) -> Member:
+        config, kept = self.request.config, self._kept(role, teammate)
+        if kept and not self._can_change(role, teammate):
             return kept
-        if source is None:
-            return Member(None, population.steps)
+        if source := self._source(role, teammate):
+            return Member(self._load(role, source), source)
+        return kept or Member(None, training_note(role, teammate, config, self.game))
+
+    def _source(self, role: Role, teammate: Teammate) -> str | None:
+        config, own = self.request.config, teammate.policy or teammate.name
+        trained = learning(teammate, config) is not None
+        if role == "teammates":
+            return None if trained else own
+        if teammate.best_response or trained:
+            return teammate.best_response
+        if self.held_out and own in self.held_out.teammates:
+            return self.held_out.response_to(own)
+        ready = config.population.bundled and best_response_name(own) in self.bundled
+        return best_response_name(own) if ready else None
+
+    def _load(self, role: Role, source: str) -> Policy:
+        entries = (
+            {**self.held_out.teammates, **self.held_out.best_responses} if self.held_out else {}
+        )
+        if self.held_out and source in entries:
+            return self.held_out.load(entries[source], self.game)
         if is_weights_file(source):
-            return Member(_read_weights(Path(source), game))
-        if source not in bundled:
+            return _read_weights(Path(source), self.game)
+        if is_reference(source):
+            return load_user_policy(source, self.request.config.code, self.game)
+        if source not in self.bundled:
             raise InputError(
                 f"Unknown {'teammate' if role == 'teammates' else 'best response'} "
-                f"{source[:100]!r} for {game.name}. {suggest(source, bundled)}"
+                f"{source[:100]!r} for {self.game.name}. "
+                + suggest(source, [*entries, *self.bundled])
             )
-        return Member(bundled[source])
+        return self.bundled[source]
 
-    roster: Roster = {"teammates": {}, "best_responses": {}}
-    for teammate in request.config.teammates:
-        source, response = teammate.policy or teammate.name, teammate.best_response
-        if not response and population.bundled and best_response_name(source) in bundled:
-            response = best_response_name(source)
-        roster["teammates"][teammate.name] = find("teammates", teammate, source)
-        roster["best_responses"][teammate.name] = find("best_responses", teammate, response)
-    return roster
+    def _can_change(self, role: Role, teammate: Teammate) -> bool:
+        """Whether its source is still there and may have been edited, which must be noticed."""
+        source = (teammate.policy if role == "teammates" else teammate.best_response) or ""
+        if is_reference(source) or (is_weights_file(source) and Path(source).exists()):
+            return True
+        settings = self.request.config.jaxaht
+        places = (settings.settings, settings.best_responses, settings.root) if settings else ("",)
+        return all(place and Path(place).exists() for place in places)
+
+    def _kept(self, role: Role, teammate: Teammate) -> Member | None:
+        """A study that is run by name plays its own copies, whatever became of their sources."""
+        if not (origin := self.request.origin):
+            return None
+        record, now = origin.record(), self.request.config
+        before = record.config
+        same = (before.game, before.population, before.jaxaht) == (
+            now.game,
+            now.population,
+            now.jaxaht,
+        )
+        policy = stored_policy(origin, record, role, teammate.name)
+        if policy and same and teammate in before.teammates:
+            return Member(policy, record.policies[role][teammate.name].source)
+        return None
 
 
 def stored_policy(study: Study, record: StudyRecord, role: Role, name: str) -> Policy | None:
@@ -69,7 +149,7 @@ def stored_policy(study: Study, record: StudyRecord, role: Role, name: str) -> P
         entry = record.policies[role][name]
         policy = Policy.from_bytes(entry.kind, study.folder.read(study.policy_path(role, name)))
         if policy.digest() == entry.digest:
-            return policy
+            return replace(policy, folder=record.config.code)
     return None
 
 
@@ -83,18 +163,21 @@ def damaged_policies(study: Study) -> list[str]:
     ]
 
 
-def _unchanged(
-    origin: Study, record: StudyRecord, request: Request, role: Role, teammate: Teammate
-) -> Member | None:
-    """A study that is run by name plays its own copies, whatever became of their sources."""
-    before, now = record.config, request.config
-    if teammate not in before.teammates or before.game != now.game:
-        return None
-    if role == "best_responses" and before.population != now.population:
-        return None
-    if policy := stored_policy(origin, record, role, teammate.name):
-        return Member(policy, record.policies[role][teammate.name].trained_steps)
-    return None
+def duplicates(record: StudyRecord) -> Iterator[str]:
+    """A sentence for each policy that plays under two names, which no classifier can tell apart."""
+    for role, entries in record.policies.items():
+        for names in _grouped(
+            {n: e.digest for n, e in entries.items() if n in record.config.names}
+        ):
+            who = "Teammates" if role == "teammates" else "The best responses to"
+            yield f"{who} {' and '.join(names)} are one policy, so they cannot be told apart."
+
+
+def _grouped(digests: Mapping[str, str]) -> list[list[str]]:
+    by_digest = defaultdict(list)
+    for name, digest in sorted(digests.items()):
+        by_digest[digest].append(name)
+    return [names for names in by_digest.values() if len(names) > 1]
 
 
 def _read_weights(path: Path, game: Game) -> Policy:

@@ -2,19 +2,19 @@
 
 import importlib
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import polars as pl
 
-from bte.games import GAMES
 from bte_pipelines import settings
-from bte_pipelines.admission import admit
+from bte_pipelines.admission import admit, find_game, readmit_import
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.job import Job
 from bte_pipelines.progress import say
-from bte_pipelines.roster import resolve
+from bte_pipelines.roster import duplicates, resolve
 from bte_schemas.errors import InputError, suggest
 from bte_storage import Lake
 from bte_storage.study import REPORT
@@ -51,19 +51,32 @@ def run(
     if until not in STAGES:
         raise InputError(f"There is no stage {until!r}. {suggest(until, STAGES)}")
     stages = STAGES[: STAGES.index(until) + 1]
-    lake = lake if isinstance(lake, Lake) else Lake(lake)
+    lake = Lake.of(lake)
     request = settings.load(pipeline, overrides or {}, lake)
     config = request.config
     study = lake.place(request.default_name if name is None else name)
-    if config.game not in GAMES:
-        raise InputError(f"Unknown game {config.game[:100]!r}. {suggest(config.game, GAMES)}")
-    roster = resolve(request, GAMES[config.game])
+    update: Callable[[], None]
+    if request.origin and request.origin.record().imported:
+        if replace or study.name != request.origin.name:
+            raise InputError(
+                f"Study {request.origin.name!r} was imported, so --name and --replace could not "
+                "make its episodes again. Use them with `bte import`."
+            )
+        update = partial(readmit_import, study, config)
+    else:
+        game = find_game(config)
+        update = partial(admit, study, config, game, resolve(request, game), replace)
     with Cluster(address) as cluster:
         if "train" in stages and config.train.workers > 1:
             cluster.cpus_each(config.train.workers)
         with study.writing():
-            admit(study, config, GAMES[config.game], roster, replace)
+            before = study.record().config if study.exists and not replace else config
+            update()
+            if changes := settings.changes(before, config):
+                say("note", f"Study {study.name!r} changes {changes}. Nothing is deleted.")
             job = Job(study, study.record())
+            for sentence in duplicates(job.record):
+                say("note", sentence)
             computed = [stage for stage in stages if _bring_up_to_date(stage, job, cluster)]
             if "report" in stages:
                 study.show_report(job.result("report").folder.read(REPORT))
@@ -81,8 +94,8 @@ def _bring_up_to_date(stage: str, job: Job, cluster: Cluster) -> bool:
     if stage == "collect":
         worked = bool(run_stage())
     elif stage == "population":
-        if worked := bool(job.lacking_a_best_response):
-            say(stage, f"training best responses to {', '.join(job.lacking_a_best_response)}")
+        if worked := bool(job.untrained):
+            say(stage, f"no best response yet, so training for: {', '.join(job.untrained)}")
             run_stage()
     else:
         result = job.result(stage)
@@ -91,5 +104,5 @@ def _bring_up_to_date(stage: str, job: Job, cluster: Cluster) -> bool:
             run_stage()
             result.seal()
     if not worked:
-        say(stage, "up to date")
+        say(stage, "nothing to train" if stage == "population" else "up to date")
     return worked

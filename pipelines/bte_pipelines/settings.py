@@ -6,27 +6,37 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from bte_pipelines.yaml_input import MAX_BYTES, parse_yaml
-from bte_schemas.config import PipelineConfig, Section, Teammate
+from bte_schemas.config import JaxAht, Learn, PipelineConfig, Section, Teammate
 from bte_schemas.errors import InputError, suggest
 from bte_storage import Lake, Study
 
 _PRESETS = files("bte_pipelines") / "presets"
 
 _SECTIONS = {
-    name: list(field.annotation.model_fields)
+    name: list(kind.model_fields)
     for name, field in PipelineConfig.model_fields.items()
-    if isinstance(field.annotation, type) and issubclass(field.annotation, Section)
+    for kind in (field.annotation, *get_args(field.annotation))
+    if name != "teammates" and isinstance(kind, type) and issubclass(kind, Section)
 }
 KEYS = [
     *(name for name in PipelineConfig.model_fields if name not in _SECTIONS),
     *(f"{section}.{key}" for section, keys in _SECTIONS.items() for key in keys),
 ]
+
+
+_PATHS = ["code", "jaxaht.settings", "jaxaht.best_responses", "jaxaht.root"]
+
+Model = TypeVar("Model", bound=Section)
+
+
+class _OnlyJaxAht(Section):
+    jaxaht: JaxAht
 
 
 @dataclass(frozen=True)
@@ -76,12 +86,42 @@ def load(pipeline: str | os.PathLike[str], overrides: Mapping[str, Any], lake: L
     else:
         hint = suggest(name, [*presets(), *lake.studies()])
         raise InputError(f"{name!r} is not a file, a preset or a study in {lake.url}. {hint}")
-    values = _by_key(document, source) | _by_key(overrides, "--set")
-    config = _validate(values)
-    if "teammates" in overrides:
-        folder = Path.cwd()
-    teammates = [_anchored(teammate, folder) for teammate in config.teammates]
-    return Request(config.model_copy(update={"teammates": teammates}), name, origin)
+    given, changed = _by_key(document, source), _by_key(overrides, "--set")
+    values = _anchored({"code": "."} | given, folder) | _anchored(changed, Path.cwd())
+    retrain = any(key.startswith("train.") for key in changed) and "train.recipe" not in changed
+    if retrain and values.get("train.recipe") == "imported":
+        values["train.recipe"] = "fast"
+    if any(key.startswith("jaxaht.") for key in values):
+        values = _with_jaxaht(_anchored({"jaxaht.root": "."}, folder) | values)
+    return Request(_validate(PipelineConfig, values), name, origin)
+
+
+def changes(before: PipelineConfig, after: PipelineConfig) -> str:
+    old, new = (
+        _by_key(config.model_dump(exclude={"code"}), "") | {"teammates": config.names}
+        for config in (before, after)
+    )
+
+    def shown(value: Any) -> Any:
+        return len(value) if isinstance(value, list) else "unset" if value is None else value
+
+    differing = [key for key in KEYS if old.get(key) != new.get(key)]
+    return ", ".join(
+        f"{key} from {shown(old.get(key))} to {shown(new.get(key))}" for key in differing
+    )
+
+
+def _with_jaxaht(values: dict[str, Any]) -> dict[str, Any]:
+    """Its task says which game it is, and its file says who the teammates are."""
+    from bte_pipelines.jaxaht.heldout import HeldOut, game_of
+
+    section = {key: value for key, value in values.items() if key.startswith("jaxaht.")}
+    settings = _validate(_OnlyJaxAht, section).jaxaht
+    if values.get("game", game := game_of(settings.task)) != game:
+        raise InputError(f"jaxaht.task is played on {game}. Remove the `game` key.")
+    if "teammates" not in values:
+        values = values | {"teammates": list(HeldOut(settings).teammates)}
+    return values | {"game": game}
 
 
 def _by_key(document: Any, source: str) -> dict[str, Any]:
@@ -110,13 +150,13 @@ def _by_key(document: Any, source: str) -> dict[str, Any]:
     return values
 
 
-def _validate(values: Mapping[str, Any]) -> PipelineConfig:
+def _validate(model: type[Model], values: Mapping[str, Any]) -> Model:
     nested: dict[str, Any] = {}
     for key, value in values.items():
         section, _, name = key.rpartition(".")
         (nested.setdefault(section, {}) if section else nested)[name] = value
     try:
-        return PipelineConfig.model_validate(nested)
+        return model.model_validate(nested)
     except ValidationError as error:
         raise InputError(_explain(error.errors()[0])) from None
 
@@ -125,9 +165,10 @@ def _explain(error: ErrorDetails) -> str:
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"])[1:]
     match error["type"]:
         case "extra_forbidden":
-            return f"Unknown key {key!r}. {suggest(str(error['loc'][-1]), Teammate.model_fields)}"
+            known = (Learn if "learn" in error["loc"][:-1] else Teammate).model_fields
+            return f"Unknown key {key!r}. {suggest(str(error['loc'][-1]), known)}"
         case "missing":
-            return f"{key} is missing. Add it; `bte ls` lists the bundled teammates."
+            return f"{key} is missing. Add it; docs/pipeline.md describes every key."
         case "value_error":
             return f"{key}: {error['ctx']['error']}."
     rule = (
@@ -136,13 +177,20 @@ def _explain(error: ErrorDetails) -> str:
     return f"{key} is {reprlib.repr(error['input'])}, but {rule}."
 
 
-def _anchored(teammate: Teammate, folder: Path) -> Teammate:
+def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Make file paths absolute, so that the stored settings work from any folder."""
-    sources = teammate.model_dump(include={"policy", "best_response"}, exclude_none=True)
-    return teammate.model_copy(
-        update={
-            field: str(folder / Path(source).expanduser())
-            for field, source in sources.items()
-            if is_weights_file(source)
-        }
-    )
+
+    def absolute(value: Any) -> Any:
+        local = isinstance(value, str) and not value.startswith("hf://")
+        return str(folder / Path(value).expanduser()) if local else value
+
+    def entry(teammate: Any) -> Any:
+        if not isinstance(teammate, dict):
+            return teammate
+        sources = {key: teammate.get(key) for key in ("policy", "best_response")}
+        return teammate | {k: absolute(v) for k, v in sources.items() if is_weights_file(str(v))}
+
+    values = values | {key: absolute(values[key]) for key in _PATHS if key in values}
+    if isinstance(values.get("teammates"), list):
+        values["teammates"] = [entry(teammate) for teammate in values["teammates"]]
+    return values

@@ -13,9 +13,9 @@ MAX_BYTES = 128 * 1024
 MAX_DEPTH = 16
 
 
-def parse_yaml(text: bytes | str, source: str) -> Any:
-    if len(text) > MAX_BYTES:
-        raise InputError(f"{source} is over the limit of {MAX_BYTES // 1024} KiB for settings.")
+def parse_yaml(text: bytes | str, source: str, limit: int = MAX_BYTES) -> Any:
+    if len(text) > limit:
+        raise InputError(f"{source} is over the limit of {limit // 1024} KiB for settings.")
     try:
         _check_shape(text, source)
         return YAML(typ="safe", pure=True).load(text)

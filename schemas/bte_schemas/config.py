@@ -2,7 +2,15 @@
 
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
 
 from bte_schemas.names import check_teammate_name
 
@@ -14,17 +22,43 @@ REPORTED_SPLITS: tuple[Split, ...] = ("train", "test")
 MAX_TEAMMATES = 128
 MAX_EPISODES_PER_PAIR = 10_000_000
 
-EpisodeCount = Annotated[int, Field(gt=0, le=MAX_EPISODES_PER_PAIR)]
+
+def _whole(value: Any) -> Any:
+    """YAML reads `1e6` as a float."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+Count = Annotated[int, BeforeValidator(_whole)]
+EpisodeCount = Annotated[Count, Field(gt=0, le=MAX_EPISODES_PER_PAIR)]
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
 
 
+class Learn(Section):
+    """How the `population` stage makes a teammate."""
+
+    method: Literal["self_play", "brdiv"]
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    steps: Count = Field(default=2_000_000, gt=0, le=10**10)
+    snapshot: float = Field(default=1.0, gt=0, le=1)
+    """The share of training after which it is taken."""
+    members: int = Field(default=3, ge=2, le=16)
+    member: int = Field(default=0, ge=0)
+
+    @model_validator(mode="after")
+    def _member_exists(self) -> "Learn":
+        if self.member >= (self.members if self.method == "brdiv" else 1):
+            raise ValueError("member counts from 0 to members - 1, and only with method brdiv")
+        return self
+
+
 class Teammate(Section):
     name: Annotated[str, AfterValidator(check_teammate_name)]
     policy: str | None = None
-    """A bundled policy or a `.safetensors` file. By default, the bundled policy called `name`."""
+    """A known policy's name, a `.safetensors` file or `module:function`. By default, `name`."""
+    learn: Learn | None = None
     best_response: str | None = None
     """Likewise. By default the bundled one, or else one that the `population` stage trains."""
 
@@ -33,9 +67,24 @@ class Teammate(Section):
     def _from_bare_name(cls, value: Any) -> Any:
         return value if isinstance(value, dict | Teammate) else {"name": value}
 
+    @model_validator(mode="after")
+    def _one_source(self) -> "Teammate":
+        if self.policy and self.learn:
+            raise ValueError("it has both `policy` and `learn`. Keep one")
+        return self
+
+
+class JaxAht(Section):
+    settings: str
+    best_responses: str
+    task: str
+    root: str = "."
+    remap: dict[str, str] = {}
+    always_sample: bool = False
+
 
 class Population(Section):
-    steps: int = Field(default=6_000_000, gt=0, le=10**10)
+    steps: Count | None = Field(default=None, gt=0, le=10**10)
     bundled: bool = True
 
 
@@ -51,7 +100,7 @@ class EpisodeCounts(Section):
 class Train(Section):
     """A key left as None takes the recipe's value."""
 
-    recipe: Literal["fast", "paper"] = "fast"
+    recipe: Literal["fast", "paper", "imported"] = "fast"
     epochs: int | None = Field(default=None, gt=0, le=100_000)
     max_steps: int | None = Field(default=None, gt=0)
     workers: int = Field(default=1, gt=0, le=64)
@@ -66,6 +115,8 @@ class PipelineConfig(Section):
     game: str = "lbf_7x7"
     seed: int = Field(default=0, ge=0, lt=2**63)
     teammates: list[Teammate] = Field(min_length=1, max_length=MAX_TEAMMATES)
+    jaxaht: JaxAht | None = None
+    code: str = "."
     population: Population = Population()
     episodes: EpisodeCounts = EpisodeCounts()
     train: Train = Train()

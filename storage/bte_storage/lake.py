@@ -26,6 +26,10 @@ class Lake:
         if self._folder.local and fs.isfile(root):
             raise InputError(f"The lake {root} is a file. Give a folder.")
 
+    @classmethod
+    def of(cls, lake: "Lake | str | os.PathLike[str] | None") -> "Lake":
+        return lake if isinstance(lake, Lake) else cls(lake)
+
     @property
     def url(self) -> str:
         return self._folder.url()
@@ -40,6 +44,12 @@ class Lake:
         except ValueError as error:
             raise InputError(f"{error}.") from None
         return Study(name, Folder(self._folder.fs, root, staging=f"{root}/{STAGING}"))
+
+    def vacant(self, name: str, replace: bool) -> Study:
+        """A place for a new study."""
+        study = self.place(name)
+        study.check_vacant(replace)
+        return study
 
     def study(self, name: str) -> Study:
         study = self.place(name)

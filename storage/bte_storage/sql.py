@@ -3,13 +3,20 @@
 import glob
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 
 from bte_schemas.config import SPLITS
 from bte_schemas.errors import InputError
 from bte_storage.views import VIEWS, Views
 
-_NUMBER_TYPES = {"int8": "TINYINT", "uint8": "UTINYINT"}
+_NUMBER_TYPES = {
+    "int8": "TINYINT",
+    "uint8": "UTINYINT",
+    "int16": "SMALLINT",
+    "int32": "INTEGER",
+    "float32": "FLOAT",
+}
 
 
 def query(views: Views, statement: str) -> pa.Table:
@@ -48,9 +55,12 @@ def _definition(views: Views, view: str) -> str:
     if view != "steps":
         return f"SELECT * FROM {rows}"
     layout = views.record.obs
-    numbers = ", ".join(
-        f"frame[{at}:{at}]::BIT::{_NUMBER_TYPES[layout.dtype]}"
-        for at in range(1, len(layout.names) + 1)
+    size = np.dtype(layout.dtype).itemsize
+    # A frame is little-endian, and a cast from BIT reads the high byte first.
+    number = " || ".join(f"frame[i + {byte}:i + {byte}]" for byte in range(size, 0, -1))
+    numbers = (
+        f"({number})::BIT::{_NUMBER_TYPES[layout.dtype]} "
+        f"FOR i IN range(0, {size * len(layout.names)}, {size})"
     )
     return f"""
         SELECT episode_id, t, [{numbers}] AS obs, actions, reward

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from bte_schemas.errors import InputError
 from bte_schemas.names import slug
-from bte_schemas.record import FORMAT_VERSION, ObsLayout, Role, StudyRecord
+from bte_schemas.record import FORMAT_VERSION, ROLES, ObsLayout, Role, StudyRecord
 from bte_storage import shards
 from bte_storage.folder import Folder
 from bte_storage.results import Result
@@ -20,6 +20,8 @@ from bte_storage.shards import Shard
 RECORD = "study.json"
 REPORT = "report.html"
 STAGING = ".staging"
+IMPORTED_CHECKPOINT = "imported/encoder.safetensors"
+_IMPORTING = ".importing"
 _MANIFEST = "shards.txt"
 _LOCK = ".lock"
 
@@ -54,10 +56,42 @@ class Study:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Hold a local study against other runs. The lock ends when its process does."""
-        if not self.exists and set(self.folder.children()) - {_LOCK, STAGING}:
+        present = set(self.folder.children()) - {_LOCK, STAGING}
+        if present and present.isdisjoint({RECORD, _IMPORTING}):
             raise InputError(
                 f"{self.folder.url()} holds other files and is not a study. Choose another --name."
             )
+        with self._locked():
+            (self.folder / STAGING).clear()
+            if self.folder.has(_IMPORTING):
+                self._end_import()
+            yield
+
+    @contextmanager
+    def importing(self, replace: bool) -> Iterator[None]:
+        """Hold an empty study. Unless its record is saved, what was written is removed again."""
+        with self.writing():
+            self.check_vacant(replace)
+            if self.exists:
+                self.erase()
+            self.folder.publish(_IMPORTING, b"")
+            self.folder.remove(RECORD)
+            try:
+                yield
+            finally:
+                self._end_import()
+
+    def check_vacant(self, replace: bool) -> None:
+        if self.exists and not replace:
+            raise InputError(f"Study {self.name!r} exists. Use another --name, or --replace.")
+
+    def _end_import(self) -> None:
+        if not self.exists:
+            self._remove_contents()
+        self.folder.remove(_IMPORTING)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
         if not self.folder.local:
             yield
             return
@@ -68,20 +102,24 @@ class Study:
                 f"Another run is writing study {self.name!r}. Wait for it, or use another --name."
             ) from None
         with held:
-            (self.folder / STAGING).clear()
             yield
 
     def erase(self) -> None:
         """Delete in an order that leaves a smaller, valid study wherever it is interrupted."""
+        record = self.record()
+        self._remove_contents()
+        self.save(
+            record.model_copy(update={"policies": {role: {} for role in ROLES}, "imported": None})
+        )
+        (self.folder / "policies").clear()
+
+    def _remove_contents(self) -> None:
         self.folder.remove(REPORT)
         for result in self.results():
             result.clear()
-        self.folder.remove(_MANIFEST)
+        self.folder.remove(IMPORTED_CHECKPOINT)
         (self.folder / "episodes").clear()
-        self.save(
-            self.record().model_copy(update={"policies": {"teammates": {}, "best_responses": {}}})
-        )
-        (self.folder / "policies").clear()
+        self.folder.remove(_MANIFEST)
 
     @staticmethod
     def policy_path(role: Role, teammate: str) -> str:
@@ -111,11 +149,11 @@ class Study:
 
     def selected_shards(self, record: StudyRecord) -> list[Shard]:
         """Those holding an episode that the present settings ask for. One may hold more."""
-        names, counts = set(record.config.names), record.config.episodes
+        pairs, counts = set(record.pairs), record.config.episodes
         return [
             shard
             for shard in self.shards(record)
-            if {shard.teammate, shard.partner} <= names and shard.first < counts.of(shard.split)
+            if (shard.teammate, shard.partner) in pairs and shard.first < counts.of(shard.split)
         ]
 
     def publish_shard(self, shard: Shard, table: pa.Table, obs: ObsLayout) -> None:
@@ -145,5 +183,5 @@ class Study:
 
 
 def _shards_at(paths: Iterable[str], record: StudyRecord) -> dict[str, Shard | None]:
-    names = {slug(name): name for name in record.policies["teammates"]}
+    names = {slug(name): name for name in record.names}
     return {path: Shard.at(path, names) for path in paths}

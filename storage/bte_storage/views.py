@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from bte_schemas.config import SPLITS
@@ -37,6 +38,15 @@ class Views:
             )
         return urls
 
+    def uncollected(self) -> int:
+        """How many episodes the settings ask for that the lake does not hold yet."""
+        counts = self.record.config.episodes
+        held = sum(
+            min(shard.stop, counts.of(shard.split)) - shard.first
+            for shard in self.study.selected_shards(self.record)
+        )
+        return sum(map(self.record.count, SPLITS)) - held
+
     def frame(self, view: str) -> pl.LazyFrame:
         rows = scan(self.urls(view))
         if view in ("episodes", "steps"):
@@ -66,15 +76,20 @@ class Views:
 
     def _steps(self, episodes: pl.LazyFrame) -> pl.LazyFrame:
         layout = self.record.obs
-        frame = pl.Array({"int8": pl.Int8, "uint8": pl.UInt8}[layout.dtype], len(layout.names))
+        frame = pl.Array(pl.Series(np.empty(0, layout.dtype)).dtype, len(layout.names))
         return (
             episodes.select(
                 "episode_id",
                 pl.int_ranges("length").alias("t"),
                 "obs",
-                "actions",
-                pl.col("rewards").alias("reward"),
+                _per_step("actions", pl.List(pl.Int8)),
+                _per_step("rewards", pl.Float32()).alias("reward"),
             )
             .explode("t", "obs", "actions", "reward")
             .with_columns(pl.col("obs").bin.reinterpret(dtype=frame).arr.to_list())
         )
+
+
+def _per_step(column: str, kind: pl.DataType) -> pl.Expr:
+    """What a source lacks is null at every step."""
+    return pl.col(column).fill_null(pl.lit(None, kind).repeat_by("length"))

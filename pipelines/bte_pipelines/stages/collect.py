@@ -6,8 +6,9 @@ from itertools import groupby
 
 import numpy as np
 
+from bte.play import NO_ACTION
 from bte.policies.policy import Policy
-from bte.rollout import MAX_EPISODES, roll_out, start_keys
+from bte.rollout import max_episodes, roll_out, start_keys
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.episode_tables import episodes_table
 from bte_pipelines.job import Job
@@ -27,6 +28,13 @@ def run(job: Job, cluster: Cluster) -> bool:
             f"{study.folder.url(path)} is not a shard of this study, and a glob would read it as "
             "one. Move it out of the episodes folder."
         )
+    if job.record.imported:
+        for shard in [*audit.damaged, *audit.missing]:
+            raise InputError(
+                f"{study.folder.url(shard.path)} is damaged or missing. Import "
+                f"{job.record.imported.source} again, with --replace."
+            )
+        return False
     for shard in audit.damaged:
         study.folder.remove(shard.path)
     wanted = list(plan(job, stored=audit.intact, lost=[*audit.damaged, *audit.missing]))
@@ -41,7 +49,7 @@ def run(job: Job, cluster: Cluster) -> bool:
                 policies.update({name: cluster.share(policy) for name, policy in policies.items()})
             tasks = (
                 (shared, batch, teammates[batch[0].teammate], partners[batch[0].partner])
-                for batch in _batches(wanted)
+                for batch in _batches(wanted, max_episodes(job.game))
             )
             for count in cluster.map(_write_shards, tasks):
                 advance(count)
@@ -52,25 +60,27 @@ def run(job: Job, cluster: Cluster) -> bool:
 def plan(job: Job, stored: Iterable[Shard], lost: Iterable[Shard]) -> Iterator[Shard]:
     """What the settings ask for and what the study once held, less what it holds."""
     counts = {
-        (*pair, split): job.config.episodes.of(split) for pair in job.pairs for split in SPLITS
+        (*pair, split): job.config.episodes.of(split)
+        for pair in job.record.pairs
+        for split in SPLITS
     }
     for shard in lost:
         counts[shard.series] = max(counts.get(shard.series, 0), shard.stop)
-    ranges = defaultdict(list)
+    ranges, most = defaultdict(list), max_episodes(job.game)
     for shard in stored:
         ranges[shard.series].append(shard.indices)
     for series, count in sorted(counts.items()):
         for gap in gaps(ranges[series], count):
-            for first in gap[::MAX_EPISODES]:
-                yield Shard(*series, first, min(first + MAX_EPISODES, gap.stop))
+            for first in gap[::most]:
+                yield Shard(*series, first, min(first + most, gap.stop))
 
 
-def _batches(shards: list[Shard]) -> Iterator[list[Shard]]:
+def _batches(shards: list[Shard], most: int) -> Iterator[list[Shard]]:
     """A pair's small shards share a rollout, which otherwise spends its time draining slots."""
     for _, of_pair in groupby(shards, lambda shard: (shard.teammate, shard.partner)):
         batch: list[Shard] = []
         for shard in of_pair:
-            if sum(len(member.indices) for member in [*batch, shard]) > MAX_EPISODES:
+            if sum(len(member.indices) for member in [*batch, shard]) > most:
                 yield batch
                 batch = []
             batch.append(shard)
@@ -78,14 +88,37 @@ def _batches(shards: list[Shard]) -> Iterator[list[Shard]]:
 
 
 def _write_shards(job: Job, shards: list[Shard], teammate: Policy, partner: Policy) -> int:
-    if not job.study.exists:
-        raise InputError(
-            f"A Ray worker cannot see {job.study.folder.url()}. Give a --lake that all nodes share."
-        )
     keys = [start_keys(job.config.seed, *shard.series, shard.indices) for shard in shards]
     episodes = roll_out(job.game, teammate, partner, np.concatenate(keys))
+    for seat in np.flatnonzero((episodes.actions == NO_ACTION).any(0)):
+        who = (shards[0].teammate, f"The best response to {shards[0].partner}")[seat]
+        raise InputError(
+            f"{who} gave action chances that are negative, NaN or all zero. Mend the policy, and "
+            "run with --replace."
+        )
+    _check_study(job, shards[0])
     done = 0
     for shard in shards:
         rows = episodes.between(done, done := done + len(shard.indices))
         job.study.publish_shard(shard, episodes_table(shard, rows), job.record.obs)
     return done
+
+
+def _check_study(job: Job, shard: Shard) -> None:
+    """A task can outlive its run, and must not write into a study that was since replaced."""
+    if not job.study.exists:
+        raise InputError(
+            f"A Ray worker cannot see {job.study.folder.url()}. Give a --lake that all nodes share."
+        )
+    then, now = (
+        (
+            record.config.game,
+            record.game_version,
+            record.config.seed,
+            record.policies["teammates"].get(shard.teammate),
+            record.policies["best_responses"].get(shard.partner),
+        )
+        for record in (job.record, job.study.record())
+    )
+    if then != now:
+        raise InputError(f"Study {job.study.name!r} was replaced during this run. Run again.")

@@ -1,4 +1,4 @@
-"""A t-SNE map of the own-BR latents of each reported split."""
+"""A t-SNE map of the own-BR latents of each reported split, or of all where none is own-BR."""
 
 import numpy as np
 import polars as pl
@@ -24,18 +24,22 @@ def _map_split(job: Job, number: int, split: Split) -> None:
     from bte.embedding import map_latents
 
     config, result = job.config, job.result("embed")
-    available, share = config.episodes.of(split), config.embed.max_points // len(config.names)
+    own = job.task.own_pairs
+    share = max(config.embed.max_points // (own or len(job.task.pairs)), 1)
+    available = max(job.record.counts(split))
     # Episodes are independent, so each teammate's first ones are a stratified random sample.
     rows = (
         job.table("latents")
-        .filter("own_br", pl.col("episode_index") < share, split=split)
-        .sort("teammate", "episode_index")
+        .filter(
+            pl.col("own_br") if own else pl.lit(True), pl.col("episode_index") < share, split=split
+        )
+        .sort("teammate", "partner", "episode_index")
         .collect()
     )
     made = map_latents(np.array(rows["latent"].to_list()), config.embed.perplexity)
     note = made.note
     if share < available:
-        note += f" A sample: {share:,} of each teammate's {available:,} episodes."
+        note += f" A sample: {share:,} of each class's {available:,} episodes."
     x, y = np.empty((2, 0)) if made.points is None else made.points.T
     result.publish_table("tsne", rows.head(len(x)).with_columns(x=x, y=y), number)
     result.folder.publish(note_file(split), note.encode())

@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from bte.encoder.sequences import Sequences
 from bte.statistics import pair_accuracy
-from bte_pipelines.admission import recipe_for
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.job import Job
 from bte_pipelines.progress import bar
@@ -23,7 +22,7 @@ _IDENTITY = ["episode_id", "split", *PAIR, "episode_index"]
 def run(job: Job, cluster: Cluster) -> None:
     shards = sorted(job.study.selected_shards(job.record), key=_part)
     parts = [list(group) for _, group in groupby(shards, _part)]
-    total = len(job.pairs) * sum(job.config.episodes.of(split) for split in SPLITS)
+    total = sum(map(job.record.count, SPLITS))
     with bar("encode", total, "episodes") as advance:
         shared = cluster.share(job)
         for count in cluster.map(_encode_part, ((shared, *part) for part in enumerate(parts))):
@@ -41,16 +40,18 @@ def _encode_part(job: Job, number: int, shards: list[Shard]) -> int:
     from bte.encoder.inference import encode, weights_from_bytes
     from bte.encoder.model import build_encoder
 
-    recipe, names = recipe_for(job.config, job.game), pl.Series(job.config.names)
+    recipe = job.recipe
     per_pair = job.config.episodes.of(shards[0].split)
     rows, parts = zip(*read_shards(job, shards, per_pair, recipe.max_steps, _IDENTITY), strict=True)
     weights = weights_from_bytes(job.result("train").folder.read(CHECKPOINT))
-    encoded = encode(build_encoder(recipe, job.game, len(names)), weights, Sequences.join(parts))
-    teammate, partner = divmod(encoded.predictions, len(names))
+    encoded = encode(build_encoder(recipe, job.task), weights, Sequences.join(parts))
+    teammates, partners = (
+        pl.Series(names).replace("", None) for names in zip(*job.task.pairs, strict=True)
+    )
     latents = pl.DataFrame(pa.concat_tables(rows)).with_columns(
         latent=pl.Series(encoded.latents).arr.to_list(),
-        predicted_teammate=names.gather(teammate),
-        predicted_partner=names.gather(partner),
+        predicted_teammate=teammates.gather(encoded.predictions),
+        predicted_partner=partners.gather(encoded.predictions),
     )
     job.result("encode").publish_table("latents", latents, number)
     return len(latents)

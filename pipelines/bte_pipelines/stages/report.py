@@ -9,30 +9,35 @@ from typing import Any
 
 import jinja2
 
-from bte.statistics import confusions, cross_play, outplayed, own_br_table, summarise
+from bte.statistics import (
+    confusions,
+    cross_play,
+    has_cross_play,
+    outplayed,
+    own_br_table,
+    summarise,
+)
 from bte_pipelines import findings
-from bte_pipelines.admission import recipe_for
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.job import Job
 from bte_pipelines.progress import bar
+from bte_pipelines.roster import duplicates
 from bte_pipelines.stages.embed import note_file
-from bte_schemas.config import REPORTED_SPLITS
+from bte_schemas.config import REPORTED_SPLITS, SPLITS
 from bte_storage.study import REPORT
-
-FIGURES = [
-    *(f"{kind}_{split}" for kind in ("confusion", "tsne") for split in REPORTED_SPLITS),
-    "cross_play",
-    "loss_curve",
-    "accuracy_curve",
-]
 
 
 def run(job: Job, cluster: Cluster) -> None:
-    with bar("report", len(FIGURES), "figures") as advance:
-        for _ in cluster.map(_draw, ((job, name) for name in FIGURES)):
-            advance(1)
-    folder = job.result("report").folder
     accuracy, pairs = job.table("accuracy").collect(), job.table("pairs").collect()
+    folder, trained = job.result("report").folder, job.recipe.name != "imported"
+    figures = [
+        *(f"{kind}_{split}" for kind in ("confusion", "tsne") for split in REPORTED_SPLITS),
+        *(["cross_play"] if has_cross_play(pairs) else []),
+        *(["loss_curve", "accuracy_curve"] if trained else []),
+    ]
+    with bar("report", len(figures), "figures") as advance:
+        for _ in cluster.map(_draw, ((job, name) for name in figures)):
+            advance(1)
     summary = {split: summarise(accuracy, split) for split in REPORTED_SPLITS}
     folder.publish("summary.json", json.dumps(summary, indent=1).encode())
     for name, table in {
@@ -44,14 +49,17 @@ def run(job: Job, cluster: Cluster) -> None:
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
         study=job.study.name,
         config=job.config,
-        recipe=recipe_for(job.config, job.game),
-        kept=job.table("curves").filter("chosen").collect().row(0, named=True),
+        task=job.task,
+        counts={split: job.record.count(split) for split in SPLITS},
+        duplicates=list(duplicates(job.record)),
+        recipe=job.recipe,
+        kept=trained and job.table("curves").filter("chosen").collect().row(0, named=True),
         test=summary["test"],
         accuracy_tables=[findings.summary_table(accuracy), findings.teammate_table(accuracy)],
         play_table=findings.play_table(pairs),
         outplayed=outplayed(pairs),
         notes={split: _note(job, split) for split in REPORTED_SPLITS},
-        images={name: base64.b64encode(folder.read(f"{name}.png")).decode() for name in FIGURES},
+        images={name: base64.b64encode(folder.read(f"{name}.png")).decode() for name in figures},
         files=folder.root.removeprefix(f"{job.study.folder.root}/"),
     )
     folder.publish(REPORT, page.encode())
@@ -68,18 +76,23 @@ def _draw(job: Job, name: str) -> None:
     from bte.figures.matrices import confusion_figure, cross_play_figure
     from bte.figures.style import render
 
-    names = job.config.names
+    names, partners = job.task.teammates, job.task.partners
     draw: Callable[[], Any]
     match name.split("_"):
         case ["confusion", split]:
-            draw = partial(confusion_figure, confusions(job.table("latents"), split), names, split)
+            draw = partial(
+                confusion_figure, confusions(job.table("latents"), split), names, partners, split
+            )
         case ["tsne", split]:
             points = job.table("tsne").filter(split=split).collect()
-            draw = partial(tsne_figure, points, names, split, _note(job, split))
+            shown = (
+                "Each teammate with its own best response" if job.task.own_pairs else "All episodes"
+            )
+            draw = partial(tsne_figure, points, names, f"{shown}, {split} split", _note(job, split))
         case [measure, "curve"]:
             draw = partial(curve_figure, job.table("curves").collect(), measure)
         case _:
             returns = cross_play(job.table("pairs").collect()).drop("teammate").to_numpy()
-            draw = partial(cross_play_figure, returns, names)
+            draw = partial(cross_play_figure, returns, names, partners)
     for suffix, data in render(draw).items():
         job.result("report").folder.publish(f"{name}.{suffix}", data)

@@ -1,14 +1,20 @@
 """Each pair's return, length and completion rate, and the cross-play matrix."""
 
-from bte.statistics import cross_play, pair_statistics
+import polars as pl
+
+from bte.statistics import cross_play, has_cross_play, pair_statistics
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.job import Job
 from bte_pipelines.progress import bar
 
 
 def run(job: Job, cluster: Cluster) -> None:
-    with bar("stats", len(job.pairs), "pairs") as advance:
-        pairs, result = pair_statistics(job.table("episodes")), job.result("stats")
+    with bar("stats", len(job.task.pairs), "pairs") as advance:
+        episodes, result = job.table("episodes"), job.result("stats")
+        if job.task.game and not job.task.game.has_goal:
+            episodes = episodes.with_columns(terminated=pl.lit(None, pl.Boolean))
+        pairs = pair_statistics(episodes)
         result.publish_table("pairs", pairs)
-        result.folder.publish("cross_play.csv", cross_play(pairs).write_csv().encode())
+        if has_cross_play(pairs):
+            result.folder.publish("cross_play.csv", cross_play(pairs).write_csv().encode())
         advance(len(pairs))

@@ -7,19 +7,25 @@ from functools import partial
 import polars as pl
 from pyarrow.fs import FSSpecHandler, PyFileSystem
 
-from bte_pipelines.admission import recipe_for
 from bte_pipelines.cluster import WORKER_ENV, Cluster
 from bte_pipelines.job import Job
-from bte_pipelines.progress import Advance, bar
-from bte_pipelines.reading import read_split
-from bte_storage.study import STAGING
+from bte_pipelines.progress import Advance, bar, say
+from bte_pipelines.reading import read_for_training
+from bte_storage.study import IMPORTED_CHECKPOINT, STAGING
 
 CHECKPOINT = "encoder.safetensors"
 
 
 def run(job: Job, cluster: Cluster) -> None:
-    recipe, workers = recipe_for(job.config, job.game), job.config.train.workers
-    episodes = recipe.per_pair(job.config.episodes.train) * len(job.pairs)
+    recipe, workers = job.recipe, job.config.train.workers
+    about = {"recipe": asdict(recipe), "game": job.config.game, "classes": job.task.pairs}
+    folder = job.result("train").folder
+    folder.publish("encoder.json", json.dumps(about).encode())
+    if recipe.name == "imported":
+        say("train", "using the imported classifier; set any train key to train anew")
+        folder.publish(CHECKPOINT, job.study.folder.read(IMPORTED_CHECKPOINT))
+        return
+    episodes = sum(map(recipe.per_pair, job.record.counts("train")))
     scratch = job.study.folder / STAGING
 
     def fit(advance: Advance) -> None:
@@ -57,10 +63,9 @@ def _loop(job: Job, advance: Advance) -> None:
 
     join_workers()
     leader = ray.train.get_context().get_world_rank() == 0
-    config, recipe = job.config, recipe_for(job.config, job.game)
-    train = read_split(job, "train", recipe.per_pair(config.episodes.train), recipe.max_steps)
-    val = read_split(job, "val", config.episodes.val, recipe.max_steps)
-    encoder = build_encoder(recipe, job.game, len(config.names))
+    config, recipe = job.config, job.recipe
+    train, val = read_for_training(job)
+    encoder = build_encoder(recipe, job.task)
     best, curves = None, []
     for epoch in fit(encoder, train, val, config.seed, advance if leader else lambda _: None):
         best = better(recipe, best, epoch)
@@ -70,5 +75,3 @@ def _loop(job: Job, advance: Advance) -> None:
         chosen = pl.col("epoch") == best.scores.epoch
         result.publish_table("curves", pl.DataFrame(curves).with_columns(chosen=chosen))
         result.folder.publish(CHECKPOINT, weights_to_bytes(best.weights))
-        about = {"recipe": asdict(recipe), "game": config.game, "teammates": config.names}
-        result.folder.publish("encoder.json", json.dumps(about, indent=1).encode())

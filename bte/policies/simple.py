@@ -1,0 +1,41 @@
+"""Policies that need no weights of their own."""
+
+from dataclasses import dataclass
+
+import jax
+from jaxtyping import Array, Float
+
+from bte.policies.base import Architecture, Memory, Params, Percept
+
+
+@dataclass(frozen=True)
+class Uniform:
+    draws: int = 1
+
+    def fresh_memory(self) -> Memory:
+        return ()
+
+    def act(
+        self, params: Params, memory: Memory, percept: Percept
+    ) -> tuple[Float[Array, "actions"], Memory]:
+        return percept.legal / percept.legal.sum(), memory
+
+
+@dataclass(frozen=True)
+class Argmax:
+    """Always takes the action that another architecture finds likeliest."""
+
+    inner: Architecture
+
+    @property
+    def draws(self) -> int:
+        return self.inner.draws
+
+    def fresh_memory(self) -> Memory:
+        return self.inner.fresh_memory()
+
+    def act(
+        self, params: Params, memory: Memory, percept: Percept
+    ) -> tuple[Float[Array, "actions"], Memory]:
+        chances, memory = self.inner.act(params, memory, percept)
+        return jax.nn.one_hot(chances.argmax(), len(chances)), memory

@@ -1,0 +1,83 @@
+"""A policy that a user wrote as a JAX function."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from bte import user_code
+from bte.games import Game
+from bte.policies.base import Memory, Params, Percept
+from bte_schemas.errors import InputError
+
+
+@dataclass(frozen=True)
+class UserPolicy:
+    """`function(obs, legal)` gives the chance of each action.
+
+    With an attribute `fresh_memory`, it is `function(obs, legal, memory)` and gives the chances
+    and the next memory.
+    """
+
+    fingerprint: str
+    function: Callable[..., Any] = field(compare=False)
+    draws: int = 1
+
+    def fresh_memory(self) -> Memory:
+        return jax.tree.map(jnp.asarray, getattr(self.function, "fresh_memory", ()))
+
+    def act(
+        self, params: Params, memory: Memory, percept: Percept
+    ) -> tuple[Float[Array, "actions"], Memory]:
+        obs = percept.obs.astype(widened(percept.obs.dtype))
+        if hasattr(self.function, "fresh_memory"):
+            chances, memory = self.function(obs, percept.legal, memory)
+        else:
+            chances = self.function(obs, percept.legal)
+        return jnp.asarray(chances, jnp.float32), memory
+
+
+def inspect(reference: str, folder: str, game: Game) -> UserPolicy:
+    """Load it and trace it on `game`. Arrays that it closes over count towards its fingerprint."""
+    code = user_code.load(reference, folder)
+    policy = UserPolicy(code.fingerprint, code.function)
+    obs, legal = np.zeros(len(game.obs_names), game.obs_dtype), np.ones(game.actions, bool)
+
+    def trial(obs: Array, legal: Array) -> Array:
+        percept, memory = Percept(obs, legal, jnp.int32(0)), policy.fresh_memory()
+        # In a loop, which is what checks that the memory keeps its shape and type.
+        return jax.lax.scan(lambda m, _: policy.act({}, m, percept)[::-1], memory, length=1)[1]
+
+    try:
+        traced = jax.make_jaxpr(trial)(obs, legal)
+    except Exception as error:
+        raise InputError(
+            f"{reference} cannot play {game.name}: {type(error).__name__}: "
+            f"{str(error).partition(chr(10))[0]} It must be a JAX function of (obs, legal)."
+        ) from error
+    if (shape := traced.out_avals[0].shape[1:]) != (game.actions,):
+        raise InputError(f"{reference} returns shape {shape}. Return a chance for each action.")
+    digest = hashlib.sha256(code.fingerprint.encode())
+    for constant in traced.consts:
+        digest.update(np.asarray(constant).tobytes())
+    return UserPolicy(digest.hexdigest(), code.function)
+
+
+@cache
+def recall(reference: str, folder: str, game: Game, fingerprint: str) -> UserPolicy:
+    """The policy that the run began with, on any worker."""
+    policy = inspect(reference, folder, game)
+    if policy.fingerprint != fingerprint:
+        raise InputError(f"{reference} in {folder} is not the code that this run began with.")
+    return policy
+
+
+def widened(dtype: Any) -> type:
+    """What a user's function is given, so that its arithmetic cannot wrap round."""
+    return np.float32 if np.issubdtype(dtype, np.floating) else np.int32

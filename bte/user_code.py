@@ -1,0 +1,68 @@
+"""Loading a user's `module:function`, with a fingerprint that changes when its source does."""
+
+import hashlib
+import importlib
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from bte_schemas.errors import InputError
+
+_OURS = {"bte", "bte_schemas", "bte_storage", "bte_pipelines"}
+
+
+@dataclass(frozen=True)
+class UserCode:
+    function: Callable[..., Any]
+    fingerprint: str
+
+
+def is_reference(source: str) -> bool:
+    return bool(re.fullmatch(r"\w+(\.\w+)*:\w+", source))
+
+
+def load(reference: str, folder: str) -> UserCode:
+    """Import afresh, from `folder` first, so that a long-lived process never runs an old edit.
+
+    The fingerprint covers the module and every module that it imports from `folder`.
+    """
+    module_name, _, function_name = reference.partition(":")
+    if module_name == "__main__":
+        raise InputError(f"Workers cannot import {reference}. Move it to a file of its own.")
+    theirs = {name: sys.modules.pop(name) for name in _modules_from(folder)}
+    importlib.invalidate_caches()
+    try:
+        # Cached bytecode is matched by the second and the size, which a quick edit can keep.
+        with patch("sys.path", [folder, *sys.path]), patch("sys.dont_write_bytecode", True):
+            module = importlib.import_module(module_name)
+        function, sources = getattr(module, function_name), _modules_from(folder)
+        sources[module_name] = Path(module.__file__ or "")
+        digest = hashlib.sha256(reference.encode())
+        for _, path in sorted(sources.items()):
+            digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
+    except Exception as error:
+        raise InputError(
+            f"Cannot load {reference} from {folder}: {type(error).__name__}: {error}."
+        ) from error
+    finally:
+        # Left in place, they would be taken for another folder's modules of the same names.
+        for name in _modules_from(folder):
+            del sys.modules[name]
+        sys.modules.update(theirs)
+    return UserCode(function, digest.hexdigest())
+
+
+def _modules_from(folder: str) -> dict[str, Path]:
+    """Those that are found through `folder` itself, and not in an environment below it."""
+    found = {}
+    for name, module in list(sys.modules.items()):
+        top, file = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")
+        if file and top not in _OURS and not top.startswith("__"):
+            path = Path(file)
+            if path == Path(folder, f"{top}.py") or path.is_relative_to(Path(folder, top)):
+                found[name] = path
+    return found

@@ -1,0 +1,1 @@
+"""Making a study of episodes that were recorded elsewhere."""

@@ -1,0 +1,120 @@
+"""From a user's own columns to the lake's."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from bte_schemas.config import SPLITS
+from bte_schemas.errors import InputError, suggest
+from bte_schemas.names import check_teammate_name
+from bte_schemas.tables import EPISODES
+
+_PAIR = ["teammate", "partner"]
+_SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
+_PASSED_ON = (
+    pl.DataFrame(EPISODES.empty_table())
+    .select("episode_id", "episode_return", "terminated", "actions", "rewards")
+    .schema
+)
+
+
+def labelled(
+    columns: pl.DataFrame, labels: Sequence[str], lengths: list[int], source: str
+) -> pl.DataFrame:
+    """With `teammate` and `partner` as the class to learn, and every given column kept."""
+    known = {
+        name: name.strip().lower()
+        for name in columns.columns
+        if name.strip().lower() in EPISODES.names
+    }
+    if len(set(known.values())) < len(known):
+        raise InputError(f"{source} has columns that differ only in case: {', '.join(known)}.")
+    columns = columns.rename(known).with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+    chosen = _label_columns(columns, [known.get(label, label) for label in labels], source)
+    for name in [*chosen, *({"split", "episode_id"} & set(columns.columns))]:
+        blank = columns[name].cast(pl.String).str.strip_chars().fill_null("").is_in(["", "NaN"])
+        _refuse_any(blank, f"has no {name}", source)
+    if set(chosen) == set(_PAIR):
+        teammate, partner = (_names(columns, [role], prefix="agent") for role in _PAIR)
+    else:
+        teammate, partner = _names(columns, chosen), pl.repeat("", len(columns), eager=True)
+    # What the lake works out for itself gives way, under another name.
+    clashing = set(columns.columns) & set(EPISODES.names) - {*_PASSED_ON, "split"}
+    replaced = set(chosen) & set(_PAIR) if set(chosen) <= set(_PAIR) else set()
+    rows = columns.drop(replaced).rename({name: f"source_{name}" for name in clashing - replaced})
+    rows = rows.with_columns(
+        teammate=teammate, partner=partner, source_index=pl.int_range(len(teammate), eager=True)
+    )
+    return _checked(rows, lengths, source)
+
+
+def _label_columns(columns: pl.DataFrame, asked: list[str], source: str) -> list[str]:
+    free = {
+        name: kind
+        for name, kind in columns.schema.items()
+        if not kind.is_nested() and (name in _PAIR or name not in EPISODES.names)
+    }
+    for label in set(asked) - set(free):
+        raise InputError(f"{source} has no label column {label!r}. {suggest(label, free)}")
+    text = [name for name, kind in free.items() if kind == pl.String]
+    whole = [name for name, kind in free.items() if kind.is_integer() or kind == pl.Boolean]
+    roles = [role for role in _PAIR if role in free] if "teammate" in free else []
+    if not (chosen := list(dict.fromkeys(asked)) or roles or text or whole):
+        raise InputError(f"{source} has no column of labels. Add one, such as `teammate`.")
+    return chosen
+
+
+def _names(columns: pl.DataFrame, labels: list[str], prefix: str = "") -> pl.Series:
+    """A bare number is named after its column, which also keeps `-1` from reading as a formula."""
+    parts = [
+        pl.col(label).str.strip_chars()
+        if columns.schema[label] == pl.String
+        else pl.lit(f"{prefix or label}=") + pl.col(label).cast(pl.String)
+        for label in labels
+    ]
+    names = columns.select(pl.concat_str(parts, separator=" / ")).to_series()
+    for name in names.unique():
+        try:
+            check_teammate_name(name)
+        except ValueError as error:
+            raise InputError(f"The label {name[:120]!r} cannot be used: {error}.") from None
+    return names
+
+
+def _checked(rows: pl.DataFrame, lengths: list[int], source: str) -> pl.DataFrame:
+    for name in set(_PASSED_ON) & set(rows.columns):
+        try:
+            rows = rows.cast({name: _PASSED_ON[name]})
+        except pl.exceptions.PolarsError:
+            hint = ", with [teammate's, partner's] for each step" if name == "actions" else ""
+            raise InputError(
+                f"`{name}` in {source} must be {_PASSED_ON[name]}{hint}. Mend or rename it."
+            ) from None
+        if name in ("actions", "rewards"):
+            _refuse_any(
+                rows[name].list.len() != pl.Series(lengths),
+                f"has another number of {name} than of steps",
+                source,
+            )
+    if "rewards" in rows.columns and "episode_return" not in rows.columns:
+        rows = rows.with_columns(episode_return=pl.col("rewards").list.sum())
+    if "episode_return" in rows.columns:
+        _refuse_any(
+            rows["episode_return"].is_finite().not_().fill_null(True),
+            "has a return that is NaN or missing",
+            source,
+        )
+    if "episode_id" in rows.columns:
+        _refuse_any(~rows["episode_id"].is_first_distinct(), "repeats an episode_id", source)
+    if "split" in rows.columns:
+        split = (
+            rows["split"].cast(pl.String).str.strip_chars().str.to_lowercase().replace(_SPELLINGS)
+        )
+        _refuse_any(~split.is_in(SPLITS), "has a split other than train, val or test", source)
+        rows = rows.with_columns(split=split)
+    return rows
+
+
+def _refuse_any(faulty: pl.Series, fault: str, source: str) -> None:
+    if faulty.any():
+        raise InputError(f"Episode {faulty.arg_true()[0]} of {source} {fault}. Mend or remove it.")

@@ -1,0 +1,197 @@
+"""Checking recorded episodes and writing them as a study."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from bte.seeding import RANDOM_SCHEME, stream
+from bte_pipelines.episode_tables import frames_column, identity_columns
+from bte_pipelines.job import Job
+from bte_pipelines.progress import bar
+from bte_schemas.config import MAX_TEAMMATES, SPLITS, EpisodeCounts, PipelineConfig, Teammate, Train
+from bte_schemas.errors import InputError
+from bte_schemas.record import Classifier, Imported, ImportedClass, ObsLayout, StudyRecord
+from bte_schemas.tables import EPISODES
+from bte_storage import Shard, Study
+from bte_storage.study import IMPORTED_CHECKPOINT
+
+MAX_WIDTH = 100_000
+_SHARD_BYTES = 32 << 20
+_SHARES = {"test": 0.2, "val": 0.1}
+
+
+@dataclass(frozen=True)
+class Recording:
+    source: str
+    obs: Sequence[np.ndarray]
+    """Each episode as an array of (steps, width)."""
+    rows: pl.DataFrame
+    """A row for each: `teammate`, `partner` ("" if unpaired), perhaps `split`, and any others."""
+    classifier: tuple[Classifier, bytes] | None = None
+    origin: Sequence[tuple[str, int]] = field(default=())
+    """The files that the episodes came from, with how many each, if there were several."""
+
+    def name(self, episode: int) -> str:
+        for file, count in self.origin:
+            if episode < count:
+                return f"Episode {episode} of {file}"
+            episode -= count
+        return f"Episode {episode} of {self.source}"
+
+
+def store(recording: Recording, study: Study, seed: int, replace: bool) -> None:
+    """Everything is checked first, and the study exists only once all of it is written."""
+    layout, constants = _inspect(recording)
+    rows = recording.rows.with_columns(
+        pl.Series("length", [len(obs) for obs in recording.obs], pl.Int32),
+        _row=pl.int_range(pl.len()),
+    )
+    rows = rows if "split" in rows.columns else _with_splits(rows, seed)
+    record = Job(study, _record(recording, rows, layout, constants, seed)).keyed()
+    with study.importing(replace), bar("import", len(rows), "episodes") as advance:
+        shards = []
+        for shard, part in _shards(rows, layout):
+            study.publish_shard(shard, _table(shard, part, recording.obs, layout), layout)
+            shards.append(shard)
+            advance(len(part))
+        if recording.classifier:
+            study.folder.publish(IMPORTED_CHECKPOINT, recording.classifier[1])
+        study.list_shards(shards)
+        study.save(record)
+
+
+def _inspect(recording: Recording) -> tuple[ObsLayout, dict[int, float]]:
+    """The narrowest type that holds every value, and the places that never change."""
+    if not len(recording.obs):
+        raise InputError(f"{recording.source} holds no episodes.")
+    low = high = None
+    whole = True
+    for episode, obs in enumerate(recording.obs):
+        if not obs.size:
+            raise InputError(f"{recording.name(episode)} is empty. Remove it.")
+        if obs.ndim != 2 or obs.dtype.kind not in "biuf" or obs.shape[1] > MAX_WIDTH:
+            raise InputError(
+                f"{recording.name(episode)} must be numbers of shape (steps, width), with a width "
+                f"of at most {MAX_WIDTH:,}. It is {obs.dtype} of shape {obs.shape}."
+            )
+        if low is None or high is None:
+            low, high = np.full(obs.shape[1], np.inf), np.full(obs.shape[1], -np.inf)
+        if obs.shape[1] != len(low):
+            raise InputError(
+                f"{recording.name(episode)} has observations of width {obs.shape[1]}, and those "
+                f"before it have {len(low)}. Import each width as its own study."
+            )
+        low, high = np.minimum(low, obs.min(0)), np.maximum(high, obs.max(0))
+        whole &= obs.dtype.kind != "f"
+        if not np.maximum(-low, high).max() < (2**31 if whole else np.finfo(np.float32).max):
+            raise InputError(
+                f"{recording.name(episode)} holds NaN, a missing value, infinity or a number too "
+                "large for 32 bits. Mend or remove it; if that is padding, give `lengths`."
+            )
+    assert low is not None
+    assert high is not None
+    fitting = (
+        t
+        for t in ("int8", "uint8", "int16", "int32")
+        if np.iinfo(t).min <= low.min() and high.max() <= np.iinfo(t).max
+    )
+    layout = ObsLayout(
+        dtype=next(fitting) if whole else "float32", names=[f"obs_{i}" for i in range(len(low))]
+    )
+    constant = np.flatnonzero((low == high) & (low != high).any())
+    return layout, {int(place): float(low[place]) for place in constant}
+
+
+def _with_splits(rows: pl.DataFrame, seed: int) -> pl.DataFrame:
+    """A seeded 70/10/20 split within each class."""
+    splits = np.full(len(rows), "train")
+    for teammate, partner, members in rows.group_by("teammate", "partner").agg("_row").iter_rows():
+        if len(members) < len(SPLITS):
+            raise InputError(
+                f"The class {' with '.join(filter(None, (teammate, partner)))!r} has under the "
+                "3 episodes that a split needs. If a column of IDs was taken for a label, name the "
+                "labels with --label; or give a split column."
+            )
+        order = np.random.default_rng(stream(seed, "split", teammate, partner)).permutation(members)
+        for split, share in _SHARES.items():
+            taken, order = np.split(order, [max(round(share * len(members)), 1)])
+            splits[taken] = split
+    return rows.with_columns(split=pl.Series(splits))
+
+
+def _record(
+    recording: Recording,
+    rows: pl.DataFrame,
+    layout: ObsLayout,
+    constants: dict[int, float],
+    seed: int,
+) -> StudyRecord:
+    counted = rows.group_by("teammate", "partner").agg(
+        (pl.col("split") == s).sum().alias(s) for s in SPLITS
+    )
+    if (
+        names := max(counted["teammate"].n_unique(), counted["partner"].n_unique())
+    ) > MAX_TEAMMATES:
+        raise InputError(
+            f"The labels give {names:,} teammates or classes, over the limit of {MAX_TEAMMATES}. "
+            "Choose fewer label columns with --label."
+        )
+    most = counted.select(pl.max(*SPLITS)).row(0, named=True)
+    if not most["test"] or most["train"] < (1 if most["val"] else 2):
+        raise InputError(
+            f"{recording.source} needs test episodes and at least two others, in train or val. "
+            "Without a split column, a split is made for you."
+        )
+    config = PipelineConfig(
+        game="imported",
+        seed=seed,
+        teammates=[Teammate(name=name) for name in counted["teammate"].unique().sort()],
+        episodes=EpisodeCounts(**{split: max(count, 1) for split, count in most.items()}),
+        train=Train(recipe="imported" if recording.classifier else "fast"),
+    )
+    imported = Imported(
+        source=recording.source,
+        classes=[
+            ImportedClass(
+                teammate=teammate, partner=partner, counts=dict(zip(SPLITS, counts, strict=True))
+            )
+            for teammate, partner, *counts in sorted(counted.rows())
+        ],
+        longest=rows.select(pl.max("length")).item(),
+        constants=constants,
+        classifier=recording.classifier[0] if recording.classifier else None,
+    )
+    return StudyRecord(
+        game_version=0, random_scheme=RANDOM_SCHEME, obs=layout, config=config, imported=imported
+    )
+
+
+def _shards(rows: pl.DataFrame, layout: ObsLayout) -> Iterator[tuple[Shard, pl.DataFrame]]:
+    frame_bytes = len(layout.names) * np.dtype(layout.dtype).itemsize
+    for _, series in rows.group_by("teammate", "partner", "split", maintain_order=True):
+        size = math.ceil(_SHARD_BYTES / frame_bytes / series.select(pl.max("length")).item())
+        for first in range(0, len(series), size):
+            part = series.slice(first, size)
+            teammate, partner, split = part.select("teammate", "partner", "split").row(0)
+            yield Shard(teammate, partner, split, first, first + len(part)), part
+
+
+def _table(
+    shard: Shard, rows: pl.DataFrame, obs: Sequence[np.ndarray], layout: ObsLayout
+) -> pa.Table:
+    frames = np.concatenate(
+        [obs[row] for row in rows["_row"]], dtype=layout.dtype, casting="unsafe"
+    )
+    given = rows.drop("_row", "teammate", "partner", "split").to_arrow()
+    columns = {
+        **{known.name: pa.nulls(len(rows), known.type) for known in EPISODES},
+        **identity_columns(shard),
+        "obs": frames_column(frames, np.append(0, rows["length"].cum_sum())),
+        **dict(zip(given.column_names, given.columns, strict=True)),
+    }
+    others = [column for column in given.schema if column.name not in EPISODES.names]
+    return pa.table(columns, pa.schema([*EPISODES, *others]))

@@ -1,0 +1,82 @@
+"""Unpickling NumPy arrays and plain containers, and nothing that could run code."""
+
+import codecs
+import pickle
+from collections import OrderedDict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bte_schemas.errors import InputError
+
+
+class _Dtype:
+    """Stands in for NumPy's, whose own `__setstate__` can be made to treat bytes as pointers."""
+
+    def __init__(self, code: str, *_: Any) -> None:
+        self.value = np.dtype(code)
+        if self.value.kind not in "biuf":
+            raise pickle.UnpicklingError(f"it holds arrays of {self.value}, which are not numbers")
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.value = self.value.newbyteorder(state[1])
+
+
+class PickledArray:
+    """An array as a view of the pickle's own bytes, so that loading never holds them twice."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, *_: Any) -> None:
+        self.value = np.empty(0)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        _, shape, dtype, fortran, data = state
+        self.value = _view(data, dtype, shape, "F" if fortran else "C")
+
+
+def _view(data: Any, dtype: _Dtype, shape: Any, order: Any) -> np.ndarray:
+    if not isinstance(data, bytes | bytearray):
+        raise pickle.UnpicklingError("an array's data is not bytes")
+    return np.ndarray(shape, dtype.value, data, order=order)
+
+
+def _from_buffer(data: Any, dtype: _Dtype, shape: Any, order: Any) -> PickledArray:
+    array = PickledArray()
+    array.value = _view(data, dtype, shape, order)
+    return array
+
+
+_NUMPY = {
+    "dtype": _Dtype,
+    "ndarray": PickledArray,
+    "_reconstruct": PickledArray,
+    "_frombuffer": _from_buffer,
+    "scalar": lambda dtype, data: _view(data, dtype, (), "C").item(),
+}
+_PLAIN = {
+    ("collections", "OrderedDict"): OrderedDict,
+    ("_codecs", "encode"): lambda text, _: codecs.encode(text, "latin-1"),
+}
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        allowed = (
+            _NUMPY.get(name) if module.partition(".")[0] == "numpy" else _PLAIN.get((module, name))
+        )
+        if allowed is None:
+            raise pickle.UnpicklingError(f"it asks for {module}.{name}, which is not plain data")
+        # A fresh function, since a pickle can set attributes on whatever it is handed.
+        return lambda *arguments: allowed(*arguments)
+
+
+def load(path: Path) -> Any:
+    with path.open("rb") as file:
+        try:
+            return _Unpickler(file).load()
+        except Exception as error:
+            raise InputError(
+                f"{path} is truncated, damaged or unsafe: {error}. Download it again."
+            ) from error

@@ -1,0 +1,162 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from bte_pipelines import InputError, import_episodes, run
+from bte_storage import Study
+from support import bte, rows
+
+
+def recorded(count=20):
+    obs = [np.arange(2.0 * (1 + i % 3)).reshape(-1, 2) + i for i in range(count)]
+    return {"obs": obs, "team": ["a", "b"] * (count // 2)}
+
+
+def stored_obs(lake, study="s"):
+    steps = lake.table(study, "steps").join(lake.table(study, "episodes"), on="episode_id")
+    return steps.sort("source_index", "t").collect()["obs"].to_list()
+
+
+@settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.sampled_from(["i1", "u1", "i2", "u2", "f4", "?"]).flatmap(
+        lambda kind: arrays(
+            kind,
+            (3, 2, 2),
+            elements={"allow_nan": False, "min_value": -(2.0**100), "max_value": 2.0**100}
+            if kind == "f4"
+            else None,
+        )
+    )
+)
+def test_numbers_come_back_the_same_from_polars_and_duckdb(lake, obs):
+    import_episodes({"obs": obs, "team": [7] * 3}, name="s", lake=lake, replace=True)
+
+    query = "SELECT steps.obs FROM steps JOIN episodes USING (episode_id) ORDER BY source_index, t"
+    from_sql = [row["obs"] for row in json.loads(bte(lake, "sql", "s", query, "--format=json").out)]
+    assert stored_obs(lake) == from_sql == obs.reshape(-1, 2).tolist()
+
+
+@pytest.mark.parametrize("form", ["parquet", "joined", "padded"])
+def test_every_file_form_gives_the_same_ragged_episodes(lake, tmp_path, form):
+    obs, team = recorded().values()
+    lengths, path = (
+        [len(steps) for steps in obs],
+        tmp_path / ("e.parquet" if form == "parquet" else "e.npz"),
+    )
+    if form == "parquet":
+        pl.DataFrame({"Obs": [steps.tolist() for steps in obs], "team": team}).write_parquet(path)
+    else:
+        padded = [
+            np.pad(steps, ((0, 3 - len(steps)), (0, 0)), constant_values=np.nan) for steps in obs
+        ]
+        np.savez(
+            path,
+            obs=np.concatenate(obs) if form == "joined" else padded,
+            lengths=lengths,
+            team=team,
+        )
+
+    reply = bte(lake, "import", "episodes", path, "--name", "s")
+
+    assert reply.code == 0, reply.err
+    assert stored_obs(lake) == np.concatenate(obs).tolist()
+    assert rows(lake, "s").sort("source_index")["teammate"].to_list() == team
+
+
+def test_the_split_is_seeded_and_stratified(lake):
+    for name, seed in (("s", 0), ("same", 0), ("other", 1)):
+        import_episodes(recorded(), name=name, lake=lake, seed=seed)
+
+    first, same, other = (rows(lake, name).sort("source_index") for name in ("s", "same", "other"))
+
+    assert first["split"].equals(same["split"])
+    assert not first["split"].equals(other["split"])
+    assert set(first.group_by("teammate", "split").len().select("split", "len").rows()) == {
+        ("train", 7), ("val", 1), ("test", 2),
+    }  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "cause"),
+    [
+        ("obs", [[1.0, np.nan]], "holds NaN"),
+        ("obs", [[1.0, 1e300]], "too large"),
+        ("obs", [[1.0, 2.0, 3.0]], "has observations of width 3"),
+        ("obs", [[1.0, 2.0], [3.0]], "has steps of mixed widths"),
+        ("obs", [], "is empty"),
+        ("team", None, "has no team"),
+        ("split", "later", "has a split other than"),
+        ("episode_id", "0", "repeats an episode_id"),
+    ],
+)
+@pytest.mark.parametrize("as_table", [False, True])
+def test_a_bad_episode_is_refused_by_number(lake, column, value, cause, as_table):
+    columns = recorded() | {
+        "split": ["Train", "test "] * 10,
+        "episode_id": list(map(str, range(20))),
+    }
+    columns["obs"] = [steps.tolist() for steps in columns["obs"]]
+    columns[column][13] = value
+
+    with pytest.raises(InputError, match=f"Episode 13 of the episodes .*{cause}"):
+        import_episodes(pl.DataFrame(columns) if as_table else columns, name="s", lake=lake)
+
+    assert not Path(lake.url).exists()
+
+
+def test_object_arrays_are_refused_rather_than_unpickled(lake, tmp_path):
+    np.savez(tmp_path / "e.npz", obs=np.array(recorded()["obs"], object))
+
+    with pytest.raises(InputError, match="object arrays"):
+        import_episodes(tmp_path / "e.npz", name="s", lake=lake)
+
+
+def test_an_import_that_fails_while_writing_leaves_no_study(lake, monkeypatch):
+    def fill_the_disk(*_):
+        raise OSError("No space left on device")
+
+    with monkeypatch.context() as patched:
+        patched.setattr(Study, "list_shards", fill_the_disk)
+        with pytest.raises(OSError, match="No space"):
+            import_episodes(recorded(), name="s", lake=lake)
+
+    assert (lake.studies(), list(Path(lake.url).rglob("*.parquet"))) == ([], [])
+    import_episodes(recorded(), name="s", lake=lake)
+
+
+def test_several_labels_make_one_class_and_stay_columns(lake):
+    import_episodes(
+        recorded(12) | {"level": [-1, -1, 2, 2] * 3}, name="s", lake=lake, labels=["team", "level"]
+    )
+
+    classes = rows(lake, "s").select("teammate", "team", "level", "partner").unique()
+
+    assert ("a / level=-1", "a", -1, None) in classes.rows()
+    assert len(classes) == 4
+
+
+def test_an_incomplete_grid_of_pairs_with_rewards_reaches_the_report(cluster, lake):
+    pairs = [("a", "x"), ("a", "y"), ("b", "y")] * 30
+    obs = [np.full((3, 2), [ord(teammate), ord(partner)]) for teammate, partner in pairs]
+    teammates, partners = map(list, zip(*pairs, strict=True))
+    columns = {
+        "obs": obs,
+        "teammate": teammates,
+        "partner": partners,
+        "rewards": [[0, 1, 0.5]] * 90,
+    }
+    import_episodes(columns | {"split": ["train"] * 60 + ["test"] * 30}, name="s", lake=lake)
+
+    outcome = run("s", lake=lake)
+
+    assert outcome.table("pairs").collect()["mean_return"].to_list() == [1.5] * 3
+    assert outcome.table("accuracy").filter(split="test").collect()["correct"].to_list() == [10] * 3
+    assert len(rows(lake, "s", "tsne")) == 90
+    assert "What a mismatch costs" in Path(outcome.report).read_text()

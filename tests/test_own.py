@@ -1,0 +1,134 @@
+"""The examples in docs/own.md, as they stand there."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+from bte.games.adapter import load_game
+from bte.policies.catalogue import bundled_policies
+from bte.rollout import roll_out, start_keys
+from bte_pipelines import InputError, run
+from support import ROOT, bte, rows
+
+PAGE = (ROOT / "docs" / "own.md").read_text()
+
+
+@pytest.fixture
+def folder(cluster, lake, tmp_path, monkeypatch):
+    for name, text in re.findall(r"```\w+\n# (\S+)\n(.*?)```", PAGE, re.DOTALL):
+        (tmp_path / name).write_text(text)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("BTE_LAKE", lake.url)
+    return tmp_path
+
+
+def follow(lake, mention, *more):
+    (block,) = (text for text in re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL) if mention in text)
+    for program, *arguments in map(shlex.split, block.splitlines()):
+        if program == "python":
+            runpy.run_path(arguments[0])
+        else:
+            reply = bte(lake, *arguments, *more)
+            assert reply.code == 0, reply.err
+
+
+def test_own_policies_play_and_editing_them_counts_as_changing_their_weights(folder, lake):
+    follow(lake, "agents.yaml", "--until=collect", "--set=population.steps=1")
+
+    steps = lake.table("agents", "steps").join(lake.table("agents", "episodes"), on="episode_id")
+    rests = (
+        steps.filter(teammate="dozy")
+        .group_by(odd=pl.col("t") % 2)
+        .agg((pl.col("actions").list.first() == 0).mean())
+    )
+    assert rests.sort("odd").collect()["actions"].to_list() == [pytest.approx(0.2, abs=0.1), 1]
+    source = folder / "my_agents.py"
+    source.write_text(source.read_text().replace("steps % 2", "steps % 3"))
+    for pipeline in ("agents.yaml", "agents"):
+        with pytest.raises(InputError, match="other source code for teammate 'eager'"):
+            run(pipeline, overrides={"population.steps": 1})
+
+
+def mine(folder, body, **options):
+    (folder / "mine.py").write_text(f"import numpy, jax.numpy as jnp\n{body}")
+    teammates = [{"name": "mine", "policy": "mine:act", "best_response": "random"}]
+    overrides = {"teammates": teammates, "episodes.train": 2}
+    return run("demo", overrides=overrides, until="collect", **options)
+
+
+def test_workers_run_the_present_code_and_a_helper_or_an_array_counts_too(folder, lake):
+    body = "import helper\nw = numpy.load(helper.FILE)\ndef act(obs, legal): return jnp.asarray(w)"
+    (folder / "helper.py").write_text(f"FILE = {str(folder / 'w.npy')!r}")
+    for action in (1, 2):
+        np.save(folder / "w.npy", np.eye(6)[action])
+        if action == 2:
+            with pytest.raises(InputError, match="other source code"):
+                mine(folder, body)
+        mine(folder, body, replace=True)
+        assert set(rows(lake, table="steps")["actions"].list.first()) == {action}
+
+    (folder / "helper.py").write_text(f"FILE = {str(folder / 'w.npy')!r} # edited")
+    with pytest.raises(InputError, match="other source code"):
+        mine(folder, body)
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("def other(): pass", "has no attribute 'act'"),
+        ("def act(:", "SyntaxError"),
+        ("def act(obs, legal): return 3", r"returns shape \(\)"),
+        ("def act(obs, legal): return legal if obs[0] else ~legal", "must be a JAX function"),
+        ("def act(obs, legal): return legal - 0.5", "negative, NaN or all zero"),
+    ],
+)
+def test_a_faulty_policy_is_refused_by_its_cause(folder, body, cause):
+    with pytest.raises(InputError, match=cause):
+        mine(folder, body)
+
+
+def test_a_jaxmarl_game_trains_its_population_and_reaches_the_report(folder, lake):
+    follow(lake, "spread.yaml", "--set=train.epochs=10")
+
+    own = lake.table("spread", "pairs").filter("own_br").collect()
+    assert own["mean_return"][1] > own["mean_return"][0]
+    assert own["completion_rate"].is_null().all()
+    assert set(rows(lake, "spread")["length"]) == {25}
+    test = lake.table("spread", "accuracy").filter(split="test").collect()
+    assert test["correct_teammate"].sum() > 0.75 * test["n"].sum()
+
+
+def test_a_jumanji_game_keeps_its_masks_and_its_time_limit(folder):
+    game = load_game("my_games:foraging", str(folder))
+    player = bundled_policies(game)["random"]
+
+    played = roll_out(game, player, player, start_keys(0, "a", "a", "train", range(100)))
+
+    assert (played.obs.shape[1], played.lengths.max()) == (12, 40)
+    at_the_top = played.obs[:, 6] == 0
+    assert 1 in played.actions[~at_the_top, 0]
+    assert 1 not in played.actions[at_the_top, 0]
+
+
+def test_recorded_episodes_reach_the_report_without_forming_pairs(folder, lake):
+    follow(lake, "walks.parquet")
+
+    test = lake.table("walks", "accuracy").filter(split="test").collect()
+    assert test["teammate"].to_list() == ["left", "right", "still"]
+    assert test["correct"].sum() > 0.7 * test["n"].sum()
+    assert "names the class" in Path(lake.url, "walks", "report.html").read_text()
+    assert len(rows(lake, "walks", "tsne")) == 270
+
+
+def test_episodes_import_from_python(folder, lake):
+    runpy.run_path("from_python.py")
+
+    assert lake.table("teams", "pairs").collect().select("teammate", "n").rows() == [
+        ("a", 10),
+        ("b", 10),
+    ]
