@@ -70,7 +70,7 @@ class StudyRecord(BaseModel):
     def pairs(self) -> list[tuple[str, str]]:
         """Each (teammate, partner) that the settings select, in the order of the classes."""
         if not self.imported:
-            return list(product(self.config.names, repeat=2))
+            return list(product(self.config.names, self.config.names))
         left_out = {c.teammate for c in self.imported.classes} - set(self.config.names)
         pairs = ((c.teammate, c.partner) for c in self.imported.classes)
         return [pair for pair in pairs if left_out.isdisjoint(pair)]

@@ -48,14 +48,14 @@ def _from_buffer(data: Any, dtype: _Dtype, shape: Any, order: Any) -> PickledArr
     return array
 
 
-_NUMPY = {
+_NUMPY: dict[str, Any] = {
     "dtype": _Dtype,
     "ndarray": PickledArray,
     "_reconstruct": PickledArray,
     "_frombuffer": _from_buffer,
     "scalar": lambda dtype, data: _view(data, dtype, (), "C").item(),
 }
-_PLAIN = {
+_PLAIN: dict[tuple[str, str], Any] = {
     ("collections", "OrderedDict"): OrderedDict,
     ("_codecs", "encode"): lambda text, _: codecs.encode(text, "latin-1"),
 }
