@@ -41,7 +41,7 @@ def assert_refused(reply, lake, cause):
         (["--set", "episodes.test=99999999999"], "less than or equal to 10000000"),
         (["--set", "episodes=5"], "takes the keys train, val, test"),
         (["--set", "train.epochs=0"], "train.epochs is 0"),
-        (["--set", "train.recipe=quick"], "'fast' or 'paper'"),
+        (["--set", "train.recipe=quick"], "'fast', 'paper'"),
         (["--set", "seed=1", "--set", "seed=2"], "given twice"),
         (["--set", "seed"], "KEY=VALUE"),
         (["--set", "seed=["], "--set seed, line 1"),
