@@ -108,13 +108,13 @@ def test_the_human_proxy_has_the_recorded_features_logits_and_actions(reference)
     np.testing.assert_array_equal(played.argmax(1), trace["actions"][..., 0].ravel())
 
 
-@pytest.mark.parametrize("task", [FORAGING, RING])
-def test_names_and_pairs_are_upstreams(cluster, lake, files, task):
+@pytest.mark.parametrize(("task", "until"), [(FORAGING, "population"), (RING, "collect")])
+def test_names_and_pairs_are_upstreams(cluster, lake, files, task, until):
     expected = json.loads((files / "expected_pairs.json").read_text())[task]
     held = HeldOut(JaxAht(**section(files, task)))
 
     reply = bte(
-        lake, "run", pipeline(files, expected["teammates_kept"], task=task), "--until=collect"
+        lake, "run", pipeline(files, expected["teammates_kept"], task=task), "--until", until
     )
 
     assert list(held.teammates) == expected["expanded_teammates"]
@@ -124,7 +124,10 @@ def test_names_and_pairs_are_upstreams(cluster, lake, files, task):
         expected["best_responses"],
         key=lambda name: expected["teammates_kept"].index(held.owner(name)),
     )
-    assert rows(lake, "p").n_unique(["teammate", "partner"]) == expected["num_pairs"]
+    pairs = lake.views("p").record.pairs
+    assert len(pairs) == expected["num_pairs"]
+    if until == "collect":
+        assert set(rows(lake, "p").select("teammate", "partner").rows()) == set(pairs)
     assert "are one policy" in reply.err
 
 

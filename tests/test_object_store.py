@@ -33,13 +33,13 @@ def test_every_command_works_on_s3(bucket, tmp_path):
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    (tmp_path / "tiny.yaml").write_text(json.dumps(TINY | {"train.epochs": 1}))
+    (tmp_path / "tiny.yaml").write_text(json.dumps(TINY))
 
-    assert bte("run", "tiny.yaml").endswith("Report: s3://bucket/lake/tiny/report.html\n")
+    assert bte("run", "tiny.yaml", "--until=stats").endswith("Study: s3://bucket/lake/tiny\n")
     counted = bte(
         "sql",
         "tiny",
-        "SELECT count(*) AS n FROM episodes JOIN latents USING (episode_id)",
+        "SELECT count(*) AS n FROM episodes JOIN pairs USING (teammate, partner)",
         "--format=json",
     )
     assert json.loads(counted) == [{"n": 4 * 45}]

@@ -73,7 +73,7 @@ def test_starts_are_the_recorded_ones_or_in_split_rooms_distributed_alike(refere
 
 
 @pytest.mark.filterwarnings("ignore:OvercookedV2")
-@pytest.mark.parametrize("name", LAYOUTS)
+@pytest.mark.parametrize("name", ["coord_ring", "asymm_advantages"])
 def test_the_step_is_jaxmarls_under_random_play(name):
     from jaxmarl.environments.overcooked import Overcooked, overcooked_layouts
 

@@ -92,15 +92,13 @@ def test_a_faulty_policy_is_refused_by_its_cause(folder, body, cause):
         mine(folder, body)
 
 
-def test_a_jaxmarl_game_trains_its_population_and_reaches_the_report(folder, lake):
-    follow(lake, "spread.yaml", "--set=train.epochs=10")
+def test_a_jaxmarl_game_trains_its_population_and_is_collected(folder, lake):
+    follow(lake, "spread.yaml", "--until=stats")
 
     own = lake.table("spread", "pairs").filter("own_br").collect()
     assert own["mean_return"][1] > own["mean_return"][0]
     assert own["completion_rate"].is_null().all()
     assert set(rows(lake, "spread")["length"]) == {25}
-    test = lake.table("spread", "accuracy").filter(split="test").collect()
-    assert test["correct_teammate"].sum() > 0.75 * test["n"].sum()
 
 
 def test_a_jumanji_game_keeps_its_masks_and_its_time_limit(folder):

@@ -150,7 +150,7 @@ def test_polars_and_duckdb_give_the_same_steps(copied):
 
 
 def test_sql_formats_carry_lists_bytes_and_names(copied):
-    statement = "SELECT teammate, obs, actions, 1.5 AS x FROM episodes ORDER BY teammate LIMIT 1"
+    statement = "SELECT teammate, obs, actions, 1.5 AS x FROM episodes ORDER BY ALL LIMIT 1"
 
     (record,) = sql(copied, statement)
     (line,) = csv.DictReader(io.StringIO(bte(copied, "sql", "demo", statement, "--format=csv").out))
