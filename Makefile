@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test check benchmark
+.PHONY: demo test soak check benchmark
 
 demo: $(VENV)/.installed
 	$(BIN)/bte run demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+soak: $(VENV)/.installed-dev
+	$(BIN)/pytest tests/soak
 
 check: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

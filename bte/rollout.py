@@ -64,24 +64,36 @@ def max_episodes(game: Game) -> int:
     return min(MAX_EPISODES, max(_MAX_OBS_BYTES // size // game.slots, 1) * game.slots)
 
 
+def slots_for(game: Game, backend: str) -> int:
+    """A CPU is fastest on what fits its cache. A GPU pays by the kernel, so it takes them all."""
+    return game.slots if backend == "cpu" else max_episodes(game)
+
+
 def start_keys(
     seed: int, teammate: str, partner: str, split: str, indices: range
 ) -> UInt32[np.ndarray, "episodes 2"]:
     """One key per episode number, the same however the episodes are sharded."""
     pair_key = stream(seed, "episodes", teammate, partner, split)
-    numbers = _padded(np.asarray(indices, np.uint32), MAX_EPISODES)
+    numbers = padded(np.asarray(indices, np.uint32), MAX_EPISODES)
     return np.asarray(_derive_all(pair_key, numbers))[: len(indices)]
 
 
 def roll_out(
-    game: Game, teammate: Policy, partner: Policy, keys: UInt32[np.ndarray, "episodes 2"]
+    game: Game,
+    teammate: Policy,
+    partner: Policy,
+    keys: UInt32[np.ndarray, "episodes 2"],
+    width: int | None = None,
 ) -> Episodes:
-    """Play the episode of each key to its end, from fresh policy memory."""
+    """Play the episode of each key to its end, from fresh policy memory, `width` side by side."""
     count = len(keys)
     (first, its_params), (second, partner_params) = teammate.seated(game), partner.seated(game)
     matchup = Matchup(game, (first, second))
     params, queue = jax.device_put(((its_params, partner_params), _queue(game, keys)))
-    slots, pieces = _first_slots(matchup, queue), []
+    slots, pieces = (
+        _first_slots(matchup, width or slots_for(game, jax.default_backend()), queue),
+        [],
+    )
     while np.asarray(slots.episode).min() < count:
         slots, steps = _advance(matchup, params, queue, slots)
         pieces.append(steps)
@@ -114,29 +126,29 @@ def _draw_starts(game: Game, keys: UInt32[Array, "n 2"]) -> Start:
     return jax.vmap(partial(draw_start, game))(keys)
 
 
-def _padded(rows: np.ndarray, size: int) -> np.ndarray:
-    padded = np.zeros((size, *rows.shape[1:]), rows.dtype)
-    padded[: len(rows)] = rows
-    return padded
+def padded(rows: np.ndarray, size: int) -> np.ndarray:
+    filled = np.zeros((size, *rows.shape[1:]), rows.dtype)
+    filled[: len(rows)] = rows
+    return filled
+
+
+def draw_starts(game: Game, keys: UInt32[np.ndarray, "episodes 2"]) -> Start:
+    blocks = [
+        _draw_starts(game, padded(keys[at : at + _STARTS_PER_CALL], _STARTS_PER_CALL))
+        for at in range(0, len(keys), _STARTS_PER_CALL)
+    ]
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(keys)], *blocks)
 
 
 def _queue(game: Game, keys: UInt32[np.ndarray, "episodes 2"]) -> Start:
     """Starts are drawn ahead of the loop, since a reset costs several steps' time."""
-    blocks = [
-        _draw_starts(game, _padded(keys[at : at + _STARTS_PER_CALL], _STARTS_PER_CALL))
-        for at in range(0, len(keys), _STARTS_PER_CALL)
-    ]
-    return jax.tree.map(
-        lambda *parts: _padded(np.concatenate(parts)[: len(keys)], max_episodes(game)), *blocks
-    )
+    return jax.tree.map(lambda rows: padded(rows, max_episodes(game)), draw_starts(game, keys))
 
 
-@partial(jax.jit, static_argnums=0)
-def _first_slots(matchup: Matchup, queue: Start) -> _Slots:
-    episode = jnp.arange(matchup.game.slots)
-    return _Slots(
-        jax.vmap(matchup.begin)(take(queue, episode)), episode, jnp.int32(matchup.game.slots)
-    )
+@partial(jax.jit, static_argnums=(0, 1))
+def _first_slots(matchup: Matchup, width: int, queue: Start) -> _Slots:
+    episode = jnp.arange(width)
+    return _Slots(jax.vmap(matchup.begin)(take(queue, episode)), episode, jnp.int32(width))
 
 
 @partial(jax.jit, static_argnums=0)

@@ -37,7 +37,7 @@ def pair_statistics(episodes: pl.LazyFrame) -> pl.DataFrame:
             *(value.std().alias(f"{name}_sd") for name, value in values.items()),
         )
         .sort(PAIR)
-        .collect()
+        .collect(engine="streaming")
     )
     reach = pl.Series(stdtrit(pairs["n"].to_numpy() - 1, _UPPER)) / pairs["n"].sqrt()
     return pairs.with_columns(
@@ -81,7 +81,7 @@ def pair_accuracy(latents: pl.LazyFrame) -> pl.DataFrame:
         )
         .with_columns(wilson("accuracy", pl.col("correct"), pl.col("n")))
         .sort("split", *PAIR)
-        .collect()
+        .collect(engine="streaming")
     )
 
 
@@ -128,4 +128,4 @@ def own_br_table(accuracy: pl.DataFrame) -> pl.DataFrame:
 def confusions(latents: pl.LazyFrame, split: str) -> pl.DataFrame:
     """How many episodes of each pair were given each name."""
     named = ["teammate", "partner", "predicted_teammate", "predicted_partner"]
-    return latents.filter(split=split).group_by(named).len("n").collect()
+    return latents.filter(split=split).group_by(named).len("n").collect(engine="streaming")

@@ -9,7 +9,8 @@ from hypothesis import settings
 from bte_pipelines import run
 from bte_pipelines.cluster import Cluster
 from bte_storage import Lake
-from support import SMALL
+from s3 import S3Server
+from support import SECRET, SMALL
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -19,7 +20,23 @@ def pytest_configure(config):
     """Let the many processes that the tests start share what they compile."""
     cache = tempfile.TemporaryDirectory(prefix="bte-jax-cache-")
     config.add_cleanup(cache.cleanup)
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = cache.name
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", cache.name)
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
+    # Before any Ray starts, so that its workers have them too, and none looks for real ones.
+    os.environ.update(
+        AWS_ACCESS_KEY_ID="test",
+        AWS_SECRET_ACCESS_KEY=SECRET,
+        AWS_REGION="us-east-1",
+        AWS_EC2_METADATA_DISABLED="true",
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a costly fixture run in one process, and the rest beside them."""
+    for item in items:
+        shared = next((name for name in ("cluster", "nodes") if name in item.fixturenames), None)
+        item.add_marker(pytest.mark.xdist_group(shared or item.path.stem))
 
 
 @pytest.fixture(scope="session")
@@ -45,9 +62,34 @@ def lake(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def finished(cluster, tmp_path_factory):
+def s3_server():
+    server = S3Server()
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def bucket(s3_server):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_ENDPOINT_URL", s3_server.url)
+        yield "s3://bucket"
+
+
+@pytest.fixture(scope="session")
+def on_s3(cluster, bucket):
+    return run("demo", lake=f"{bucket}/lake", overrides=SMALL)
+
+
+@pytest.fixture(scope="session")
+def finished(on_s3, tmp_path_factory):
     """A small study named `demo`, run to its report. Tests that write take `copied` instead."""
-    return run("demo", lake=tmp_path_factory.mktemp("finished") / "lake", overrides=SMALL)
+    lake, source = (
+        Lake(tmp_path_factory.mktemp("finished") / "lake"),
+        on_s3.lake.study("demo").folder,
+    )
+    for name in source.files():
+        lake.place("demo").folder.publish(name, source.read(name))
+    return run("demo", lake=lake, overrides=SMALL)
 
 
 @pytest.fixture

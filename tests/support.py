@@ -2,11 +2,15 @@
 
 import contextlib
 import io
+import ipaddress
+import json
 import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
+
+import psutil
 
 from bte.games import GAMES
 from bte.policies.catalogue import bundled_policies
@@ -17,6 +21,7 @@ BTE = str(Path(sys.executable).with_name("bte"))
 LBF = GAMES["lbf_7x7"]
 POLICIES = bundled_policies(LBF)
 
+SECRET = "s3cret-that-must-not-be-stored"
 ODD_NAME = '<b>O\'Neil</b>/$x$ [red],"é"'
 SMALL = {
     "teammates": [
@@ -70,3 +75,17 @@ def written(lake, pattern="**/*"):
 
 def rows(lake, study="demo", table="episodes"):
     return lake.table(study, table).sort("episode_id").collect()
+
+
+def assignments(overrides):
+    return [f"--set={key}={json.dumps(value)}" for key, value in overrides.items()]
+
+
+def addresses(process):
+    """Both ends of every socket of the process and its descendants."""
+    seen = set()
+    for member in [process, *process.children(recursive=True)]:
+        with contextlib.suppress(psutil.Error):
+            for link in member.net_connections():
+                seen |= {end.ip for end in (link.laddr, link.raddr) if end}
+    return {ipaddress.ip_address(ip.removeprefix("::ffff:")) for ip in seen}

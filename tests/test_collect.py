@@ -1,4 +1,3 @@
-import json
 import shutil
 from pathlib import Path
 
@@ -217,15 +216,6 @@ def test_a_stray_parquet_file_is_named_and_kept(collect, lake):
 def test_a_second_run_on_one_study_is_refused(collect, lake):
     with lake.place("demo").writing(), pytest.raises(InputError, match="Another run"):
         collect()
-
-
-def test_a_newer_lake_format_is_refused_by_name(copied):
-    record = Path(copied.url, "demo", "study.json")
-    record.write_text(json.dumps({"format_version": 2}))
-
-    for command in (["run", "demo", "--replace"], ["sql", "demo", "FROM pairs"], ["ls", "demo"]):
-        reply = bte(copied, *command)
-        assert (reply.code, "lake format 2" in reply.err) == (2, True)
 
 
 @given(st.lists(st.tuples(st.integers(0, 40), st.integers(1, 9))), st.integers(1, 40))

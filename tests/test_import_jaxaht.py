@@ -54,7 +54,9 @@ def test_the_published_classifier_is_reproduced(cluster, reference, lake, task, 
     assert episodes["actions"].is_null().all()
 
 
-def test_a_train_key_trains_anew_on_a_holdout_that_spares_the_test_split(reference, lake):
+def test_a_train_key_trains_anew_on_a_holdout_that_spares_the_test_split(
+    cluster, reference, lake, tmp_path_factory
+):
     import_jaxaht(reference / "published" / "lbf_7x7_nolevels", name="pub", lake=lake)
 
     def job_with(overrides):
@@ -63,11 +65,14 @@ def test_a_train_key_trains_anew_on_a_holdout_that_spares_the_test_split(referen
 
     assert job_with({}).recipe.name == "imported"
     anew = job_with({"train.epochs": 2})
-    train, val = read_for_training(anew)
+    (train, val), (_, again) = (
+        [side.window(0) for side in read_for_training(anew, tmp_path_factory.mktemp("spool"))]
+        for _ in range(2)
+    )
     assert (anew.recipe.name, anew.recipe.epochs) == ("fast", 2)
     assert len(train) + len(val) == len(rows(lake, "pub").filter(split="train"))
     assert set(val.labels) == set(range(9))
-    np.testing.assert_array_equal(read_for_training(anew)[1].frames, val.frames)
+    np.testing.assert_array_equal(again.frames, val.frames)
     assert job_with({"train.recipe": "imported"}).recipe.name == "imported"
 
 

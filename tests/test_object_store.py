@@ -1,48 +1,84 @@
+"""S3, on a real server. The `finished` study was itself run there."""
+
 import json
-import subprocess
-import urllib.request
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import numpy as np
 import pytest
-from moto.server import ThreadedMotoServer
 
-from support import BTE, TINY, user_environment
+from bte_pipelines import InputError, import_episodes
+from bte_storage import Lake, locks
+from support import SECRET, bte
 
 
 @pytest.fixture
-def bucket():
-    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
-    server.start()
-    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-    urllib.request.urlopen(urllib.request.Request(f"{endpoint}/bucket", method="PUT")).close()
-    yield user_environment(
-        AWS_ENDPOINT_URL=endpoint,
-        AWS_ACCESS_KEY_ID="test",
-        AWS_SECRET_ACCESS_KEY="test",
-        AWS_REGION="us-east-1",
-        AWS_EC2_METADATA_DISABLED="true",
-        BTE_LAKE="s3://bucket/lake",
-    )
-    server.stop()
+def study(bucket, request, monkeypatch):
+    monkeypatch.setattr(locks, "BEAT_SECONDS", 0.1)
+    return Lake(f"{bucket}/locks").place(request.node.name[:60])
 
 
-def test_every_command_works_on_s3(bucket, tmp_path):
-    def bte(*arguments):
-        done = subprocess.run(
-            [BTE, *arguments], env=bucket, cwd=tmp_path, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout
+def test_every_command_reads_a_study_on_s3(on_s3):
+    query = "SELECT count(*) AS n FROM episodes JOIN latents USING (episode_id)"
 
-    (tmp_path / "tiny.yaml").write_text(json.dumps(TINY))
+    assert on_s3.report == "s3://bucket/lake/demo/report.html"
+    assert json.loads(bte(on_s3.lake, "sql", "demo", query, "--format=json").out) == [{"n": 1530}]
+    assert "all 27 shards are intact" in bte(on_s3.lake, "check", "demo").out
+    assert "results/stats/" in bte(on_s3.lake, "ls", "demo").out
 
-    assert bte("run", "tiny.yaml", "--until=stats").endswith("Study: s3://bucket/lake/tiny\n")
-    counted = bte(
-        "sql",
-        "tiny",
-        "SELECT count(*) AS n FROM episodes JOIN pairs USING (teammate, partner)",
-        "--format=json",
-    )
-    assert json.loads(counted) == [{"n": 4 * 45}]
-    assert "all 12 shards are intact" in bte("check", "tiny")
-    assert "results/stats/" in bte("ls", "tiny")
-    assert [path.name for path in tmp_path.iterdir()] == ["tiny.yaml"]
+
+def test_an_import_goes_to_s3(bucket):
+    lake = Lake(f"{bucket}/imports")
+
+    import_episodes({"obs": np.ones((6, 2, 3)), "team": [1, 2] * 3}, name="s", lake=lake)
+
+    assert len(lake.table("s", "steps").collect()) == 12
+
+
+def test_credentials_reach_neither_the_lake_nor_rays_logs(finished, cluster):
+    logs = cluster.ray()._private.worker._global_node.get_logs_dir_path()
+    files = [p for root in (finished.lake.url, logs) for p in Path(root).rglob("*") if p.is_file()]
+
+    assert len(files) > 50
+    assert [file for file in files if SECRET.encode() in file.read_bytes()] == []
+
+
+def test_a_password_in_the_url_is_refused_and_not_repeated():
+    with pytest.raises(InputError, match="holds a password") as refusal:
+        Lake("s3://key:hun/ter2@bucket/lake")
+
+    assert "ter2" not in str(refusal.value)
+
+
+def test_a_missing_bucket_is_named(bucket):
+    reply = bte(Lake("s3://absent/lake"), "run", "demo")
+
+    assert (reply.code, "bucket of s3://absent/lake/demo" in reply.err) == (2, True)
+
+
+def test_of_several_runs_at_once_exactly_one_holds_the_study(study):
+    refusals = threading.Semaphore(0)
+
+    def attempt(_):
+        try:
+            with study.writing():
+                return all(refusals.acquire(timeout=20) for _ in range(3))
+        except InputError:
+            refusals.release()
+            return False
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(attempt, range(4))) == 1
+    assert study.folder.files() == []
+
+
+def test_a_dead_runs_lease_is_taken_over_and_a_run_that_lost_its_lease_knows(study):
+    study.folder.publish(".lock/000000000", b"left by a killed run")
+
+    with study.writing() as confirm:
+        confirm()
+        study.folder.publish(".lock/000000002", b"taken by another")
+
+        with pytest.raises(InputError, match="Another run"):
+            confirm()

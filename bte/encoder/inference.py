@@ -4,13 +4,12 @@ from functools import partial
 from typing import Any, NamedTuple, cast
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float, Int
 
-from bte.encoder.model import Encoder, Outputs
+from bte.encoder.model import Encoder, Outputs, cross_entropy
 from bte.encoder.sequences import Batch, Sequences
 
 Weights = Any
@@ -35,6 +34,7 @@ def weights_from_bytes(data: bytes) -> Weights:
 
 def encode(encoder: Encoder, weights: Weights, sequences: Sequences) -> Encoded:
     batches = sequences.in_order(_BATCH, encoder.recipe.max_steps)
+    weights = jax.device_put(weights)
     outputs = [jax.device_get(_forward(encoder, weights, batch)) for batch in batches]
     return Encoded(*(np.concatenate(part)[: len(sequences)] for part in zip(*outputs, strict=True)))
 
@@ -42,5 +42,4 @@ def encode(encoder: Encoder, weights: Weights, sequences: Sequences) -> Encoded:
 @partial(jax.jit, static_argnums=0)
 def _forward(encoder: Encoder, weights: Weights, batch: Batch) -> tuple[Array, Array, Array]:
     latents, logits = cast(Outputs, encoder.apply(weights, batch.obs, batch.lengths))
-    losses = -jnp.take_along_axis(jax.nn.log_softmax(logits), batch.labels[:, None], axis=1)[:, 0]
-    return latents, logits.argmax(1), losses
+    return latents, logits.argmax(1), cross_entropy(logits, batch.labels)

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from bte.encoder.task import Task
 from bte_schemas.config import Train
 
-# `fast` aims for this many updates, within these bounds on passes over the data.
-_FAST_UPDATES = 1250
-_FAST_EPOCHS = (3, 40)
+_MOST_FAST_EPOCHS = 40
+_MANY_EPISODES = 200_000
 _MOST_IMPORTED_STEPS = 400
 
 
@@ -25,6 +24,15 @@ class Recipe:
     max_per_pair: int | None = None
     patience: int | None = None
     """Epochs without a better validation loss before stopping. None keeps the final weights."""
+    weight_decay: float = 0.0
+    adam_share: float = 1.0
+    """Of the learning rate, for the weights that Muon leaves to Adam."""
+    fitted_steps: int | None = None
+    """Training reads only so many. Later steps are mostly padding and repeats of a deadlock."""
+
+    @property
+    def training_steps(self) -> int:
+        return min(self.fitted_steps or self.max_steps, self.max_steps)
 
     def per_pair(self, available: int) -> int:
         return min(available, self.max_per_pair or available)
@@ -35,10 +43,7 @@ class Recipe:
 
 def choose_recipe(settings: Train, task: Task, train_episodes: int) -> Recipe:
     if settings.recipe == "fast":
-        batch, (fewest, most) = 128, _FAST_EPOCHS
-        epochs = min(max(math.ceil(_FAST_UPDATES * batch / train_episodes), fewest), most)
-        steps = task.game.telling_steps if task.game else _MOST_IMPORTED_STEPS
-        recipe = Recipe("fast", 64, 32, batch, 4e-2, epochs, steps, patience=8)
+        recipe = _fast(task, train_episodes)
     else:
         # The published sizes are for LBF's 100 steps and for Overcooked's 400.
         sizes = (128, 32, 2048) if task.longest <= 100 else (64, 16, 1024)
@@ -47,4 +52,22 @@ def choose_recipe(settings: Train, task: Task, train_episodes: int) -> Recipe:
         recipe,
         epochs=settings.epochs or recipe.epochs,
         max_steps=min(settings.max_steps or recipe.max_steps, task.longest),
+        fitted_steps=None if settings.max_steps else recipe.fitted_steps,
     )
+
+
+def _fast(task: Task, episodes: int) -> Recipe:
+    def epochs(to_see: int, fewest: int) -> int:
+        return min(max(math.ceil(to_see / episodes), fewest), _MOST_FAST_EPOCHS)
+
+    steps = task.game.telling_steps if task.game else _MOST_IMPORTED_STEPS
+    if not (task.game and task.game.moves):
+        return Recipe(
+            "fast", 64, 32, 128, 4e-2, epochs(160_000, 3), steps, patience=8, weight_decay=0.15
+        )
+    hidden, batch, share = (96, 64, 0.75) if episodes < _MANY_EPISODES else (128, 256, 0.3)
+    passes = epochs(6_000_000 // steps, 5)
+    return Recipe(
+        "fast", hidden, 32, batch, 2e-2, passes, steps,
+        patience=8, weight_decay=0.03, adam_share=share, fitted_steps=steps * 5 // 8,
+    )  # fmt: skip

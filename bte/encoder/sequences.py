@@ -28,6 +28,8 @@ class Sequences:
 
     @classmethod
     def join(cls, parts: Sequence["Sequences"]) -> "Sequences":
+        if len(parts) == 1:
+            return parts[0]
         return cls(
             np.concatenate([part.frames for part in parts]),
             np.concatenate([part.lengths for part in parts]),
@@ -47,9 +49,11 @@ class Sequences:
         return Batch(np.take(self.frames, at, axis=0), lengths, self.labels[rows], weights)
 
     def take(self, rows: Int[np.ndarray, "n"]) -> "Sequences":
-        chosen = np.isin(np.arange(len(self)), rows)
-        steps = np.repeat(chosen, self.lengths)
-        return Sequences(self.frames[steps], self.lengths[chosen], self.labels[chosen])
+        rows = np.sort(rows)
+        lengths = self.lengths[rows]
+        shifts = self._starts[rows] - (np.cumsum(lengths) - lengths)
+        steps = np.repeat(shifts, lengths) + np.arange(lengths.sum())
+        return Sequences(np.take(self.frames, steps, axis=0), lengths, self.labels[rows])
 
     def holding_out(
         self, share: float, rng: np.random.Generator
@@ -73,11 +77,3 @@ class Sequences:
     def in_order(self, size: int, steps: int) -> Iterator[Batch]:
         for first in range(0, len(self), size):
             yield self.batch(np.arange(first, min(first + size, len(self))), size, steps)
-
-    def shuffled(
-        self, count: int, size: int, steps: int, rng: np.random.Generator
-    ) -> Iterator[Batch]:
-        """One epoch of `count` episodes a batch, mixed across shards, which hold one class each."""
-        order = rng.permutation(len(self))
-        for first in range(0, len(self) - count + 1, count):
-            yield self.batch(order[first : first + count], size, steps)

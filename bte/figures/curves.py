@@ -11,7 +11,7 @@ def curve_figure(curves: pl.DataFrame, measure: str) -> Figure:
     axes = figure.subplots()
     marker = "." if len(curves) <= 50 else ""
     for split, name, line in (
-        ("train", "train, during the epoch", "-"),
+        ("train", "train, a sample", "-"),
         ("val", "validation", "--"),
     ):
         axes.plot(curves["epoch"], curves[f"{split}_{measure}"], line, marker=marker, label=name)

@@ -139,7 +139,7 @@ class Adapted:
     def legal(self, state: _State, seat: int) -> Bool[Array, "actions"]:
         return state.frame.legal[seat]
 
-    describe = None
+    describe = moves = None
 
 
 def adapt(

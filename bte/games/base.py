@@ -70,12 +70,12 @@ class Game(Protocol):
     def legal(self, state: State, seat: int) -> Bool[Array, "actions"]: ...
 
     @property
-    def describe(self) -> Callable[[Array, Array], Array] | None:
-        """From two consecutive compact observations to the `fast` encoder's input for the step.
+    def describe(self) -> Callable[[Array], Array] | None:
+        """From rows of compact observations to the `fast` encoder's input for each."""
 
-        Without one, that is the standardised observation and its change.
+    @property
+    def moves(self) -> Callable[[Array, Array], Array] | None:
+        """From those rows and the ones after to what each agent did, as (move, seat, row) flags.
+
+        Without these two, `fast` reads the standardised observation and its change.
         """
-
-
-def observe(game: Game, state: State, seat: int) -> Num[Array, "obs"]:
-    return game.compact.expand(game.observe_compact(state, seat))

@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, Float, Int, Num, PRNGKeyArray
 
 from bte.games.base import SEATS, Scalar
 from bte.games.compact import Compact
-from bte.games.lbf_features import describe_step
+from bte.games.lbf_features import describe_board, seen_moves
 from bte.trees import select
 
 NOOP, UP, DOWN, LEFT, RIGHT, LOAD = range(6)
@@ -176,10 +176,13 @@ class Foraging:
         load = any_of(food.beside(here) for food in state.foods)
         return jnp.stack([jnp.bool(True), *moves, load])
 
-    def describe(
-        self, obs: Num[Array, "... obs"], following: Num[Array, "... obs"]
-    ) -> Float[Array, "... features"]:
-        return describe_step(obs, following, self.size)
+    def describe(self, obs: Num[Array, "steps obs"]) -> Float[Array, "steps features"]:
+        return describe_board(obs, self.size)
+
+    def moves(
+        self, obs: Num[Array, "steps obs"], following: Num[Array, "steps obs"]
+    ) -> Bool[Array, "moves 2 steps"]:
+        return seen_moves(obs, following)
 
     def _free(self, state: Board, seat: int, cell: Cell) -> Bool[Array, ""]:
         others = (state.agents[1 - seat], *state.foods)

@@ -1,4 +1,4 @@
-"""What the `fast` encoder sees of one foraging step: who moved where, relative to each food.
+"""What the `fast` encoder sees of foraging: where everyone stands by each food, and who moves.
 
 The step axis comes last throughout, so that every operation vectorises along it.
 """
@@ -7,46 +7,48 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Num
 
 
-def describe_step(
-    obs: Num[Array, "... obs"], following: Num[Array, "... obs"], size: int
-) -> Float[Array, "... features"]:
-    now, then = _pieces(obs), _pieces(following)
-    agents, moved = now[-2:, :2], then[-2:, :2]
+def describe_board(obs: Num[Array, "steps obs"], size: int) -> Float[Array, "steps features"]:
+    pieces = _pieces(obs)
+    agents = pieces[-2:, :2]
     apart = agents[1] - agents[0]
 
-    foods = _in_reading_order(now[:-2], size)
+    foods = _in_reading_order(pieces[:-2], size)
     present = foods[:, 2] > 0
     offsets = foods[None, :, :2] - agents[:, None]
     distance = abs(offsets).sum(2)
-    progress = distance - abs(foods[None, :, :2] - moved[:, None]).sum(2)
     rows, cols = foods[:, 0], foods[:, 1]
     orders = jnp.concatenate([jnp.stack([rows * size + cols, cols * size + rows]), distance])
     about_foods = [
         distance * (2 / size),
         distance == 1,
-        progress,
         jnp.sign(offsets).swapaxes(1, 2),
         _is_least(jnp.concatenate([orders, -orders]), present),
     ]
+    # A trained policy reads the foods in the order that they are listed in, so that counts too.
+    listed = pieces[:-2, 2:] > 0
     groups = [
-        now[:, :2] * (2 / size) - 1,
-        now[-2:, 2] - 1,
-        moved > agents,
-        moved < agents,
-        (moved == agents).all(1),
+        pieces[:, :2] * (2 / size) - 1,
+        pieces[-2:, 2] - 1,
         jnp.clip(apart, -2, 2) / 2,
         abs(apart).sum(0) == 1,
         present,
         *(group * present for group in about_foods),
+        listed,
+        jnp.sign(pieces[None, :-2, :2] - agents[:, None]) * listed,
     ]
-    steps = now.shape[-1]
-    features = jnp.concatenate([group.reshape(-1, steps).astype(jnp.float32) for group in groups])
-    return features.T.reshape(*obs.shape[:-1], -1)
+    return jnp.concatenate([g.reshape(-1, len(obs)).astype(jnp.float32) for g in groups]).T
 
 
-def _pieces(obs: Num[Array, "... obs"]) -> Float[Array, "pieces 3 steps"]:
-    width = obs.shape[-1]
-    return obs.reshape(-1, width).T.reshape(width // 3, 3, -1).astype(jnp.float32)
+def seen_moves(
+    obs: Num[Array, "steps obs"], following: Num[Array, "steps obs"]
+) -> Bool[Array, "moves 2 steps"]:
+    """Still, up, down, left or right. Loading and being blocked look like standing still."""
+    down, right = (_pieces(following) - _pieces(obs))[-2:, :2].swapaxes(0, 1)
+    return jnp.stack([(down == 0) & (right == 0), down < 0, down > 0, right < 0, right > 0])
+
+
+def _pieces(obs: Num[Array, "steps obs"]) -> Float[Array, "pieces 3 steps"]:
+    return obs.T.reshape(-1, 3, len(obs)).astype(jnp.float32)
 
 
 def _in_reading_order(

@@ -1,5 +1,6 @@
 """The `bte` command. Each command imports what it needs, so that the light ones start fast."""
 
+import errno
 import sys
 from enum import StrEnum
 from typing import Annotated
@@ -189,5 +190,7 @@ def main() -> None:
     try:
         app()
     except (InputError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        full = getattr(error, "errno", None) == errno.ENOSPC
+        remedy = ". Free some space, and run again to go on." if full else ""
+        print(f"Error: {error}{remedy}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError | PermissionError | NotADirectoryError) else 1)

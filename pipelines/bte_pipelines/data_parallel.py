@@ -29,6 +29,7 @@ def join_workers() -> None:
         context.get_world_size(),
         context.get_world_rank(),
         coordinator_bind_address=coordinator,
+        local_device_ids=[0] if ray.get_gpu_ids() else None,
         cluster_detection_method="deactivate",
     )
     assert distributed.global_state.client

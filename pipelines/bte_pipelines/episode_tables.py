@@ -8,7 +8,9 @@ import pyarrow.compute as pc
 from jaxtyping import Int, Num
 
 from bte.encoder.sequences import Sequences
+from bte.games import Game
 from bte.games.compact import Compact
+from bte.replay import Logged
 from bte.rollout import Episodes
 from bte_schemas.names import slug
 from bte_schemas.record import ObsLayout
@@ -57,13 +59,29 @@ def episodes_table(shard: Shard, episodes: Episodes) -> pa.Table:
     return pa.table(columns, EPISODES)
 
 
+def frames(obs: pa.Array, layout: ObsLayout) -> Num[np.ndarray, "steps obs"]:
+    """A column of episodes' frames, laid end to end and not copied."""
+    flat, width = obs.flatten(), len(layout.names)
+    if not len(flat):
+        return np.empty((0, width), layout.dtype)
+    start = int(np.frombuffer(flat.buffers()[1], np.int32)[flat.offset])
+    numbers = np.frombuffer(flat.buffers()[2], layout.dtype, len(flat) * width, start)
+    return numbers.reshape(-1, width)
+
+
+def actions(rows: pa.Table) -> Int[np.ndarray, "steps 2"]:
+    return np.asarray(rows["actions"].combine_chunks().flatten().flatten()).reshape(-1, 2)
+
+
+def logged(rows: pa.Table, game: Game) -> Logged:
+    keys = np.stack(np.divmod(rows["start_key"].to_numpy(), 1 << 32), axis=1).astype(np.uint32)
+    return Logged.of(game, keys, rows["length"].to_numpy(), actions(rows))
+
+
 def sequences(
     rows: pa.Table, layout: ObsLayout, compact: Compact, label: int, max_steps: int
 ) -> Sequences:
     opening = pc.list_slice(rows["obs"].combine_chunks(), 0, max_steps)
-    frames = opening.flatten()
-    width = len(layout.names)
-    numbers = np.frombuffer(frames.buffers()[2], layout.dtype, count=len(frames) * width)
-    kept = np.take(numbers.reshape(-1, width), compact.places, axis=1)
+    kept = np.take(frames(opening, layout), compact.places, axis=1)
     lengths = pc.list_value_length(opening).to_numpy()
     return Sequences(kept, lengths, np.full(len(rows), label, np.int32))

@@ -17,12 +17,12 @@ from bte.policies.policy import Policy
 from bte_pipelines.roster import stored_policy
 from bte_schemas.config import PipelineConfig
 from bte_schemas.errors import InputError
-from bte_schemas.record import Role, StudyRecord
+from bte_schemas.record import FORMAT_VERSION, Role, StudyRecord
 from bte_storage import Study
 from bte_storage.results import Result
 from bte_storage.views import Views
 
-_METHODS = {"stats": 1, "train": 1, "encode": 1, "embed": 1, "report": 1}
+_METHODS = {"stats": 1, "train": 2, "encode": 1, "embed": 1, "report": 1}
 """Raise a stage's number when its code changes what it computes, so old results are not reused."""
 
 
@@ -30,6 +30,10 @@ _METHODS = {"stats": 1, "train": 1, "encode": 1, "embed": 1, "report": 1}
 class Job:
     study: Study
     record: StudyRecord
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Without the cached game, which a worker can load only once it has the user's code.
+        return Job, (self.study, self.record)
 
     @property
     def config(self) -> PipelineConfig:
@@ -80,7 +84,7 @@ class Job:
         )
         embed = key("embed", key("encode", train, counts.test), config.embed.model_dump())
         key("report", self.study.name, stats, embed)
-        return self.record.model_copy(update={"keys": keys})
+        return self.record.model_copy(update={"keys": keys, "format_version": FORMAT_VERSION})
 
     def result(self, stage: str) -> Result:
         return self.study.result(stage, self.record.keys[stage])

@@ -1,10 +1,12 @@
 """Reading the episodes that the present settings select, for the encoder."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from bte.encoder.corpus import Corpus
 from bte.encoder.sequences import Sequences
 from bte.seeding import stream
 from bte_pipelines.episode_tables import sequences
@@ -28,22 +30,51 @@ def read_shards(
             )
 
 
-def read_split(job: Job, split: Split) -> Sequences:
+def in_parts(shards: Iterable[Shard], most: int) -> Iterator[list[Shard]]:
+    """Runs of shards with up to `most` episodes, which bounds what a task holds."""
+    part: list[Shard] = []
+    size = 0
+    for shard in shards:
+        if part and size + len(shard.indices) > most:
+            yield part
+            part, size = [], 0
+        part.append(shard)
+        size += len(shard.indices)
+    if part:
+        yield part
+
+
+def read_split(job: Job, split: Split, spool: Path) -> Corpus:
     """In order of pair and index, so that the way episodes are sharded cannot affect training."""
-    return Sequences.join(list(_parts(job, split)))
+    return _spooled(job, _parts(job, split), split, spool / split)
 
 
-def read_for_training(job: Job) -> tuple[Sequences, Sequences]:
+def read_for_training(job: Job, spool: Path) -> tuple[Corpus, Corpus]:
     """Train and validation. Without a `val` split, that is a seeded tenth of each train shard."""
     if job.record.count("val"):
-        return read_split(job, "train"), read_split(job, "val")
-    rng = np.random.default_rng(stream(job.config.seed, "holdout"))
-    train, val = zip(*(part.holding_out(0.1, rng) for part in _parts(job, "train")), strict=True)
-    return Sequences.join(train), Sequences.join(val)
+        return read_split(job, "train", spool), read_split(job, "val", spool)
+
+    def side(which: int) -> Corpus:
+        rng = np.random.default_rng(stream(job.config.seed, "holdout"))
+        parts = (part.holding_out(0.1, rng)[which] for part in _parts(job, "train"))
+        return _spooled(job, parts, "train", spool / str(which))
+
+    return side(0), side(1)
+
+
+def _spooled(job: Job, parts: Iterable[Sequences], split: Split, folder: Path) -> Corpus:
+    frame = len(job.task.compact.places) * np.dtype(job.record.obs.dtype).itemsize
+    episodes = sum(min(count, _per_pair(job, split)) for count in job.record.counts(split))
+    folder.mkdir()
+    return Corpus.spooled(parts, episodes * job.recipe.max_steps * frame, folder)
+
+
+def _per_pair(job: Job, split: Split) -> int:
+    asked = job.config.episodes.of(split)
+    return job.recipe.per_pair(asked) if split == "train" else asked
 
 
 def _parts(job: Job, split: Split) -> Iterator[Sequences]:
-    per_pair, recipe = job.config.episodes.of(split), job.recipe
-    per_pair = recipe.per_pair(per_pair) if split == "train" else per_pair
     shards = [shard for shard in job.study.selected_shards(job.record) if shard.split == split]
-    return (part for _, part in read_shards(job, shards, per_pair, recipe.max_steps))
+    read = read_shards(job, shards, _per_pair(job, split), job.recipe.max_steps)
+    return (part for _, part in read)

@@ -12,11 +12,14 @@ import polars as pl
 from bte_pipelines import settings
 from bte_pipelines.admission import admit, find_game, readmit_import
 from bte_pipelines.cluster import Cluster
+from bte_pipelines.gpus import driver_on_cpu
 from bte_pipelines.job import Job
+from bte_pipelines.outages import patiently
 from bte_pipelines.progress import say
 from bte_pipelines.roster import duplicates, resolve
 from bte_schemas.errors import InputError, suggest
 from bte_storage import Lake
+from bte_storage.locks import Confirm
 from bte_storage.study import REPORT
 
 STAGES = ["population", "collect", "stats", "train", "encode", "embed", "report"]
@@ -37,6 +40,7 @@ class Outcome:
         return self.lake.table(self.study, name)
 
 
+@driver_on_cpu()
 def run(
     pipeline: str | os.PathLike[str],
     *,
@@ -66,10 +70,12 @@ def run(
     else:
         game = find_game(config)
         update = partial(admit, study, config, game, resolve(request, game), replace)
-    with Cluster(address) as cluster:
-        if "train" in stages and config.train.workers > 1:
-            cluster.cpus_each(config.train.workers)
-        with study.writing():
+    with Cluster(address, config.gpus) as cluster:
+        if cluster.foreign or config.gpus or config.train.workers > 1:
+            (capacity := cluster.capacity()).check()
+            if "train" in stages:
+                capacity.for_training(config.train.workers)
+        with study.writing() as confirm, cluster.working_on(study, config.code):
             before = study.record().config if study.exists and not replace else config
             update()
             if changes := settings.changes(before, config):
@@ -77,15 +83,20 @@ def run(
             job = Job(study, study.record())
             for sentence in duplicates(job.record):
                 say("note", sentence)
-            computed = [stage for stage in stages if _bring_up_to_date(stage, job, cluster)]
+            computed = [
+                stage
+                for stage in stages
+                if patiently(study, partial(_bring_up_to_date, stage, job, cluster, confirm))
+            ]
             if "report" in stages:
                 study.show_report(job.result("report").folder.read(REPORT))
     report = study.folder.url(REPORT) if "report" in stages else None
     return Outcome(lake, study.name, stages, computed, report)
 
 
-def _bring_up_to_date(stage: str, job: Job, cluster: Cluster) -> bool:
+def _bring_up_to_date(stage: str, job: Job, cluster: Cluster, confirm: Confirm) -> bool:
     """Return whether the stage had work to do."""
+    confirm()
 
     def run_stage() -> Any:
         # On demand, so that a finished run skips the imports too.
@@ -100,8 +111,9 @@ def _bring_up_to_date(stage: str, job: Job, cluster: Cluster) -> bool:
     else:
         result = job.result(stage)
         if worked := not result.sealed or bool(result.damaged()):
-            result.clear()
+            result.reopen()
             run_stage()
+            confirm()
             result.seal()
     if not worked:
         say(stage, "nothing to train" if stage == "population" else "up to date")

@@ -117,6 +117,7 @@ class PipelineConfig(Section):
     teammates: list[Teammate] = Field(min_length=1, max_length=MAX_TEAMMATES)
     jaxaht: JaxAht | None = None
     code: str = "."
+    gpus: int | None = Field(default=None, ge=0, le=100_000)
     population: Population = Population()
     episodes: EpisodeCounts = EpisodeCounts()
     train: Train = Train()

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from bte_schemas.config import PipelineConfig, Split
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Role = Literal["teammates", "best_responses"]
 ROLES: tuple[Role, ...] = get_args(Role)

@@ -49,6 +49,8 @@ CURVES = pa.schema(
     ]
 )
 
+UPDATES = pa.schema([("update", pa.int64()), ("loss", pa.float64())])
+
 LATENTS = pa.schema(
     [
         *_EPISODE,
@@ -84,6 +86,7 @@ TSNE = pa.schema(
 DERIVED: dict[str, tuple[str, pa.Schema]] = {
     "pairs": ("stats", PAIRS),
     "curves": ("train", CURVES),
+    "updates": ("train", UPDATES),
     "latents": ("encode", LATENTS),
     "accuracy": ("encode", ACCURACY),
     "tsne": ("embed", TSNE),

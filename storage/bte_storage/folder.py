@@ -2,12 +2,16 @@
 
 import shutil
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import polars as pl
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
+
+from bte_schemas.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -31,23 +35,36 @@ class Folder:
         return self.path(name) if self.local else str(self.fs.unstrip_protocol(self.path(name)))
 
     def has(self, name: str) -> bool:
-        return bool(self.fs.exists(self.path(name)))
+        # Not `fs.exists`, which takes a store that does not answer for an empty one.
+        with suppress(FileNotFoundError, NotADirectoryError), self._reaching():
+            return bool(self.fs.info(self.path(name)))
+        return False
 
     def files(self) -> list[str]:
         """Every file below the folder, relative to it."""
-        return sorted(path.removeprefix(f"{self.root}/") for path in self.fs.find(self.root))
+        with self._reaching():
+            paths = self.fs.find(self.root)
+        return sorted(path.removeprefix(f"{self.root}/") for path in paths)
 
     def children(self) -> list[str]:
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError), self._reaching():
             return sorted(path.rsplit("/", 1)[-1] for path in self.fs.ls(self.root, detail=False))
         return []
 
     def read(self, name: str) -> bytes:
-        return bytes(self.fs.cat_file(self.path(name)))
+        with self._reaching():
+            return bytes(self.fs.cat_file(self.path(name)))
+
+    def scan(self, urls: list[str]) -> pl.LazyFrame:
+        endpoint = self.fs.storage_options.get("endpoint_url")
+        options = {"aws_endpoint_url": endpoint} if endpoint else None
+        # The lake's own path may hold `*`, `[` or `key=value`, and none of them means anything.
+        return pl.scan_parquet(urls, glob=False, hive_partitioning=False, storage_options=options)
 
     def publish(self, name: str, data: bytes) -> None:
         if not self.local:
-            self.fs.pipe_file(self.path(name), data)  # An object store's PUT is atomic.
+            with self._reaching():
+                self.fs.pipe_file(self.path(name), data)  # An object store's PUT is atomic.
             return
         draft, target = Path(self.staging, f"{uuid.uuid4().hex}.tmp"), Path(self.path(name))
         for folder in (draft.parent, target.parent):
@@ -55,11 +72,25 @@ class Folder:
         try:
             draft.write_bytes(data)
             draft.replace(target)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(target)) from None
         finally:
             draft.unlink(missing_ok=True)
 
+    def create(self, name: str, data: bytes) -> bool:
+        """In an object store, publish unless the file exists. Return whether ours is the one."""
+        try:
+            with self._reaching():
+                self.fs.pipe_file(self.path(name), data, mode="create")
+        except FileNotFoundError:
+            raise InputError(f"The bucket of {self.url()} does not exist. Create it.") from None
+        except OSError:  # Servers differ in how they refuse an existing key.
+            if not self.has(name):
+                raise
+        return self.read(name) == data
+
     def remove(self, name: str) -> None:
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError), self._reaching():
             self.fs.rm_file(self.path(name))
 
     def clear(self) -> None:
@@ -69,3 +100,13 @@ class Folder:
                 self.remove(name)
         elif self.has(""):
             shutil.rmtree(self.root)
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        """Each store's client has errors of its own, which no caller could know."""
+        try:
+            yield
+        except OSError:
+            raise
+        except Exception as error:
+            raise ConnectionError(f"Cannot reach {self.url()}: {error}.") from None

@@ -1,6 +1,7 @@
 """A lake: a folder of studies."""
 
 import os
+import re
 
 import fsspec
 import polars as pl
@@ -17,9 +18,14 @@ class Lake:
 
     def __init__(self, url: str | os.PathLike[str] | None = None) -> None:
         location = os.fspath(url or os.environ.get("BTE_LAKE") or "lake")
+        if re.match(r"(?!hf:|file:)\w+://[^/@]*:[^@]*@", location):
+            raise InputError("The lake's URL holds a password. Give it in the environment instead.")
+        # Named here, so that a worker whose environment lacks it never turns to Amazon's.
+        endpoint = os.environ.get("AWS_ENDPOINT_URL") if location.startswith("s3://") else None
+        options = {"endpoint_url": endpoint} if endpoint else {}
         try:
             # A cached listing would miss the shards that workers write.
-            fs, root = fsspec.url_to_fs(location, use_listings_cache=False)
+            fs, root = fsspec.url_to_fs(location, use_listings_cache=False, **options)
         except (ImportError, ValueError) as error:
             raise InputError(f"Cannot open the lake {location}: {error}.") from None
         self._folder = Folder(fs, root, staging="")

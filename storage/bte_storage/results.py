@@ -11,6 +11,9 @@ import pyarrow.parquet as pq
 from bte_schemas.tables import DERIVED
 from bte_storage.folder import Folder
 
+PROGRESS = "progress.msgpack"
+"""What an unfinished stage has saved to go on from."""
+
 _MANIFEST = "manifest.json"
 
 
@@ -26,6 +29,13 @@ class Result:
 
     def seal(self) -> None:
         self.folder.publish(_MANIFEST, json.dumps(self._checksums(), indent=1).encode())
+        self.folder.remove(PROGRESS)
+
+    def reopen(self) -> None:
+        """Remove all but its saved progress."""
+        for name in [_MANIFEST, *self.folder.files()]:
+            if name != PROGRESS:
+                self.folder.remove(name)
 
     def clear(self) -> None:
         self.folder.remove(_MANIFEST)
@@ -51,16 +61,11 @@ class Result:
         return [table.url(part) for part in table.files() if part.endswith(".parquet")]
 
     def scan(self, name: str) -> pl.LazyFrame:
-        return scan(self.table_urls(name))
+        return self.folder.scan(self.table_urls(name))
 
     def _checksums(self) -> dict[str, str]:
         return {
             name: hashlib.sha256(self.folder.read(name)).hexdigest()
             for name in self.folder.files()
-            if name != _MANIFEST
+            if name not in (_MANIFEST, PROGRESS)
         }
-
-
-def scan(urls: list[str]) -> pl.LazyFrame:
-    # The lake's own path may hold `*`, `[` or `key=value`, and none of them means anything.
-    return pl.scan_parquet(urls, glob=False, hive_partitioning=False)

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-import filelock
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -14,6 +13,7 @@ from bte_schemas.names import slug
 from bte_schemas.record import FORMAT_VERSION, ROLES, ObsLayout, Role, StudyRecord
 from bte_storage import shards
 from bte_storage.folder import Folder
+from bte_storage.locks import LOCK, Confirm, held
 from bte_storage.results import Result
 from bte_storage.shards import Shard
 
@@ -23,7 +23,6 @@ STAGING = ".staging"
 IMPORTED_CHECKPOINT = "imported/encoder.safetensors"
 _IMPORTING = ".importing"
 _MANIFEST = "shards.txt"
-_LOCK = ".lock"
 
 
 @dataclass(frozen=True)
@@ -54,18 +53,18 @@ class Study:
         self._publish_if_changed(RECORD, record.model_dump_json(indent=1).encode())
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
-        """Hold a local study against other runs. The lock ends when its process does."""
-        present = set(self.folder.children()) - {_LOCK, STAGING}
+    def writing(self) -> Iterator[Confirm]:
+        """Hold the study against other runs."""
+        present = set(self.folder.children()) - {LOCK, STAGING}
         if present and present.isdisjoint({RECORD, _IMPORTING}):
             raise InputError(
                 f"{self.folder.url()} holds other files and is not a study. Choose another --name."
             )
-        with self._locked():
+        with held(self.folder, self.name) as confirm:
             (self.folder / STAGING).clear()
             if self.folder.has(_IMPORTING):
                 self._end_import()
-            yield
+            yield confirm
 
     @contextmanager
     def importing(self, replace: bool) -> Iterator[None]:
@@ -90,20 +89,6 @@ class Study:
             self._remove_contents()
         self.folder.remove(_IMPORTING)
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        if not self.folder.local:
-            yield
-            return
-        try:
-            held = filelock.FileLock(self.folder.path(_LOCK)).acquire(blocking=False)
-        except filelock.Timeout:
-            raise InputError(
-                f"Another run is writing study {self.name!r}. Wait for it, or use another --name."
-            ) from None
-        with held:
-            yield
-
     def erase(self) -> None:
         """Delete in an order that leaves a smaller, valid study wherever it is interrupted."""
         record = self.record()
@@ -127,6 +112,15 @@ class Study:
 
     def result(self, stage: str, key: str) -> Result:
         return Result(self.folder / "results" / stage / key)
+
+    def present_results(self, record: StudyRecord, stage: str) -> dict[str, Result]:
+        """The finished ones for the present settings. A stage can have several, as `stage/name`."""
+        found = {
+            name: self.result(stage, key)
+            for name, key in record.keys.items()
+            if name.partition("/")[0] == stage
+        }
+        return {name: result for name, result in found.items() if result.sealed}
 
     def results(self) -> list[Result]:
         """Every result, for present and earlier settings."""

@@ -9,7 +9,6 @@ from bte_schemas.config import SPLITS
 from bte_schemas.errors import InputError, suggest
 from bte_schemas.record import StudyRecord
 from bte_schemas.tables import DERIVED
-from bte_storage.results import scan
 from bte_storage.study import Study
 
 VIEWS = {
@@ -48,7 +47,7 @@ class Views:
         return sum(map(self.record.count, SPLITS)) - held
 
     def frame(self, view: str) -> pl.LazyFrame:
-        rows = scan(self.urls(view))
+        rows = self.study.folder.scan(self.urls(view))
         if view in ("episodes", "steps"):
             counts = self.record.config.episodes
             rows = rows.filter(
@@ -60,9 +59,8 @@ class Views:
         return self._steps(rows) if view == "steps" else rows
 
     def _derived_urls(self, view: str) -> list[str]:
-        stage = VIEWS[view]
-        result = self.study.result(stage, self.record.keys[stage])
-        return result.table_urls(view) if result.sealed else []
+        results = self.study.present_results(self.record, VIEWS[view]).values()
+        return [url for result in results for url in result.table_urls(view)]
 
     def _shard_urls(self, view: str) -> list[str]:
         study = self.study

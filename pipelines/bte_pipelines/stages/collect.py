@@ -13,6 +13,7 @@ from bte_pipelines.cluster import Cluster
 from bte_pipelines.episode_tables import episodes_table
 from bte_pipelines.job import Job
 from bte_pipelines.progress import bar
+from bte_pipelines.reading import in_parts
 from bte_schemas.config import SPLITS
 from bte_schemas.errors import InputError
 from bte_storage import Shard
@@ -51,7 +52,7 @@ def run(job: Job, cluster: Cluster) -> bool:
                 (shared, batch, teammates[batch[0].teammate], partners[batch[0].partner])
                 for batch in _batches(wanted, max_episodes(job.game))
             )
-            for count in cluster.map(_write_shards, tasks):
+            for count in cluster.accelerate(_write_shards, tasks):
                 advance(count)
     study.list_shards([*audit.intact, *wanted])
     return bool(wanted)
@@ -78,13 +79,7 @@ def plan(job: Job, stored: Iterable[Shard], lost: Iterable[Shard]) -> Iterator[S
 def _batches(shards: list[Shard], most: int) -> Iterator[list[Shard]]:
     """A pair's small shards share a rollout, which otherwise spends its time draining slots."""
     for _, of_pair in groupby(shards, lambda shard: (shard.teammate, shard.partner)):
-        batch: list[Shard] = []
-        for shard in of_pair:
-            if sum(len(member.indices) for member in [*batch, shard]) > most:
-                yield batch
-                batch = []
-            batch.append(shard)
-        yield batch
+        yield from in_parts(of_pair, most)
 
 
 def _write_shards(job: Job, shards: list[Shard], teammate: Policy, partner: Policy) -> int:
@@ -106,10 +101,6 @@ def _write_shards(job: Job, shards: list[Shard], teammate: Policy, partner: Poli
 
 def _check_study(job: Job, shard: Shard) -> None:
     """A task can outlive its run, and must not write into a study that was since replaced."""
-    if not job.study.exists:
-        raise InputError(
-            f"A Ray worker cannot see {job.study.folder.url()}. Give a --lake that all nodes share."
-        )
     then, now = (
         (
             record.config.game,

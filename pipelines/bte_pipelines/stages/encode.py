@@ -10,22 +10,28 @@ from bte.statistics import pair_accuracy
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.job import Job
 from bte_pipelines.progress import bar
-from bte_pipelines.reading import read_shards
+from bte_pipelines.reading import in_parts, read_shards
 from bte_pipelines.stages.train import CHECKPOINT
 from bte_schemas.config import SPLITS
 from bte_schemas.tables import PAIR
 from bte_storage import Shard
 
 _IDENTITY = ["episode_id", "split", *PAIR, "episode_index"]
+_PART_EPISODES = 16_384
+_PART_VALUES = 32 << 20
 
 
 def run(job: Job, cluster: Cluster) -> None:
     shards = sorted(job.study.selected_shards(job.record), key=_part)
-    parts = [list(group) for _, group in groupby(shards, _part)]
+    frame = len(job.task.compact.places) * job.recipe.max_steps
+    most = min(_PART_EPISODES, _PART_VALUES // frame)
+    parts = [part for _, group in groupby(shards, _part) for part in in_parts(group, most)]
     total = sum(map(job.record.count, SPLITS))
     with bar("encode", total, "episodes") as advance:
         shared = cluster.share(job)
-        for count in cluster.map(_encode_part, ((shared, *part) for part in enumerate(parts))):
+        for count in cluster.accelerate(
+            _encode_part, ((shared, *part) for part in enumerate(parts))
+        ):
             advance(count)
     result = job.result("encode")
     result.publish_table("accuracy", pair_accuracy(result.scan("latents")))

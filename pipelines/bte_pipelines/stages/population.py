@@ -33,14 +33,14 @@ def run(job: Job, cluster: Cluster) -> None:
 
     def train_teammates(advance: Advance) -> None:
         tasks = ((job, league, wanted, advance) for league, wanted in by_league.items())
-        for learned in cluster.map(_run_league, tasks):
+        for learned in cluster.accelerate(_run_league, tasks):
             for name, (teammate, partner) in learned.items():
                 keep("teammates", name, teammate)
                 former_partners[name] = partner
 
     def train_responses(steps: dict[str, int], advance: Advance) -> None:
         tasks = ((job, name, steps[name], former_partners.get(name), advance) for name in steps)
-        for name, policy in cluster.map(_respond, tasks):
+        for name, policy in cluster.accelerate(_respond, tasks):
             keep("best_responses", name, policy)
 
     if by_league:

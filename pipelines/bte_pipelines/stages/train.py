@@ -1,77 +1,128 @@
-"""Fit the encoder in a Ray Train job that reads the lake, and store the chosen checkpoint."""
+"""Fit the encoder in a Ray Train job that streams the lake, and store the chosen weights."""
 
 import json
+import os
+import tempfile
+import uuid
+from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 
 import polars as pl
 from pyarrow.fs import FSSpecHandler, PyFileSystem
 
+from bte_pipelines.briefing import Briefing
 from bte_pipelines.cluster import WORKER_ENV, Cluster
+from bte_pipelines.gpus import gpu_env, require_gpu
 from bte_pipelines.job import Job
 from bte_pipelines.progress import Advance, bar, say
 from bte_pipelines.reading import read_for_training
+from bte_schemas.errors import InputError
+from bte_storage.folder import Folder
+from bte_storage.results import PROGRESS
 from bte_storage.study import IMPORTED_CHECKPOINT, STAGING
 
 CHECKPOINT = "encoder.safetensors"
+_ATTEMPTS = 4
 
 
 def run(job: Job, cluster: Cluster) -> None:
-    recipe, workers = job.recipe, job.config.train.workers
+    recipe, folder = job.recipe, job.result("train").folder
     about = {"recipe": asdict(recipe), "game": job.config.game, "classes": job.task.pairs}
-    folder = job.result("train").folder
     folder.publish("encoder.json", json.dumps(about).encode())
     if recipe.name == "imported":
         say("train", "using the imported classifier; set any train key to train anew")
         folder.publish(CHECKPOINT, job.study.folder.read(IMPORTED_CHECKPOINT))
         return
     episodes = sum(map(recipe.per_pair, job.record.counts("train")))
-    scratch = job.study.folder / STAGING
+    cluster.ray()
+    # Not at the top: Ray must not be imported before the cluster has set it up.
+    from ray.train.v2.api.exceptions import WorkerGroupError
 
-    def fit(advance: Advance) -> None:
-        # Not at the top: Ray must not be imported before the cluster has set it up.
-        from ray.train.v2.api.config import RunConfig, ScalingConfig
-        from ray.train.v2.jax import JaxTrainer
-
-        cpus = cluster.cpus_each(workers)
-        # XLA cannot spread an LSTM's small products over cores, but it can run two half-batches.
-        threads = {"PJRT_NPROC": str(cpus), "JAX_NUM_CPU_DEVICES": str(min(cpus, 2))}
-        JaxTrainer(
-            partial(_loop, job, advance),
-            scaling_config=ScalingConfig(num_workers=workers, resources_per_worker={"CPU": cpus}),
-            run_config=RunConfig(
-                name="train",
-                storage_path=scratch.root,
-                storage_filesystem=PyFileSystem(FSSpecHandler(scratch.fs)),
-                worker_runtime_env={"env_vars": WORKER_ENV | threads},
-            ),
-        ).fit()
-
-    with bar("train", recipe.epochs * recipe.updates_per_epoch(episodes), "updates") as advance:
-        cluster.watch(fit, advance)
-    scratch.clear()
+    # Ray Train's own retries would repeat a user's error, and its checkpoints can be lost.
+    for attempt in range(1, _ATTEMPTS + 1):
+        if folder.has(PROGRESS):
+            say("train", "resuming from the last checkpoint")
+        try:
+            with bar("train", recipe.epochs * recipe.updates_per_epoch(episodes), "updates") as on:
+                cluster.watch(partial(_launch, job, cluster), on)
+            break
+        except WorkerGroupError as error:
+            for failure in error.worker_failures.values():
+                if isinstance(failure, InputError | OSError):
+                    raise failure from None
+            if attempt == _ATTEMPTS:
+                raise
+            say("train", "a worker failed, so starting the workers again")
+    _scratch(job).clear()
 
 
-def _loop(job: Job, advance: Advance) -> None:
+def _scratch(job: Job) -> Folder:
+    return job.study.folder / STAGING / "train"
+
+
+def _launch(job: Job, cluster: Cluster, advance: Advance) -> None:
+    from ray.train.v2.api.config import RunConfig, ScalingConfig
+    from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+
+    workers, scratch = job.config.train.workers, _scratch(job)
+    resources = cluster.capacity().for_training(workers)
+    on_gpu, cpus = "GPU" in resources, resources["CPU"]
+    # XLA cannot spread an LSTM's small products over cores, but it can run two half-batches.
+    threads = {"PJRT_NPROC": str(cpus), "JAX_NUM_CPU_DEVICES": str(min(cpus, 2))}
+    # Not JaxTrainer, which gives every worker on a node the same GPU and joins none on CPUs.
+    DataParallelTrainer(
+        partial(_loop, cluster.briefing, job, advance),
+        scaling_config=ScalingConfig(
+            num_workers=workers, use_gpu=on_gpu, resources_per_worker=resources
+        ),
+        run_config=RunConfig(
+            name=uuid.uuid4().hex,
+            storage_path=scratch.root,
+            storage_filesystem=PyFileSystem(FSSpecHandler(scratch.fs)),
+            worker_runtime_env={"env_vars": WORKER_ENV | (gpu_env() if on_gpu else threads)},
+        ),
+    ).fit()
+
+
+def _loop(briefing: Briefing, job: Job, advance: Advance) -> None:
     # Only workers need these, and they take the driver seconds to import.
     import ray.train
 
+    from bte.encoder.checkpoint import Checkpoint
     from bte.encoder.inference import weights_to_bytes
     from bte.encoder.model import build_encoder
-    from bte.encoder.training import better, fit
+    from bte.encoder.training import Learner, chosen, fit
     from bte_pipelines.data_parallel import join_workers
 
+    briefing.accept()
+    rank, result, saved = ray.train.get_context().get_world_rank(), job.result("train"), None
     join_workers()
-    leader = ray.train.get_context().get_world_rank() == 0
-    config, recipe = job.config, job.recipe
-    train, val = read_for_training(job)
-    encoder = build_encoder(recipe, job.task)
-    best, curves = None, []
-    for epoch in fit(encoder, train, val, config.seed, advance if leader else lambda _: None):
-        best = better(recipe, best, epoch)
-        curves.append(epoch.scores)
-    if leader and best:
-        result = job.result("train")
-        chosen = pl.col("epoch") == best.scores.epoch
-        result.publish_table("curves", pl.DataFrame(curves).with_columns(chosen=chosen))
-        result.folder.publish(CHECKPOINT, weights_to_bytes(best.weights))
+    if ray.get_gpu_ids():
+        require_gpu()
+    where = {"node": ray.get_runtime_context().get_node_id(), "gpus": _visible_gpus()}
+    result.folder.publish(f"worker_{rank}.json", json.dumps(where).encode())
+    with suppress(FileNotFoundError):
+        saved = Checkpoint.from_bytes(result.folder.read(PROGRESS))
+    report: Advance = advance if rank == 0 else lambda _: None
+    report(len(saved.updates) if saved else 0)
+    with tempfile.TemporaryDirectory(prefix="bte-train-") as spool:
+        train, val = read_for_training(job, Path(spool))
+        learner = Learner(build_encoder(job.recipe, job.task), len(train))
+        for latest in fit(learner, train, val, job.config.seed, saved, report):
+            saved = latest
+            if rank == 0:
+                result.folder.publish(PROGRESS, saved.to_bytes())
+    if rank == 0 and saved:
+        kept = pl.col("epoch") == chosen(job.recipe, saved.epochs)
+        result.publish_table("curves", pl.DataFrame(saved.epochs).with_columns(chosen=kept))
+        updates = pl.DataFrame({"loss": saved.updates})
+        result.publish_table("updates", updates.with_row_index("update", 1))
+        result.folder.publish(CHECKPOINT, weights_to_bytes(saved.kept))
+
+
+def _visible_gpus() -> str:
+    import ray
+
+    return os.environ.get("CUDA_VISIBLE_DEVICES", "") if ray.get_gpu_ids() else ""

@@ -1,0 +1,132 @@
+"""How likely each policy was to take an episode's logged actions, and the posterior that follows.
+
+Start states and transitions do not depend on who plays, and the two policies sample
+independently. So a pair's likelihood is its teammate's times its partner's.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, Num
+from scipy.special import softmax
+
+from bte.games.base import SEATS, TEAMMATE, Game
+from bte.policies.base import Architecture, Memory, Params, Percept
+from bte.policies.policy import Policy
+from bte.replay import Logged, replay
+from bte.rollout import padded
+
+_CHUNK = 16
+# Finite, so that an episode that rounding makes impossible for everyone still has a best guess.
+_IMPOSSIBLE = -1e6
+_TIE = 1e-5
+"""Log-likelihoods this close are equal but for rounding."""
+
+
+class Scores(NamedTuple):
+    log_likelihoods: list[Float[np.ndarray, "episodes cuts policies"]]
+    """For each seat, of its actions up to each cut."""
+    overlap: Float[np.ndarray, "policies policies"]
+    """The teammates' Bhattacharyya coefficients, averaged within an episode and summed."""
+
+
+def step_cuts(longest: int) -> list[int]:
+    """The numbers of steps seen at which accuracy is given."""
+    return [*(2**power for power in range((longest - 1).bit_length())), longest]
+
+
+def score(
+    game: Game, rosters: Sequence[Sequence[Policy]], logged: Logged, cuts: Sequence[int]
+) -> Scores:
+    """`rosters` holds the candidates for the teammate's seat, and perhaps for the partner's."""
+    seated = [[policy.seated(game) for policy in roster] for roster in rosters]
+    totals = [np.empty((len(logged.lengths), len(cuts), len(roster))) for roster in rosters]
+    overlap = np.zeros((len(rosters[TEAMMATE]),) * 2)
+    # Episodes of like length share a block, which then stops at its longest.
+    order = np.argsort(logged.lengths, kind="stable")
+    for first in range(0, len(order), game.slots):
+        rows = order[first : first + game.slots]
+        block = logged.take(rows)
+        seen, steps = replay(game, block), int(block.lengths.max())
+        real = np.arange(steps)[:, None] < block.lengths
+        for seat, candidates in zip(SEATS, seated, strict=False):
+            chunks = [
+                jax.device_put([padded(part[seat, at : at + _CHUNK], _CHUNK) for part in seen])
+                for at in range(0, steps, _CHUNK)
+            ]
+            taken, roots = block.actions[:, :steps, seat].T[None, :, :, None], []
+            for index, (architecture, params) in enumerate(candidates):
+                chances = _chances(game, architecture, params, chunks)[:, :steps, : len(rows)]
+                totals[seat][rows, :, index] = _log_likelihood(
+                    np.take_along_axis(chances, taken, axis=-1)[..., 0], real, cuts
+                )
+                if seat == TEAMMATE:
+                    weighted = chances.mean(0) * (real / block.lengths)[..., None]
+                    roots.append(np.sqrt(weighted).ravel())
+            if roots:
+                stacked = np.stack(roots)
+                overlap += stacked @ stacked.T
+    return Scores(totals, overlap)
+
+
+def posterior(log_likelihoods: Float[np.ndarray, "... n"]) -> Float[np.ndarray, "... n"]:
+    """Under a uniform prior, as every pair plays equally often."""
+    return np.asarray(softmax(log_likelihoods, axis=-1))
+
+
+def credit(log_likelihoods: Float[np.ndarray, "... n"], truth: int) -> Float[np.ndarray, "..."]:
+    """The chance that a best guess is right, where ties are broken at random."""
+    best = log_likelihoods >= log_likelihoods.max(-1, keepdims=True) - _TIE
+    return np.asarray(best[..., truth] / best.sum(-1))
+
+
+def _log_likelihood(
+    chances: Float[np.ndarray, "draws time episodes"],
+    real: Bool[np.ndarray, "time episodes"],
+    cuts: Sequence[int],
+) -> Float[np.ndarray, "episodes cuts"]:
+    """A hidden draw holds for a whole episode, so it is summed out after the product over steps."""
+    logs = np.log(chances, out=np.full(chances.shape, _IMPOSSIBLE), where=chances > 0)
+    at_cuts = np.cumsum(logs * real, axis=1)[:, np.minimum(cuts, len(real)) - 1]
+    return np.asarray(np.logaddexp.reduce(at_cuts, axis=0).T - np.log(len(chances)))
+
+
+def _chances(
+    game: Game, architecture: Architecture, params: Params, chunks: Sequence[Sequence[Array]]
+) -> Float[np.ndarray, "draws time slots actions"]:
+    params, pieces = jax.device_put(params), []
+    for draw in range(architecture.draws):
+        memories = _fresh_memories(architecture, game.slots)
+        for compact, legal in chunks:
+            memories, chances = _act(game, architecture, params, memories, draw, compact, legal)
+            pieces.append(chances)
+    return np.concatenate(pieces).reshape(architecture.draws, -1, game.slots, game.actions)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _fresh_memories(architecture: Architecture, slots: int) -> Memory:
+    return jax.vmap(architecture.fresh_memory, axis_size=slots)()
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _act(
+    game: Game,
+    architecture: Architecture,
+    params: Params,
+    memories: Memory,
+    draw: Int[Array, ""],
+    compact: Num[Array, "time slots compact"],
+    legal: Bool[Array, "time slots actions"],
+) -> tuple[Memory, Float[Array, "time slots actions"]]:
+    def step(memory: Memory, seen: tuple[Array, Array]) -> tuple[Memory, Array]:
+        view, allowed = seen
+        percept = Percept(game.compact.expand(view), allowed, jnp.int32(draw), view)
+        chances, memory = architecture.act(params, memory, percept)
+        # As the rollout samples them. A policy may fail in a state that it never reaches itself.
+        return memory, jnp.nan_to_num(jnp.maximum(chances, 0) / chances.sum(), posinf=0, neginf=0)
+
+    return jax.lax.scan(jax.vmap(step), memories, (compact, legal))

@@ -1,0 +1,62 @@
+"""What both agents saw in stored episodes, rebuilt from their start keys and actions."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Int, Num, UInt32
+
+from bte.games.base import SEATS, Game, State
+from bte.rollout import draw_starts, padded
+
+
+@dataclass(frozen=True)
+class Logged:
+    start_keys: UInt32[np.ndarray, "episodes 2"]
+    lengths: Int[np.ndarray, "episodes"]
+    actions: Int[np.ndarray, "episodes time 2"]
+    """Padded to the game's time limit."""
+
+    @classmethod
+    def of(
+        cls,
+        game: Game,
+        start_keys: UInt32[np.ndarray, "episodes 2"],
+        lengths: Int[np.ndarray, "episodes"],
+        actions: Int[np.ndarray, "steps 2"],
+    ) -> "Logged":
+        by_episode = np.zeros((len(lengths), game.time_limit, 2), np.int8)
+        by_episode[np.arange(game.time_limit) < lengths[:, None]] = actions
+        return cls(start_keys, lengths, by_episode)
+
+    def take(self, rows: Int[np.ndarray, "n"]) -> "Logged":
+        return Logged(self.start_keys[rows], self.lengths[rows], self.actions[rows])
+
+
+class Seen(NamedTuple):
+    """Before each step and after the last. What follows an episode's end means nothing."""
+
+    compact: Num[np.ndarray, "2 time+1 slots compact"]
+    legal: Bool[np.ndarray, "2 time+1 slots actions"]
+
+
+def replay(game: Game, logged: Logged) -> Seen:
+    """At most `game.slots` episodes, padded to that many so that one compile serves all."""
+    states = jax.tree.map(
+        lambda rows: padded(rows, game.slots), draw_starts(game, logged.start_keys).state
+    )
+    actions = padded(padded(logged.actions, game.slots).swapaxes(0, 1), game.time_limit + 1)
+    return Seen(*(np.asarray(part) for part in _replay(game, states, actions)))
+
+
+@partial(jax.jit, static_argnums=0)
+def _replay(game: Game, states: State, actions: Int[Array, "time slots 2"]) -> list[Array]:
+    def step(state: State, both: Int[Array, "2"]) -> tuple[State, list[list[Array]]]:
+        views = [jnp.asarray(game.observe_compact(state, s), game.obs_dtype) for s in SEATS]
+        following = game.step(state, tuple(both.astype(jnp.int32)))[0]
+        return following, [views, [game.legal(state, s) for s in SEATS]]
+
+    return [jnp.stack(seats) for seats in jax.lax.scan(jax.vmap(step), states, actions)[1]]

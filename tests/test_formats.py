@@ -1,0 +1,55 @@
+"""Lakes that earlier releases wrote. Never rewrite these fixtures; add one for each format."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from polars.testing import assert_frame_equal
+
+from bte_pipelines import run
+from bte_schemas.record import FORMAT_VERSION
+from support import ROOT, bte, rows, written
+
+LAKES = ROOT / "tests" / "lakes"
+SIZES = {"episodes": 44, "pairs": 4, "curves": 1, "latents": 44, "accuracy": 12, "tsne": 18}
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def released(request, lake):
+    shutil.copytree(LAKES / f"format_{request.param}", lake.url)
+    return lake
+
+
+def test_it_opens_whole_and_unchanged(released):
+    before = written(released)
+
+    for study in released.studies():
+        assert (bte(released, "check", study).code, bte(released, "ls", study).code) == (0, 0)
+    for table, size in SIZES.items():
+        counted = bte(released, "sql", "pairs", f"SELECT count(*) FROM {table}", "--format=csv")
+        assert int(counted.out.split()[-1]) == len(released.table("pairs", table).collect()) == size
+
+    assert written(released) == before
+
+
+def test_it_grows_and_its_episodes_are_still_what_the_code_makes(cluster, released):
+    before = rows(released, "pairs")
+    min(written(released, "pairs/episodes/test/*")).unlink()
+
+    run("pairs", lake=released, overrides={"episodes.train": 8}, until="stats")
+
+    after = rows(released, "pairs")
+    assert len(after) == len(before) + 8
+    assert_frame_equal(
+        after.join(before, on="episode_id", how="semi", maintain_order="left"), before
+    )
+
+
+def test_a_newer_format_is_refused_by_name(released):
+    record = Path(released.url, "pairs", "study.json")
+    record.write_text(json.dumps({"format_version": FORMAT_VERSION + 1}))
+
+    for command in (["run", "pairs"], ["sql", "pairs", "FROM pairs"], ["ls", "pairs"]):
+        reply = bte(released, *command)
+        assert (reply.code, f"lake format {FORMAT_VERSION + 1}" in reply.err) == (2, True)
