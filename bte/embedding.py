@@ -1,13 +1,18 @@
 """A two-dimensional t-SNE map of latents."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from openTSNE import TSNE
+from openTSNE import TSNE, TSNEEmbedding
+from openTSNE.affinity import PerplexityBasedNN
+from scipy.spatial.distance import cdist
 
 SEED = 42
 _FEWEST_POINTS = 4
+_NEIGHBOURS = 10
+_MOST_JUDGED = 5000
 
 
 @dataclass(frozen=True)
@@ -34,3 +39,48 @@ def map_latents(latents: Float[np.ndarray, "n latent"], perplexity: float) -> Ma
         return Map(None, "No map: the latents are too alike for t-SNE to spread.")
     lowered = f" (lowered from {perplexity:g} for so few)" if used < perplexity else ""
     return Map(points, f"{count:,} episodes, perplexity {used:.3g}{lowered}, seed {SEED}.")
+
+
+class Quality(NamedTuple):
+    neighbours: int
+    trustworthiness: float
+    """1 when each point's neighbours on the map are its nearest among the latents too."""
+    purity: float
+    """The share of a latent's neighbours that have its label."""
+    chance: float
+
+
+def judge_map(
+    latents: Float[np.ndarray, "n latent"], points: Float[np.ndarray, "n 2"], labels: np.ndarray
+) -> Quality:
+    """In blocks, where scikit-learn's trustworthiness would hold all n x n distances."""
+    n = len(latents)
+    k = min(_NEIGHBOURS, (n - 1) // 2)
+    judged = np.linspace(0, n - 1, min(n, _MOST_JUDGED)).round().astype(int)
+    excess = same = 0.0
+    for rows in np.array_split(judged, min(len(judged), -(-len(judged) * n // 2**20))):
+        true, drawn = (cdist(space[rows], space, "sqeuclidean") for space in (latents, points))
+        true[np.arange(len(rows)), rows] = drawn[np.arange(len(rows)), rows] = np.inf
+        near, seem_near = (np.argpartition(far, k - 1)[:, :k] for far in (true, drawn))
+        ranks = 1 + (true[:, None] < np.take_along_axis(true, seem_near, 1)[..., None]).sum(-1)
+        excess += np.maximum(ranks - k, 0).sum()
+        same += (labels[near] == labels[rows, None]).sum()
+    sizes, pairs = np.unique(labels, return_counts=True)[1], len(judged) * k
+    chance = float((sizes * (sizes - 1)).sum() / (n * (n - 1)))
+    return Quality(k, 1 - 2 * excess / (pairs * (2 * n - 3 * k - 1)), same / pairs, chance)
+
+
+def place_on_map(
+    latents: Float[np.ndarray, "n latent"],
+    points: Float[np.ndarray, "n 2"],
+    new: Float[np.ndarray, "new latent"],
+) -> Float[np.ndarray, "new 2"]:
+    """Where new latents go on a map that stays as it is."""
+    perplexity, k = min(5, (len(latents) - 1) / 3), min(25, len(latents) - 1)
+    affinities = PerplexityBasedNN(latents.astype(float), perplexity, "exact", random_state=SEED)
+    # openTSNE centres the map before it adds to it.
+    centre = (points.max(0) + points.min(0)) / 2
+    fixed = TSNEEmbedding(
+        points - centre, affinities, random_state=SEED, negative_gradient_method="bh"
+    )
+    return np.array(fixed.transform(new.astype(float), perplexity, k=k)) + centre

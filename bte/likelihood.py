@@ -36,7 +36,7 @@ class Scores(NamedTuple):
 
 def step_cuts(longest: int) -> list[int]:
     """The numbers of steps seen at which accuracy is given."""
-    return [*(2**power for power in range((longest - 1).bit_length())), longest]
+    return [*(2**power for power in range(1, (longest - 1).bit_length())), longest]
 
 
 def score(

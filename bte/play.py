@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, UInt32
 
-from bte.games.base import SEATS, Game, Scalar, State
+from bte.games.base import SEATS, Game, Scalar, State, observe
 from bte.policies.base import Architecture, Memory, Params, Percept
 from bte.seeding import RawKey, as_key, derive, random_bits
 
@@ -83,7 +83,7 @@ class Matchup:
         bits = [random_bits(match.action_key, 2 * match.t + s) for s in SEATS]
         views = [game.observe_compact(state, s) for s in SEATS]
         percepts = tuple(
-            Percept(game.compact.expand(views[s]), game.legal(state, s), match.draws[s], views[s])
+            Percept(observe(game, state, s), game.legal(state, s), match.draws[s], views[s])
             for s in SEATS
         )
         probabilities, memories = zip(

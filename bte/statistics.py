@@ -8,9 +8,6 @@ from bte_schemas.tables import PAIR
 _UPPER = 0.975
 _Z = float(ndtri(_UPPER))
 
-OWN_BR_SHARE = 0.95
-"""The share of the best return with a teammate that its own best response should reach."""
-
 
 def wilson(name: str, successes: pl.Expr, n: pl.Expr) -> list[pl.Expr]:
     """A proportion and its Wilson interval, all null when there are no trials."""
@@ -59,13 +56,6 @@ def cross_play(pairs: pl.DataFrame) -> pl.DataFrame:
     """Mean returns, a row for each teammate and a column for each best response."""
     named = pairs.sort(PAIR).with_columns(partner="br_for_" + pl.col("partner"))
     return named.pivot("partner", index="teammate", values="mean_return", sort_columns=True)
-
-
-def outplayed(pairs: pl.DataFrame) -> list[str]:
-    """The teammates whose own best response is clearly short of another's return."""
-    own = pl.col("mean_return_high").filter("own_br").first()
-    short = (own < OWN_BR_SHARE * pl.col("mean_return_low").max()).alias("short")
-    return sorted(pairs.group_by("teammate").agg(short).filter("short")["teammate"])
 
 
 def pair_accuracy(latents: pl.LazyFrame) -> pl.DataFrame:

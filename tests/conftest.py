@@ -35,7 +35,8 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     """Tests that share a costly fixture run in one process, and the rest beside them."""
     for item in items:
-        shared = next((name for name in ("cluster", "nodes") if name in item.fixturenames), None)
+        costly = ("installed", "cluster", "nodes")
+        shared = next((name for name in costly if name in item.fixturenames), None)
         item.add_marker(pytest.mark.xdist_group(shared or item.path.stem))
 
 

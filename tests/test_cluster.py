@@ -149,7 +149,7 @@ def test_a_worker_with_other_code_refuses(cluster, lake):
     [
         (None, 2, {"GPU": 1, "CPU": 0}),
         (0, 2, {"CPU": 4}),
-        (0, 3, {"CPU": 2}),
+        (0, 3, {"CPU": 3}),
         (None, 3, "train.workers is 3, but there are 2 GPUs"),
         (0, 11, "train.workers is 11, but Ray has 10 CPUs"),
         (3, 1, "gpus is 3, but Ray has 2"),

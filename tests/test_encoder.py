@@ -56,7 +56,7 @@ def fitted(settings, train, val):
 @pytest.mark.parametrize("recipe", ["fast", "paper"])
 def test_padding_does_not_reach_the_latent(recipe, game):
     encoder = build_encoder(choose_recipe(Train(recipe=recipe), task(game), 1000), task(game))
-    rng, lengths = np.random.default_rng(0), np.array([1, 4, 8])
+    rng, lengths = np.random.default_rng(0), np.array([2, 4, 8])
     obs, noise = rng.integers(0, 5, (2, 3, 8, len(game.compact.places)), dtype=np.int8)
     padding = (np.arange(8) >= lengths[:, None])[..., None]
     weights = jax.jit(encoder.init)(jax.random.key(0), obs, lengths)

@@ -32,8 +32,15 @@ def weights_from_bytes(data: bytes) -> Weights:
     return unflatten_dict(safetensors.numpy.load(data), sep="/")
 
 
-def encode(encoder: Encoder, weights: Weights, sequences: Sequences) -> Encoded:
-    batches = sequences.in_order(_BATCH, encoder.recipe.max_steps)
+def encode(
+    encoder: Encoder, weights: Weights, sequences: Sequences, steps: int | None = None
+) -> Encoded:
+    """With `steps`, as if every episode stopped after so many."""
+    most = encoder.recipe.max_steps
+    batches = (
+        batch._replace(lengths=np.minimum(batch.lengths, steps or most))
+        for batch in sequences.in_order(_BATCH, most)
+    )
     weights = jax.device_put(weights)
     outputs = [jax.device_get(_forward(encoder, weights, batch)) for batch in batches]
     return Encoded(*(np.concatenate(part)[: len(sequences)] for part in zip(*outputs, strict=True)))

@@ -16,10 +16,9 @@ SCALING = "scaling"
 
 Obs = Num[Array, "batch time compact"]
 Lengths = Int[Array, "batch"]
-Labels = Int[Array, "batch"]
+Labels = Int[Array | np.ndarray, "batch"]
 
 _MEMORY = 16
-_OWN_UNITS = 16
 
 
 class Outputs(NamedTuple):
@@ -161,12 +160,13 @@ class MoveEncoder(nn.Module):
     ) -> Float[Array, "batch 2 policies moves time"]:
         """What all policies have in common, plus a small network of each one's own."""
         (batch, time, width), n = hidden.shape, len(self.task.teammates)
+        units = self.recipe.own_units
         first, bias, second = (
             self.param(name, nn.initializers.normal(scale), (2, n, *shape))
             for name, scale, shape in (
-                ("own_first", 0.01, (moves + _OWN_UNITS, width)),
-                ("own_bias", 0.01, (_OWN_UNITS, 1)),
-                ("own_second", 0.1, (moves, _OWN_UNITS)),
+                ("own_first", 0.01, (moves + units, width)),
+                ("own_bias", 0.01, (units, 1)),
+                ("own_second", 0.1, (moves, units)),
             )
         )
         if played is None:
@@ -174,7 +174,7 @@ class MoveEncoder(nn.Module):
         else:
             first, bias, second = (w[jnp.arange(2), played, None] for w in (first, bias, second))
             own = jnp.einsum("buw,btw->but", first.reshape(batch, -1, width), hidden)
-        own = own.reshape(batch, 2, -1, moves + _OWN_UNITS, time)
+        own = own.reshape(batch, 2, -1, moves + units, time)
         common = nn.Dense(2 * moves)(hidden).swapaxes(1, 2).reshape(batch, 2, 1, moves, time)
         return common + own[..., :moves, :] + second @ nn.relu(own[..., moves:, :] + bias)
 

@@ -27,6 +27,8 @@ class Recipe:
     weight_decay: float = 0.0
     adam_share: float = 1.0
     """Of the learning rate, for the weights that Muon leaves to Adam."""
+    own_units: int = 0
+    """The width of the network that each policy has to itself."""
     fitted_steps: int | None = None
     """Training reads only so many. Later steps are mostly padding and repeats of a deadlock."""
 
@@ -65,9 +67,10 @@ def _fast(task: Task, episodes: int) -> Recipe:
         return Recipe(
             "fast", 64, 32, 128, 4e-2, epochs(160_000, 3), steps, patience=8, weight_decay=0.15
         )
-    hidden, batch, share = (96, 64, 0.75) if episodes < _MANY_EPISODES else (128, 256, 0.3)
+    few = episodes < _MANY_EPISODES
+    hidden, own, batch, share = (96, 16, 64, 0.75) if few else (128, 24, 256, 0.3)
     passes = epochs(6_000_000 // steps, 5)
     return Recipe(
         "fast", hidden, 32, batch, 2e-2, passes, steps,
-        patience=8, weight_decay=0.03, adam_share=share, fitted_steps=steps * 5 // 8,
+        patience=8, weight_decay=0.03, adam_share=share, own_units=own, fitted_steps=steps * 5 // 8,
     )  # fmt: skip

@@ -53,7 +53,9 @@ class Learner:
         if saved is None:
             return cast(State, jax.jit(initialise, out_shardings=self._whole)())
         leaves = [_placed(np.asarray(leaf), self._whole) for leaf in saved.state]
-        return cast(State, jax.tree.structure(jax.eval_shape(initialise)).unflatten(leaves))
+        return cast(
+            State, jax.tree.unflatten(jax.tree.structure(jax.eval_shape(initialise)), leaves)
+        )
 
     def update(self, state: State, batch: Batch) -> tuple[State, Float[Array, ""]]:
         """The next state, and the batch's loss."""

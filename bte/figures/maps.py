@@ -21,7 +21,13 @@ def marks(count: int) -> list[tuple[str, str]]:
     return [(colours[i % len(colours)], _MARKERS[i % len(_MARKERS)]) for i in range(count)]
 
 
-def tsne_figure(points: pl.DataFrame, names: Sequence[str], title: str, note: str) -> Figure:
+def tsne_figure(
+    points: pl.DataFrame,
+    names: Sequence[str],
+    title: str,
+    note: str,
+    placed: pl.DataFrame | None = None,
+) -> Figure:
     columns = -(-len(names) // _LEGEND_ROWS)
     figure = Figure(figsize=(5.2 + 2 * columns, 5.2))
     axes = figure.subplots()
@@ -39,6 +45,8 @@ def tsne_figure(points: pl.DataFrame, names: Sequence[str], title: str, note: st
     for (_, name), rows in layered.sort("layer").group_by("layer", "teammate", maintain_order=True):
         colour, marker = styles[str(name)]
         axes.scatter(rows["x"], rows["y"], size, colour, marker=marker, alpha=0.85, linewidths=0)
+    if placed is not None:
+        axes.scatter(placed["x"], placed["y"], 2 * size, "black", marker="x", linewidths=0.8)
     figure.legend(
         [Line2D([], [], color=colour, marker=shape, ls="") for colour, shape in styles.values()],
         [label(name) for name in names],

@@ -50,14 +50,14 @@ def confusion_figure(
     for role, names in (("teammate", teammates), ("partner", partners)):
         if role in panels:
             matrix = shares(places(role, names), len(names))
-            image = _heat_map(panels[role], matrix, names, names, scale, font=6.5)
+            image = heat_map(panels[role], matrix, names, names, scale, font=6.5)
             title = f"The {role} alone" if len(panels) > 1 else f"The {split} split"
             panels[role].set(title=title, xlabel="predicted", ylabel="true")
     if axes := panels.get("pairs"):
         matrix = shares(
             places("teammate", teammates) * block + places("partner", partners), n * block
         )
-        _heat_map(axes, matrix, teammates, teammates, scale, font=8.5)
+        heat_map(axes, matrix, teammates, teammates, scale, font=8.5)
         edges = np.arange(n + 1) * block - 0.5
         for draw_lines in (axes.hlines, axes.vlines):
             draw_lines(edges, edges[0], edges[-1], color="0.6", linewidth=0.4)
@@ -82,13 +82,13 @@ def cross_play_figure(returns: np.ndarray, names: Sequence[str], partners: Seque
     figure = Figure(figsize=(side + 0.8, side))
     axes = figure.subplots()
     scale = Normalize(min(np.nanmin(returns), 0), max(np.nanmax(returns), 1e-9))
-    image = _heat_map(axes, returns, names, partners, scale, font=8)
+    image = heat_map(axes, returns, names, partners, scale, font=8)
     axes.set(title="Cross-play", xlabel="with the best response to", ylabel="teammate")
     figure.colorbar(image, shrink=0.7, label="mean return")
     return figure
 
 
-def _heat_map(
+def heat_map(
     axes: Axes,
     matrix: np.ndarray,
     rows: Sequence[str],

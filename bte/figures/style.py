@@ -28,7 +28,7 @@ def label(name: str) -> str:
     return name if len(name) <= _LONGEST_LABEL else f"{name[: half - 1]}…{name[-half:]}"
 
 
-def render(draw: Callable[[], Figure]) -> dict[str, bytes]:
+def render(draw: Callable[[], Figure], dpi: int = 200) -> dict[str, bytes]:
     """The figure as PNG and as PDF, by file suffix."""
     files = {}
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
@@ -36,7 +36,7 @@ def render(draw: Callable[[], Figure]) -> dict[str, bytes]:
         figure = draw()
         for suffix, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
             buffer = io.BytesIO()
-            figure.savefig(buffer, format=suffix, dpi=200, metadata=metadata)
+            figure.savefig(buffer, format=suffix, dpi=dpi, metadata=metadata)
             files[suffix] = buffer.getvalue()
             figure.set_layout_engine("none")  # Laying out is the slow part, and it is done.
     return files

@@ -139,7 +139,7 @@ class Adapted:
     def legal(self, state: _State, seat: int) -> Bool[Array, "actions"]:
         return state.frame.legal[seat]
 
-    describe = moves = None
+    describe = moves = energy = None
 
 
 def adapt(

@@ -79,3 +79,11 @@ class Game(Protocol):
 
         Without these two, `fast` reads the standardised observation and its change.
         """
+
+    @property
+    def energy(self) -> Callable[..., Any] | None:
+        """The distance to the goal, as `Foraging.energy` gives it. None if it has none."""
+
+
+def observe(game: Game, state: State, seat: int) -> Num[Array, "obs"]:
+    return game.compact.expand(game.observe_compact(state, seat))

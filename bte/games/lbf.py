@@ -7,11 +7,13 @@ so under `vmap` every operation runs along the batch axis, where it vectorises.
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
+from itertools import product
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Num, PRNGKeyArray
 
 from bte.games.base import SEATS, Scalar
@@ -21,6 +23,8 @@ from bte.trees import select
 
 NOOP, UP, DOWN, LEFT, RIGHT, LOAD = range(6)
 MOVES = (UP, DOWN, LEFT, RIGHT)
+
+_BLOCK = 1024
 
 
 class Cell(NamedTuple):
@@ -184,6 +188,23 @@ class Foraging:
     ) -> Bool[Array, "moves 2 steps"]:
         return seen_moves(obs, following)
 
+    def energy(
+        self,
+        obs: Int[np.ndarray, "steps obs"],
+        last: Int[np.ndarray, "episodes"],
+        last_actions: Int[np.ndarray, "episodes 2"],
+    ) -> tuple[Float[np.ndarray, "2 steps"], Float[np.ndarray, "2 episodes"]]:
+        """Norm1 and Norm2 before each step, and after each episode's last."""
+        return _distances(obs), _distances(self.following(obs[last], last_actions))
+
+    def following(
+        self, obs: Int[np.ndarray, "n obs"], actions: Int[np.ndarray, "n 2"]
+    ) -> Int[np.ndarray, "n obs"]:
+        """The observation is the whole board, so it and the actions give the next one."""
+        rows = np.resize(np.arange(len(obs)), (-(-len(obs) // _BLOCK), _BLOCK))
+        blocks = [_following(self, obs[block], actions[block]) for block in rows]
+        return np.concatenate(blocks, dtype=obs.dtype, casting="same_kind")[: len(obs)]
+
     def _free(self, state: Board, seat: int, cell: Cell) -> Bool[Array, ""]:
         others = (state.agents[1 - seat], *state.foods)
         return cell.inside(self.size) & ~any_of(cell.equals(piece.cell) for piece in others)
@@ -198,3 +219,24 @@ class Foraging:
             Piece(select(collide, agent.cell, cell), agent.level)
             for agent, cell in zip(state.agents, wanted, strict=True)
         )
+
+
+@partial(jax.jit, static_argnums=0)
+def _following(game: Foraging, obs: Int[Array, "n obs"], actions: Int[Array, "n 2"]) -> Array:
+    def one(seen: Array, both: Array) -> Array:
+        view = View.of(seen)
+        board = Board((view.me, view.other), view.foods, jnp.int32(1))
+        return game.observe_compact(game.step(board, tuple(both))[0], 0)
+
+    return jax.vmap(one)(obs, actions.astype(jnp.int32))
+
+
+def _distances(obs: Int[np.ndarray, "steps obs"]) -> Float[np.ndarray, "2 steps"]:
+    """Summed over the remaining foods, the agents' mean Manhattan and Euclidean distance."""
+    *foods, me, other = np.ascontiguousarray(obs.T).reshape(-1, 3, len(obs))
+    sums = np.zeros((2, len(obs)))
+    for food, agent in product(foods, (me, other)):
+        down, right = (food[:2] - agent[:2]).astype(np.int16) * (food[2] > 0)
+        sums[0] += abs(down) + abs(right)
+        sums[1] += np.sqrt(down * down + right * right, dtype=float)
+    return sums / 2

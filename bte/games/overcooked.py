@@ -51,6 +51,7 @@ class Overcooked:
     slots: int = 72
     actions: int = 6
     obs_dtype: str = "uint8"
+    energy: None = None
 
     @cached_property
     def obs_names(self) -> tuple[str, ...]:

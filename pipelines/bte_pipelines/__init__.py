@@ -8,15 +8,30 @@ from bte_schemas.errors import InputError
 if TYPE_CHECKING:
     from bte_pipelines.importers.episodes import import_episodes
     from bte_pipelines.importers.jaxaht import import_jaxaht
+    from bte_pipelines.importers.rplh import import_rplh
+    from bte_pipelines.questions import compare, place, replay, select
     from bte_pipelines.runner import Outcome, run
 
-__all__ = ["InputError", "Outcome", "import_episodes", "import_jaxaht", "run"]
+__all__ = [
+    "InputError",
+    "Outcome",
+    "compare",
+    "import_episodes",
+    "import_jaxaht",
+    "import_rplh",
+    "place",
+    "replay",
+    "run",
+    "select",
+]
 
 _HOMES = {
     "Outcome": "runner",
     "run": "runner",
     "import_episodes": "importers.episodes",
     "import_jaxaht": "importers.jaxaht",
+    "import_rplh": "importers.rplh",
+    **dict.fromkeys(["compare", "place", "replay", "select"], "questions"),
 }
 
 

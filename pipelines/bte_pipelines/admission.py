@@ -1,17 +1,38 @@
 """Bringing a study up to new settings, unless they contradict what it stores."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 from bte.games import GAMES, Game
 from bte.games.adapter import load_game
 from bte.seeding import RANDOM_SCHEME
 from bte.user_code import is_reference
 from bte_pipelines.job import Job
-from bte_pipelines.roster import Roster, stored_policy
-from bte_schemas.config import SPLITS, PipelineConfig
+from bte_pipelines.roster import Roster, resolve, stored_policy
+from bte_pipelines.settings import Request
+from bte_pipelines.trials.admission import admit_trials, check_trials
+from bte_schemas.config import BOXNET, SPLITS, PipelineConfig
 from bte_schemas.errors import InputError, suggest
 from bte_schemas.record import ObsLayout, PolicyRecord, Role, StudyRecord
 from bte_storage import Study
+
+
+def prepare(request: Request, study: Study, replace: bool) -> Callable[[], None]:
+    """Check all that needs no lock, and return what brings the study up to the settings."""
+    config, origin = request.config, request.origin
+    if origin and request.imported:
+        if replace or study.name != origin.name:
+            raise InputError(
+                f"Study {origin.name!r} was imported, so --name and --replace could not make its "
+                "episodes again. Use them with `bte import`."
+            )
+        return partial(readmit_import, study, config)
+    if config.game == BOXNET:
+        check_trials(config)
+        return partial(admit_trials, study, config, replace)
+    game = find_game(config)
+    return partial(admit, study, config, game, resolve(request, game), replace)
 
 
 def find_game(config: PipelineConfig) -> Game:
@@ -22,7 +43,9 @@ def find_game(config: PipelineConfig) -> Game:
     if is_reference(config.game):
         return load_game(config.game, config.code)
     if config.game not in GAMES:
-        raise InputError(f"Unknown game {config.game[:100]!r}. {suggest(config.game, GAMES)}")
+        raise InputError(
+            f"Unknown game {config.game[:100]!r}. {suggest(config.game, [*GAMES, BOXNET])}"
+        )
     return GAMES[config.game]
 
 
@@ -31,7 +54,8 @@ def admit(study: Study, config: PipelineConfig, game: Game, roster: Roster, repl
     if study.exists and replace:
         study.erase()
     policies: dict[Role, dict[str, PolicyRecord]] = {role: {} for role in roster}
-    if study.exists and (before := study.record()).names:
+    asked: dict[str, Any] = {}
+    if study.exists and (before := study.record()).names - {""}:
         if changes := list(_contradictions(before, config, game, roster)):
             more = f" (and {len(changes) - 1} more changes)" if len(changes) > 1 else ""
             raise InputError(
@@ -39,6 +63,7 @@ def admit(study: Study, config: PipelineConfig, game: Game, roster: Roster, repl
                 "another study, or --replace to delete this one's contents."
             )
         policies = before.policies
+        asked = {"comparisons": before.comparisons, "placements": before.placements}
     ready = [(r, name, m) for r in roster for name, m in roster[r].items() if m.policy]
     for role, name, member in ready:
         policies[role].setdefault(name, member.record())
@@ -48,6 +73,7 @@ def admit(study: Study, config: PipelineConfig, game: Game, roster: Roster, repl
         obs=ObsLayout(dtype=game.obs_dtype, names=list(game.obs_names)),
         config=config,
         policies=policies,
+        **asked,
     )
     study.save(Job(study, record).keyed())
     for role, name, member in ready:
@@ -62,10 +88,10 @@ def readmit_import(study: Study, config: PipelineConfig) -> None:
     known = sorted({entry.teammate for entry in before.imported.classes})
     for name in set(config.names) - set(known):
         raise InputError(f"Study {study.name!r} has no teammate {name!r}. {suggest(name, known)}")
-    for key in ("game", "jaxaht", "population"):
+    for key in ("game", "jaxaht", "population", "llm"):
         if getattr(config, key) != getattr(before.config, key):
             raise InputError(f"Study {study.name!r} was imported, so `{key}` does not apply to it.")
-    for split in SPLITS:
+    for split in SPLITS[-1:] if before.of_trials else SPLITS:
         most = max(entry.counts[split] for entry in before.imported.classes)
         if config.episodes.of(split) > max(most, 1):
             raise InputError(
@@ -79,7 +105,7 @@ def readmit_import(study: Study, config: PipelineConfig) -> None:
             "train.recipe is 'imported', which needs an imported classifier and all its teammates. "
             "Add --set train.recipe=fast."
         )
-    if not (
+    if not before.of_trials and not (
         job.record.count("train")
         and job.record.count("test")
         and (job.record.count("val") or max(job.record.counts("train")) > 1)

@@ -3,11 +3,13 @@
 import errno
 import sys
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from bte_schemas.errors import InputError
+from bte_schemas.stages import STAGES
 
 app = typer.Typer(
     help="Which teammates behave differently, how sure that is, and what it costs the team.",
@@ -21,6 +23,9 @@ LakeOption = Annotated[
     str | None,
     typer.Option(metavar="URL", help="A path or fsspec URL. Default: $BTE_LAKE, then ./lake."),
 ]
+AddressOption = Annotated[
+    str | None, typer.Option(metavar="RAY", help="Join this Ray instead of starting one.")
+]
 StudyArgument = Annotated[str, typer.Argument(help="A study in the lake.")]
 
 
@@ -33,6 +38,7 @@ class Format(StrEnum):
 class Kind(StrEnum):
     jaxaht = "jaxaht"
     episodes = "episodes"
+    rplh = "rplh"
 
 
 @app.callback()
@@ -53,13 +59,9 @@ def run(
     ] = None,
     until: Annotated[
         str,
-        typer.Option(
-            metavar="STAGE", help="population, collect, stats, train, encode, embed or report."
-        ),
+        typer.Option(metavar="STAGE", help=f"One of {', '.join(STAGES)}."),
     ] = "report",
-    address: Annotated[
-        str | None, typer.Option(metavar="RAY", help="Join this Ray instead of starting one.")
-    ] = None,
+    address: AddressOption = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Delete what the study holds and start over.")
     ] = False,
@@ -70,8 +72,7 @@ def run(
 
     overrides = parse_assignments(assignments or [])
 
-    from bte_pipelines import findings, runner
-    from bte_pipelines.display import print_table
+    from bte_pipelines import printouts, runner
 
     outcome = runner.run(
         pipeline,
@@ -82,18 +83,7 @@ def run(
         address=address,
         replace=replace,
     )
-    tables = []
-    if "encode" in outcome.stages:
-        accuracy = outcome.table("accuracy").collect()
-        tables = [findings.teammate_table(accuracy), findings.summary_table(accuracy)]
-    elif "stats" in outcome.stages:
-        tables = [findings.play_table(outcome.table("pairs").collect())]
-    for table in tables:
-        print_table(table.header, table.rows, table.title)
-    if outcome.report:
-        print(f"\nReport: {outcome.report}")
-    else:
-        print(f"\nStudy: {outcome.lake.study(outcome.study).folder.url()}")
+    printouts.after_run(outcome)
 
 
 @app.command("import")
@@ -101,7 +91,7 @@ def import_(
     context: typer.Context,
     kind: Annotated[Kind, typer.Argument(help="What the source is.")],
     source: Annotated[
-        str, typer.Argument(help="A folder of JaxAHT's dataset, or a Parquet or .npz file.")
+        str, typer.Argument(help="JaxAHT's dataset, a Parquet or .npz file, or RPLH's logs.")
     ],
     name: Annotated[str, typer.Option(metavar="STUDY", help="The study to make.")],
     labels: Annotated[
@@ -109,6 +99,14 @@ def import_(
         typer.Option("--label", metavar="COLUMN", help="episodes: a column to learn. Repeatable."),
     ] = None,
     seed: Annotated[int, typer.Option(help="episodes: decides the split, if there is none.")] = 0,
+    factors: Annotated[
+        list[str] | None,
+        typer.Option("--factor", metavar="KEY=VALUE", help="rplh: true of every run. Repeatable."),
+    ] = None,
+    spies: Annotated[
+        list[str] | None,
+        typer.Option("--spy", metavar="CELL", help="rplh: a spy, as 0.5,1.5. Repeatable."),
+    ] = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Overwrite a study of that name.")
     ] = False,
@@ -120,12 +118,19 @@ def import_(
     from bte_storage import Lake
 
     opened = Lake(lake or context.obj)
+    if kind != Kind.rplh and (factors or spies):
+        raise InputError("--factor and --spy are for RPLH's logs. Drop them.")
     if kind == Kind.episodes:
         bte_pipelines.import_episodes(
             source, name=name, lake=opened, labels=labels or (), seed=seed, replace=replace
         )
     elif labels or seed:
-        raise InputError("JaxAHT's dataset has its own labels and splits. Drop --label and --seed.")
+        raise InputError("--label and --seed are for `bte import episodes`. Drop them.")
+    elif kind == Kind.rplh:
+        given = dict(factor.partition("=")[::2] for factor in factors or [])
+        bte_pipelines.import_rplh(
+            source, name=name, lake=opened, factors=given, spies=spies or (), replace=replace
+        )
     else:
         bte_pipelines.import_jaxaht(source, name=name, lake=opened, replace=replace)
     list_study(opened, name)
@@ -139,7 +144,7 @@ def sql(
     style: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.table,
     lake: LakeOption = None,
 ) -> None:
-    """Query a study: episodes, steps, pairs, curves, latents, accuracy, tsne."""
+    """Query a study: `bte ls STUDY` lists its tables."""
     from bte_pipelines.display import print_rows
     from bte_storage import Lake
     from bte_storage.sql import query
@@ -184,6 +189,90 @@ def check(context: typer.Context, study: StudyArgument, lake: LakeOption = None)
         print(*lines, sep="\n")
         raise typer.Exit(1)
     print(f"{study}: all {len(found.shards(found.record())):,} shards are intact.")
+
+
+@app.command()
+def compare(
+    context: typer.Context,
+    study: StudyArgument,
+    by: Annotated[str, typer.Option(metavar="FACTOR", help="Such as own_br, teammate or spies.")],
+    metrics: Annotated[
+        list[str] | None, typer.Option("--metric", metavar="M", help="Default: all. Repeatable.")
+    ] = None,
+    targets: Annotated[
+        list[str] | None,
+        typer.Option("--target", metavar="M", help="What the random forest predicts. Repeatable."),
+    ] = None,
+    address: AddressOption = None,
+    lake: LakeOption = None,
+) -> None:
+    """Compare a factor's levels, and add that to the report."""
+    from bte_pipelines import printouts, questions
+
+    printouts.after_compare(
+        questions.compare(
+            study,
+            by,
+            metrics=metrics or (),
+            targets=targets or (),
+            lake=lake or context.obj,
+            address=address,
+        )
+    )
+
+
+@app.command()
+def select(
+    context: typer.Context,
+    study: StudyArgument,
+    k: Annotated[int, typer.Option("-k", metavar="K", help="How many teammates to keep.")],
+    lake: LakeOption = None,
+) -> None:
+    """Choose the K teammates that best cover the roster's behaviours."""
+    from bte_pipelines import printouts, questions
+    from bte_storage import Lake
+
+    opened = Lake(lake or context.obj)
+    chosen = questions.select(study, k, lake=opened)
+    printouts.after_select(chosen, opened.table(study, "coverage").collect())
+
+
+@app.command()
+def place(
+    context: typer.Context,
+    study: StudyArgument,
+    policy: Annotated[
+        str, typer.Argument(help="A bundled policy, a .safetensors file or a module:function.")
+    ],
+    name: Annotated[str | None, typer.Option(help="What to call it. Default: the policy.")] = None,
+    lake: LakeOption = None,
+) -> None:
+    """Put a new teammate on the study's map, and name its nearest teammates."""
+    from bte_pipelines import printouts, questions
+
+    printouts.after_place(questions.place(study, policy, name=name, lake=lake or context.obj))
+
+
+@app.command()
+def replay(
+    context: typer.Context,
+    study: StudyArgument,
+    episode_id: Annotated[str, typer.Argument(help="As in the episodes table.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="Default: named for the episode, in this folder."),
+    ] = None,
+    lake: LakeOption = None,
+) -> None:
+    """Write a stored episode as a GIF."""
+    from bte_pipelines import questions
+
+    if output and (output.suffix.lower() != ".gif" or not output.parent.is_dir()):
+        raise InputError(f"--output is {output}. Name a .gif file in a folder that exists.")
+    data = questions.replay(study, episode_id, lake=lake or context.obj)
+    output = output or Path(f"{study}+{episode_id.strip().replace('/', '+')}.gif")
+    output.write_bytes(data)
+    print(output)
 
 
 def main() -> None:

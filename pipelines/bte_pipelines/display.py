@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
@@ -43,8 +44,8 @@ def print_rows(rows: pa.Table, style: str) -> None:
             print(f"The first {MAX_TABLE_ROWS} of {len(rows):,} rows. --format csv gives them all.")
     elif style == "csv":
         writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(rows.column_names)
-        writer.writerows(map(_flat, row) for row in _records(rows))
+        writer.writerow(map(_cell, rows.column_names))
+        writer.writerows(map(_cell, row) for row in _records(rows))
     else:
         print("[", end="")
         for index, row in enumerate(_records(rows)):
@@ -81,8 +82,15 @@ def _flat(value: Any) -> Any:
     return json.dumps(value) if isinstance(value, list | dict | bool) else value
 
 
+def _cell(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula, and a model can write anything."""
+    formula = isinstance(value, str) and re.match(r"\s*[=+@-](?![\d.]*$)", value)
+    return f"'{value}" if formula else _flat(value)
+
+
 def _short(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.6g}"
     text = "NULL" if value is None else str(_flat(value))
+    text = "".join(letter if letter.isprintable() else " " for letter in text[: _MAX_CELL + 1])
     return text if len(text) <= _MAX_CELL else f"{text[: _MAX_CELL - 1]}…"

@@ -1,4 +1,4 @@
-"""The accuracy tables as text, for the terminal and the report alike."""
+"""Tables as text, for the terminal and the report alike."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -28,6 +28,8 @@ class TextTable:
 def estimate(row: Mapping[str, Any], name: str, digits: int = 3) -> str:
     if row[name] is None:
         return "undefined"
+    if row[f"{name}_low"] is None:
+        return f"{row[name]:.{digits}f}"
     value, low, high = (f"{row[name + end]:.{digits}f}" for end in ("", "_low", "_high"))
     return f"{value} [{low}, {high}]"
 
@@ -90,4 +92,63 @@ def play_table(pairs: pl.DataFrame) -> TextTable:
             ]
             for row in pairs.filter(pl.col("own_br").fill_null(True)).iter_rows(named=True)
         ],
+    )
+
+
+def ceiling_table(accuracy: pl.DataFrame, ceiling: pl.DataFrame) -> TextTable:
+    def shares(counts: pl.DataFrame) -> list[tuple[Any, ...]]:
+        n = pl.sum("n")
+        pooled = [
+            pl.col("correct").filter("own_br").sum() / pl.col("n").filter("own_br").sum(),
+            pl.sum("correct").alias("pair") / n,
+            pl.sum("correct_teammate") / n,
+        ]
+        test = counts.filter(split="test")
+        each = test.group_by("teammate").agg(pooled).sort("teammate")
+        return [*each.rows(), ("all", *test.select(pooled).row(0))]
+
+    return TextTable(
+        "Test accuracy of the encoder / the ceiling",
+        ["teammate", "with its own BR", "with any BR", "teammate only"],
+        [
+            [name, *(f"{a:.3f} / {b:.3f}" for a, b in zip(ours, best, strict=True))]
+            for (name, *ours), (_, *best) in zip(shares(accuracy), shares(ceiling), strict=True)
+        ],
+    )
+
+
+def audit_table(audit: pl.DataFrame) -> TextTable:
+    return TextTable(
+        "Where another's best response does significantly better than a teammate's own",
+        ["teammate", "best response to", "own return", "gain", "Holm p"],
+        [
+            [
+                row["teammate"],
+                row["partner"],
+                f"{row['own_return']:.3f}",
+                estimate(row, "gain"),
+                f"{row['p_holm']:.2g}",
+            ]
+            for row in audit.filter("significant").to_dicts()
+        ],
+    )
+
+
+def coverage_table(coverage: pl.DataFrame) -> TextTable:
+    return TextTable(
+        "The K teammates that best cover the roster",
+        ["K", "coverage", "a random K", "teammates"],
+        [
+            [str(k), f"{best:.3f}", f"{random:z.3f}", ", ".join(names)]
+            for k, names, best, random in coverage.rows()
+        ],
+    )
+
+
+def neighbours_table(neighbours: pl.DataFrame) -> TextTable:
+    figures = ["distance", "separability", "named_share"]
+    return TextTable(
+        f"{neighbours['placed'][0]} against each teammate",
+        ["teammate", "distance", "separability", "share named so by the encoder"],
+        [[row["teammate"], *(f"{row[n]:.3f}" for n in figures)] for row in neighbours.to_dicts()],
     )

@@ -15,14 +15,18 @@ from bte.games.adapter import recall_game
 from bte.games.compact import Compact
 from bte.policies.policy import Policy
 from bte_pipelines.roster import stored_policy
-from bte_schemas.config import PipelineConfig
+from bte_schemas.config import MAX_TEAMMATES, SPLITS, PipelineConfig
 from bte_schemas.errors import InputError
 from bte_schemas.record import FORMAT_VERSION, Role, StudyRecord
+from bte_schemas.tables import EPISODES, METRICS, PAIR, TRIAL_FACTORS, TRIAL_METRICS, TRIALS
 from bte_storage import Study
 from bte_storage.results import Result
 from bte_storage.views import Views
 
-_METHODS = {"stats": 1, "train": 2, "encode": 1, "embed": 1, "report": 1}
+_METHODS = {
+    "stats": 1, "metrics": 1, "ceiling": 1, "roster": 1, "train": 2, "encode": 2, "embed": 2,
+    "spies": 1, "compare": 1, "place": 1, "report": 2,
+}  # fmt: skip
 """Raise a stage's number when its code changes what it computes, so old results are not reused."""
 
 
@@ -68,29 +72,95 @@ class Job:
         stored = self.record.policies.values()
         return [name for name in self.config.names if not all(name in role for role in stored)]
 
+    @property
+    def horizon(self) -> int:
+        """The number of steps over which finished and unfinished episodes are compared."""
+        return self.config.boxnet.max_steps if self.config.boxnet else self.task.longest
+
+    @cached_property
+    def factors(self) -> list[str]:
+        """The columns of `episodes` that it can be compared by."""
+        episodes, trials = self.table("episodes"), self.record.of_trials
+        ours = TRIAL_FACTORS if trials else [*(PAIR if self.task.paired else PAIR[:1]), "split"]
+        taken = {
+            *EPISODES.names,
+            *TRIALS.names * trials,
+            *METRICS.names,
+            *TRIAL_METRICS,
+            "source_index",
+        }
+        if not trials and self.task.paired:
+            taken.add("label")  # JaxAHT's name for the pair.
+        theirs = [
+            name
+            for name, kind in episodes.collect_schema().items()
+            if name not in taken
+            and not name.startswith("_")
+            and not kind.is_nested()
+            and kind != pl.Binary
+        ]
+        # A column with a value for each episode is an ID or a measurement.
+        most = (
+            MAX_TEAMMATES
+            if trials
+            else min(MAX_TEAMMATES, sum(map(self.record.count, SPLITS)) // 2)
+        )
+        levels = episodes.select(pl.col(name).n_unique() for name in theirs).collect()
+        return [*ours, *(name for name in theirs if levels[name].item() <= most)]
+
     def keyed(self) -> StudyRecord:
         """Within a study a name always means the same episodes, so names stand in for them."""
-        config, keys = self.config, {}
+        record, config, keys = self.record, self.config, {}
 
-        def key(stage: str, *inputs: Any) -> str:
+        def key(name: str, *inputs: Any) -> str:
+            stage = name.partition("/")[0]
             described = json.dumps([stage, _METHODS[stage], *inputs], sort_keys=True)
-            keys[stage] = hashlib.sha256(described.encode()).hexdigest()[:12]
-            return keys[stage]
+            keys[name] = hashlib.sha256(described.encode()).hexdigest()[:12]
+            return keys[name]
 
         source, counts = [config.game, config.seed, config.names], config.episodes
-        stats = key("stats", source, counts.model_dump())
-        train = key(
-            "train", source, counts.train, counts.val, asdict(self.recipe), config.train.workers
-        )
-        embed = key("embed", key("encode", train, counts.test), config.embed.model_dump())
-        key("report", self.study.name, stats, embed)
-        return self.record.model_copy(update={"keys": keys, "format_version": FORMAT_VERSION})
+        metrics = key("metrics", source, counts.model_dump(), record.aborted, self.horizon)
+        for asked in record.all_comparisons:
+            key(f"compare/{asked.by}", self.study.name, metrics, asked.model_dump())
+        if record.of_trials:
+            spies = key("spies", metrics, record.sentence_model)
+            key("report", spies, keys["compare/condition"])
+        else:
+            stats = key("stats", source, counts.model_dump())
+            recipe, workers = asdict(self.recipe), config.train.workers
+            encode = key(
+                "encode",
+                key("train", source, counts.train, counts.val, recipe, workers),
+                counts.test,
+            )
+            embed = key("embed", encode, config.embed.model_dump())
+            distances = encode if record.imported else key("ceiling", source, counts.test)
+            key("report", self.study.name, embed, key("roster", stats, distances))
+            for name, digest in record.placements.items():
+                key(f"place/{name}", embed, distances, name, digest)
+        return record.model_copy(update={"keys": keys, "format_version": FORMAT_VERSION})
 
-    def result(self, stage: str) -> Result:
-        return self.study.result(stage, self.record.keys[stage])
+    def amend(self, **fields: Any) -> None:
+        """Change the record, and with it the keys that depend on those fields."""
+        for name, value in fields.items():
+            setattr(self.record, name, value)
+        self.record.keys = self.keyed().keys
+        self.study.save(self.record)
+
+    def amend_keys(self, name: str) -> None:
+        """Renew one key, so that results of an earlier bte's methods stay in view."""
+        self.record.keys[name], self.record.format_version = self.keyed().keys[name], FORMAT_VERSION
+        self.study.save(self.record)
+
+    def result(self, name: str) -> Result:
+        return self.study.result(name.partition("/")[0], self.record.keys[name])
+
+    @property
+    def views(self) -> Views:
+        return Views(self.study, self.record)
 
     def table(self, view: str) -> pl.LazyFrame:
-        return Views(self.study, self.record).frame(view)
+        return self.views.frame(view)
 
     def policy(self, role: Role, name: str) -> Policy:
         if policy := stored_policy(self.study, self.record, role, name):

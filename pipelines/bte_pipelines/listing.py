@@ -29,7 +29,9 @@ def list_study(lake: Lake, name: str) -> None:
     views = lake.views(name)
     study, config = views.study, views.record.config
     print(f"{study.folder.url()}: {config.game}, seed {config.seed}")
-    print(f"Teammates: {', '.join(config.names)}")
+    if views.record.agents:
+        print(f"Agents: {views.record.agents}")
+    print(f"{'Conditions' if config.boxnet else 'Teammates'}: {', '.join(config.names)}")
     if unselected := sorted(views.record.policies["teammates"].keys() - set(config.names)):
         print(f"Stored but not selected: {', '.join(unselected)}")
     if responses := views.record.policies["best_responses"]:
@@ -45,13 +47,13 @@ def list_study(lake: Lake, name: str) -> None:
     print_table(["split", "asked for", "stored", "shards"], counts, "Episodes")
 
     print("\nTables")
-    for view in VIEWS:
+    for view in filter(views.applies, VIEWS):
         try:
             where = posixpath.commonpath([url.rpartition("/")[0] for url in views.urls(view)])
             where = where.removeprefix(posixpath.normpath(study.folder.url()) + "/")
         except InputError:
             where = "not ready"
-        print(f"{view:<16} {where}")
+        print(f"{view:<19} {where}")
     report = study.result("report", views.record.keys["report"])
     if report.sealed:
         print(f"\nFigures and tables: {report.folder.url()}")

@@ -30,6 +30,12 @@ def read_shards(
             )
 
 
+def read_selected(job: Job, shard: Shard, columns: Sequence[str]) -> pa.Table:
+    """A shard can hold more episodes than the settings ask for."""
+    asked = job.config.episodes.of(shard.split)
+    return job.study.read_shard(shard, columns).slice(0, asked - shard.first)
+
+
 def in_parts(shards: Iterable[Shard], most: int) -> Iterator[list[Shard]]:
     """Runs of shards with up to `most` episodes, which bounds what a task holds."""
     part: list[Shard] = []

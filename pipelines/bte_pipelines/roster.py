@@ -65,6 +65,12 @@ def resolve(request: Request, game: Game) -> Roster:
     }
 
 
+def load_teammate(source: str, config: PipelineConfig, game: Game) -> Policy:
+    """A policy that is not on the roster. A user's module is looked for in the present folder."""
+    here = config.model_copy(update={"code": str(Path.cwd())})
+    return _Finder(Request(here, "", None), game).load("teammates", source)
+
+
 @dataclass(frozen=True)
 class _Finder:
     request: Request
@@ -84,7 +90,7 @@ class _Finder:
         if kept and not self._can_change(role, teammate):
             return kept
         if source := self._source(role, teammate):
-            return Member(self._load(role, source), source)
+            return Member(self.load(role, source), source)
         return kept or Member(None, training_note(role, teammate, config, self.game))
 
     def _source(self, role: Role, teammate: Teammate) -> str | None:
@@ -99,7 +105,7 @@ class _Finder:
         ready = config.population.bundled and best_response_name(own) in self.bundled
         return best_response_name(own) if ready else None
 
-    def _load(self, role: Role, source: str) -> Policy:
+    def load(self, role: Role, source: str) -> Policy:
         entries = (
             {**self.held_out.teammates, **self.held_out.best_responses} if self.held_out else {}
         )
@@ -128,19 +134,19 @@ class _Finder:
 
     def _kept(self, role: Role, teammate: Teammate) -> Member | None:
         """A study that is run by name plays its own copies, whatever became of their sources."""
-        if not (origin := self.request.origin):
+        if not (self.request.origin and (record := self._unchanged_origin)):
             return None
-        record, now = origin.record(), self.request.config
-        before = record.config
-        same = (before.game, before.population, before.jaxaht) == (
-            now.game,
-            now.population,
-            now.jaxaht,
-        )
-        policy = stored_policy(origin, record, role, teammate.name)
-        if policy and same and teammate in before.teammates:
-            return Member(policy, record.policies[role][teammate.name].source)
-        return None
+        if teammate not in record.config.teammates:
+            return None
+        policy = stored_policy(self.request.origin, record, role, teammate.name)
+        return Member(policy, record.policies[role][teammate.name].source) if policy else None
+
+    @cached_property
+    def _unchanged_origin(self) -> StudyRecord | None:
+        assert self.request.origin
+        record, sources = self.request.origin.record(), {"game", "population", "jaxaht"}
+        before, now = (c.model_dump(include=sources) for c in (record.config, self.request.config))
+        return record if before == now else None
 
 
 def stored_policy(study: Study, record: StudyRecord, role: Role, name: str) -> Policy | None:

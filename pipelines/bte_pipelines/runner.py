@@ -10,19 +10,20 @@ from typing import Any
 import polars as pl
 
 from bte_pipelines import settings
-from bte_pipelines.admission import admit, find_game, readmit_import
+from bte_pipelines.admission import prepare
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.gpus import driver_on_cpu
 from bte_pipelines.job import Job
 from bte_pipelines.outages import patiently
+from bte_pipelines.page import show_report
 from bte_pipelines.progress import say
-from bte_pipelines.roster import duplicates, resolve
-from bte_schemas.errors import InputError, suggest
+from bte_pipelines.roster import duplicates
+from bte_pipelines.trials.sentences import usable_model
+from bte_schemas.config import BOXNET
+from bte_schemas.stages import stages_until
 from bte_storage import Lake
 from bte_storage.locks import Confirm
-from bte_storage.study import REPORT
-
-STAGES = ["population", "collect", "stats", "train", "encode", "embed", "report"]
+from bte_storage.results import Result
 
 
 @dataclass(frozen=True)
@@ -47,29 +48,18 @@ def run(
     name: str | None = None,
     lake: Lake | str | os.PathLike[str] | None = None,
     overrides: Mapping[str, Any] | None = None,
-    until: str = STAGES[-1],
+    until: str = "report",
     address: str | None = None,
     replace: bool = False,
 ) -> Outcome:
     """Do what `bte run` does. `overrides` maps dotted keys to values, as `--set` does."""
-    if until not in STAGES:
-        raise InputError(f"There is no stage {until!r}. {suggest(until, STAGES)}")
-    stages = STAGES[: STAGES.index(until) + 1]
     lake = Lake.of(lake)
     request = settings.load(pipeline, overrides or {}, lake)
     config = request.config
+    stages = stages_until(until, config.game == BOXNET, request.imported)
     study = lake.place(request.default_name if name is None else name)
-    update: Callable[[], None]
-    if request.origin and request.origin.record().imported:
-        if replace or study.name != request.origin.name:
-            raise InputError(
-                f"Study {request.origin.name!r} was imported, so --name and --replace could not "
-                "make its episodes again. Use them with `bte import`."
-            )
-        update = partial(readmit_import, study, config)
-    else:
-        game = find_game(config)
-        update = partial(admit, study, config, game, resolve(request, game), replace)
+    admit = prepare(request, study, replace)
+    sentence_model = usable_model(config.similarity) if "spies" in stages else None
     with Cluster(address, config.gpus) as cluster:
         if cluster.foreign or config.gpus or config.train.workers > 1:
             (capacity := cluster.capacity()).check()
@@ -77,44 +67,54 @@ def run(
                 capacity.for_training(config.train.workers)
         with study.writing() as confirm, cluster.working_on(study, config.code):
             before = study.record().config if study.exists and not replace else config
-            update()
+            admit()
             if changes := settings.changes(before, config):
                 say("note", f"Study {study.name!r} changes {changes}. Nothing is deleted.")
             job = Job(study, study.record())
+            if "spies" in stages:
+                job.amend(sentence_model=sentence_model)
             for sentence in duplicates(job.record):
                 say("note", sentence)
-            computed = [
-                stage
-                for stage in stages
-                if patiently(study, partial(_bring_up_to_date, stage, job, cluster, confirm))
-            ]
-            if "report" in stages:
-                study.show_report(job.result("report").folder.read(REPORT))
-    report = study.folder.url(REPORT) if "report" in stages else None
+            computed = [stage for stage in stages if bring_up_to_date(stage, job, cluster, confirm)]
+            report = show_report(job) if "report" in stages else None
     return Outcome(lake, study.name, stages, computed, report)
 
 
-def _bring_up_to_date(stage: str, job: Job, cluster: Cluster, confirm: Confirm) -> bool:
+def bring_up_to_date(stage: str, job: Job, cluster: Cluster, confirm: Confirm) -> bool:
     """Return whether the stage had work to do."""
-    confirm()
 
-    def run_stage() -> Any:
+    def run_stage(*arguments: Any) -> Any:
         # On demand, so that a finished run skips the imports too.
-        return importlib.import_module(f"bte_pipelines.stages.{stage}").run(job, cluster)
+        return importlib.import_module(f"bte_pipelines.stages.{stage}").run(job, *arguments)
 
-    if stage == "collect":
-        worked = bool(run_stage())
-    elif stage == "population":
-        if worked := bool(job.untrained):
-            say(stage, f"no best response yet, so training for: {', '.join(job.untrained)}")
-            run_stage()
-    else:
-        result = job.result(stage)
-        if worked := not result.sealed or bool(result.damaged()):
-            result.reopen()
-            run_stage()
-            confirm()
-            result.seal()
-    if not worked:
+    def attempt() -> bool:
+        confirm()
+        if stage == "collect":
+            return bool(run_stage(cluster))
+        if stage == "population":
+            if worked := bool(job.untrained):
+                say(stage, f"no best response yet, so training for: {', '.join(job.untrained)}")
+                run_stage(cluster)
+            return worked
+        if stage != "compare":
+            return fill(job.result(stage), partial(run_stage, cluster), confirm)
+        results = {asked: job.result(f"compare/{asked.by}") for asked in job.record.all_comparisons}
+        return bool(
+            sum(fill(r, partial(run_stage, asked, r), confirm) for asked, r in results.items())
+        )
+
+    worked = patiently(job.study, attempt)
+    if not worked and (stage != "compare" or job.record.all_comparisons):
         say(stage, "nothing to train" if stage == "population" else "up to date")
     return worked
+
+
+def fill(result: Result, work: Callable[[], None], confirm: Confirm) -> bool:
+    """Do the work and seal its result, unless that is there and whole."""
+    if result.sealed and not result.damaged():
+        return False
+    result.reopen()
+    work()
+    confirm()
+    result.seal()
+    return True

@@ -46,6 +46,10 @@ class Request:
     origin: Study | None
     """The study that the settings came from, if they came from one."""
 
+    @property
+    def imported(self) -> bool:
+        return bool(self.origin and self.origin.record().imported)
+
 
 def presets() -> list[str]:
     return sorted(preset.name.removesuffix(".yaml") for preset in _PRESETS.iterdir())
@@ -170,7 +174,7 @@ def _explain(error: ErrorDetails) -> str:
         case "missing":
             return f"{key} is missing. Add it; docs/pipeline.md describes every key."
         case "value_error":
-            return f"{key}: {error['ctx']['error']}."
+            return f"{key}: {error['ctx']['error']}.".removeprefix(": ")
     rule = (
         error["msg"].replace("Input", "it").replace("List", "it").replace(" after validation", "")
     )
@@ -191,6 +195,8 @@ def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
         return teammate | {k: absolute(v) for k, v in sources.items() if is_weights_file(str(v))}
 
     values = values | {key: absolute(values[key]) for key in _PATHS if key in values}
+    if isinstance(model := values.get("similarity.model"), str) and Path(absolute(model)).is_dir():
+        values["similarity.model"] = absolute(model)
     if isinstance(values.get("teammates"), list):
         values["teammates"] = [entry(teammate) for teammate in values["teammates"]]
     return values

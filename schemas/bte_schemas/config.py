@@ -1,6 +1,7 @@
 """The keys of a pipeline file."""
 
 from typing import Annotated, Any, Literal, get_args
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -19,6 +20,9 @@ SPLITS: tuple[Split, ...] = get_args(Split)
 
 REPORTED_SPLITS: tuple[Split, ...] = ("train", "test")
 
+BOXNET = "boxnet"
+
+MAX_TRIALS = 10_000
 MAX_TEAMMATES = 128
 MAX_EPISODES_PER_PAIR = 10_000_000
 
@@ -111,10 +115,42 @@ class Embed(Section):
     max_points: int = Field(default=5000, ge=MAX_TEAMMATES, le=1_000_000)
 
 
+class BoxNet(Section):
+    conditions: list[Annotated[str, AfterValidator(check_teammate_name)]] = Field(
+        min_length=1, max_length=MAX_TEAMMATES
+    )
+    max_steps: int = Field(default=50, gt=0, le=1000)
+
+
+class Llm(Section):
+    url: str
+    model: Annotated[str, AfterValidator(check_teammate_name)]
+    concurrency: int = Field(default=4, gt=0, le=64)
+    max_calls: Count = Field(default=1000, ge=0)
+    max_tokens: int = Field(default=1500, gt=0)
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    timeout: float = Field(default=120.0, gt=0, le=86_400)
+    retries: int = Field(default=6, ge=0, le=100)
+
+    @field_validator("url")
+    @classmethod
+    def _holds_no_secret(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("write it as http://HOST:PORT/v1")
+        if "@" in parts.netloc or parts.query:
+            raise ValueError("it is stored, so it takes no login or query. Set $OPENAI_API_KEY")
+        return url
+
+
+class Similarity(Section):
+    model: str | None = "Xenova/all-MiniLM-L6-v2"
+
+
 class PipelineConfig(Section):
     game: str = "lbf_7x7"
     seed: int = Field(default=0, ge=0, lt=2**63)
-    teammates: list[Teammate] = Field(min_length=1, max_length=MAX_TEAMMATES)
+    teammates: list[Teammate] = Field(default=[], max_length=MAX_TEAMMATES)
     jaxaht: JaxAht | None = None
     code: str = "."
     gpus: int | None = Field(default=None, ge=0, le=100_000)
@@ -122,6 +158,9 @@ class PipelineConfig(Section):
     episodes: EpisodeCounts = EpisodeCounts()
     train: Train = Train()
     embed: Embed = Embed()
+    boxnet: BoxNet | None = None
+    llm: Llm | None = None
+    similarity: Similarity = Similarity()
 
     @field_validator("teammates")
     @classmethod
@@ -133,7 +172,27 @@ class PipelineConfig(Section):
             seen.add(teammate.name)
         return teammates
 
+    @model_validator(mode="after")
+    def _fits_its_game(self) -> "PipelineConfig":
+        if self.game != BOXNET:
+            if not self.teammates:
+                raise ValueError("teammates is missing or empty. List at least 1")
+            foreign, remedy = ["boxnet", "llm", "similarity"], "Remove it"
+        elif not self.boxnet:
+            raise ValueError("boxnet.conditions is missing. Start from the boxnet preset")
+        elif self.episodes != EpisodeCounts(test=min(self.episodes.test, MAX_TRIALS)):
+            raise ValueError(f"boxnet takes episodes.test alone: up to {MAX_TRIALS:,} trials")
+        else:
+            foreign = ["teammates", "jaxaht", "population", "train", "embed"]
+            remedy = "Its keys are boxnet.*, llm.* and episodes.test"
+        for key in foreign:
+            if getattr(self, key) != PipelineConfig.model_fields[key].default:
+                raise ValueError(f"`{key}` does not apply to the game {self.game}. {remedy}")
+        return self
+
     @property
     def names(self) -> list[str]:
-        """Sorted, so that the order of the roster changes no result."""
+        """The teammates, or BoxNet's conditions. Sorted, so that their order changes no result."""
+        if self.boxnet:
+            return sorted(set(self.boxnet.conditions))
         return sorted(teammate.name for teammate in self.teammates)

@@ -1,13 +1,15 @@
 """`study.json`: what a study's episodes depend on, and its present settings."""
 
 from itertools import product
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from pydantic import BaseModel
 
-from bte_schemas.config import PipelineConfig, Split
+from bte_schemas.config import BOXNET, PipelineConfig, Split
 
 FORMAT_VERSION = 2
+
+SCRIPTED = "scripted"
 
 Role = Literal["teammates", "best_responses"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -47,6 +49,12 @@ class Imported(BaseModel):
     classifier: Classifier | None
 
 
+class Comparison(BaseModel, frozen=True):
+    by: str
+    metrics: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
+
+
 class StudyRecord(BaseModel):
     format_version: int = FORMAT_VERSION
     game_version: int
@@ -58,19 +66,58 @@ class StudyRecord(BaseModel):
     imported: Imported | None = None
     keys: dict[str, str] = {}
     """For each derived stage, the folder that holds or will hold its result under `config`."""
+    comparisons: dict[str, Comparison] = {}
+    """The latest that was asked for by each factor."""
+    placements: dict[str, str] = {}
+    """The digest of each policy that was placed, by its name."""
+    conditions: list[str] = []
+    """Every BoxNet condition that the study has played."""
+    aborted: dict[str, int] = {}
+    """How many steps each aborted trial has, which is all that can change in a stored one."""
+    sentence_model: str | None = None
+
+    @property
+    def of_trials(self) -> bool:
+        return self.config.game == BOXNET
+
+    @property
+    def agents(self) -> str | None:
+        """Who plays a BoxNet study's trials."""
+        if self.imported or not self.of_trials:
+            return None
+        return self.config.llm.model if self.config.llm else SCRIPTED
+
+    @property
+    def trial_terms(self) -> dict[str, Any]:
+        """What stored trials depend on."""
+        llm, boxnet = self.config.llm, self.config.boxnet
+        return {
+            "game": "imported episodes" if self.imported else self.config.game,
+            "boxnet at version": self.game_version,
+            "seed": self.config.seed,
+            "agents": self.agents,
+            "boxnet.max_steps": boxnet and boxnet.max_steps,
+            "llm.temperature": llm and llm.temperature,
+            "llm.max_tokens": llm and llm.max_tokens,
+        }
+
+    @property
+    def all_comparisons(self) -> list[Comparison]:
+        standing = {"condition": Comparison(by="condition")} if self.of_trials else {}
+        return list((standing | self.comparisons).values())
 
     @property
     def names(self) -> set[str]:
         """Every teammate and partner that a stored shard can have."""
         if self.imported:
             return {name for c in self.imported.classes for name in (c.teammate, c.partner)}
-        return set(self.policies["teammates"])
+        return {*self.conditions, ""} if self.of_trials else set(self.policies["teammates"])
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
         """Each (teammate, partner) that the settings select, in the order of the classes."""
         if not self.imported:
-            return list(product(self.config.names, self.config.names))
+            return list(product(self.config.names, [""] if self.of_trials else self.config.names))
         left_out = {c.teammate for c in self.imported.classes} - set(self.config.names)
         pairs = ((c.teammate, c.partner) for c in self.imported.classes)
         return [pair for pair in pairs if left_out.isdisjoint(pair)]
@@ -82,6 +129,6 @@ class StudyRecord(BaseModel):
     def counts(self, split: Split) -> list[int]:
         asked, imported = self.config.episodes.of(split), self.imported
         if not imported:
-            return [asked] * len(self.pairs)
+            return [0 if self.of_trials and split != "test" else asked] * len(self.pairs)
         stored = {(c.teammate, c.partner): c.counts[split] for c in imported.classes}
         return [min(asked, stored[pair]) for pair in self.pairs]

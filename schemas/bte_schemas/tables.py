@@ -1,5 +1,7 @@
 """Arrow schemas of the lake's tables."""
 
+from itertools import product
+
 import pyarrow as pa
 
 PAIR = ["teammate", "partner", "own_br"]
@@ -83,12 +85,173 @@ TSNE = pa.schema(
     ]
 )
 
+_INTEGER, _NUMBER, _TEXT, _FLAG = pa.int64(), pa.float64(), pa.string(), pa.bool_()
+
+
+def _all(kind: pa.DataType, *names: str) -> list[tuple[str, pa.DataType]]:
+    return [(name, kind) for name in names]
+
+
+def _curve_summaries(*names: str) -> list[tuple[str, pa.DataType]]:
+    kinds = product(("", "_horizon"), names, ("auc", "slope"))
+    return [(f"{kind}_{name}{span}", _NUMBER) for span, name, kind in kinds]
+
+
+_HITS = ("correct", "correct_teammate", "correct_partner")
+_COUNTED = [*_PAIR, ("split", _TEXT), ("n", _INTEGER)]
+
+ACCURACY_BY_STEPS = pa.schema([*_COUNTED, ("steps", _INTEGER), *_all(_INTEGER, *_HITS)])
+CEILING = pa.schema([*_COUNTED, *_all(_NUMBER, *_HITS), *_estimate("accuracy")])
+CEILING_BY_STEPS = pa.schema([*_COUNTED, ("steps", _INTEGER), *_all(_NUMBER, *_HITS)])
+POSTERIOR = pa.schema([*_EPISODE, *_all(pa.list_(pa.float32()), "p_teammate", "p_partner")])
+DISTANCES = pa.schema(
+    [
+        *_all(_TEXT, "teammate", "other"),
+        *_all(_NUMBER, "distance", "separability"),
+        ("alike", _FLAG),
+    ]
+)
+AUDIT = pa.schema(
+    [
+        *_all(_TEXT, "teammate", "partner"),
+        *_all(_NUMBER, "own_return", "other_return"),
+        *_estimate("gain"),
+        *_all(_NUMBER, "p_value", "p_holm"),
+        ("significant", _FLAG),
+    ]
+)
+COVERAGE = pa.schema(
+    [("k", _INTEGER), ("teammates", pa.list_(_TEXT)), *_all(_NUMBER, "coverage", "random_coverage")]
+)
+MAP_QUALITY = pa.schema(
+    [
+        ("split", _TEXT),
+        *_all(_INTEGER, "n", "neighbours"),
+        *_all(_NUMBER, "trustworthiness", "purity", "chance"),
+    ]
+)
+NEIGHBOURS = pa.schema(
+    [
+        *_all(_TEXT, "placed", "teammate"),
+        *_all(_NUMBER, "distance", "separability", "named_share"),
+        ("alike", _FLAG),
+    ]
+)
+PLACED = pa.schema([*_all(_TEXT, "placed", "partner"), *_all(_NUMBER, "x", "y")])
+
+TRIAL_FACTORS = ["condition", "system", "spies", "max_boxes", "seed", "agents"]
+TEXT = pa.struct([("t", _INTEGER), *_all(_TEXT, "agent", "kind", "subject", "text")])
+TRIALS = pa.schema(
+    [
+        *_all(_TEXT, "episode_id", "split"),
+        *zip(TRIAL_FACTORS, (_TEXT, _TEXT, _FLAG, _INTEGER, _INTEGER, _TEXT), strict=True),
+        *(
+            field
+            for field in EPISODES
+            if field.name not in ["episode_id", "split", "start_key", *PAIR]
+        ),
+        ("outcome", _TEXT),
+        ("final_obs", pa.binary()),
+        *_all(pa.list_(_TEXT), "plans", "spy_agents"),
+        ("texts", pa.list_(TEXT)),
+    ]
+)
+
+METRICS = pa.schema(
+    [
+        *_all(_TEXT, "episode_id", "split"),
+        *_all(_INTEGER, "episode_index", "length", "steps_horizon"),
+        ("converged", _FLAG),
+        *_all(_NUMBER, "episode_return", "start_energy"),
+        *_curve_summaries("norm1", "norm2"),
+    ]
+)
+"""A study's factors follow these, and for BoxNet so do `TRIAL_METRICS`."""
+
+TRIAL_METRICS = [
+    "start_state", "outcome", "aborted", "responses", "responses_with_plan", "boxes_to_targets",
+    "boxes_to_other", "boxes_to_targets_per_response",
+    *(name for name, _ in _curve_summaries("remaining_moves")),
+]  # fmt: skip
+ENERGY = pa.schema(
+    [("episode_id", _TEXT), *_all(pa.list_(_NUMBER), "norm1", "norm2", "remaining_moves")]
+)
+
+_COMPARED = _all(_TEXT, "factor", "agents")
+_MEASURED = [*_COMPARED, *_all(_TEXT, "unit", "metric", "scope", "level"), ("n", _INTEGER)]
+CONDITIONS = pa.schema([*_MEASURED, *_estimate("mean")])
+CONTRASTS = pa.schema(
+    [
+        *_MEASURED,
+        ("versus", _TEXT),
+        *_all(_INTEGER, "n_versus", "units"),
+        ("paired", _FLAG),
+        *_estimate("effect"),
+        *_all(_NUMBER, "p_value", "p_holm"),
+    ]
+)
+IMPORTANCE = pa.schema(
+    [
+        *_COMPARED,
+        *_all(_TEXT, "target", "feature"),
+        ("n", _INTEGER),
+        *_all(_NUMBER, "impurity", "permutation", "held_out_r2"),
+        ("predictive", _FLAG),
+    ]
+)
+
+_PLAYED = _all(_TEXT, "condition", "agents")
+SIMILARITY = pa.schema(
+    [
+        ("episode_id", _TEXT),
+        *_PLAYED,
+        *_all(_TEXT, "kind", "agent"),
+        *_all(_FLAG, "is_spy", "suspected"),
+        ("texts", _INTEGER),
+        ("similarity", _NUMBER),
+    ]
+)
+SIMILARITY_SUMMARY = pa.schema(
+    [
+        *_PLAYED,
+        ("about", _TEXT),
+        ("is_spy", _FLAG),
+        ("count", _INTEGER),
+        *_all(_NUMBER, "mean", "std", "min", "q25", "q50", "q75", "max"),
+    ]
+)
+DETECTION = pa.schema(
+    [
+        *_PLAYED,
+        *_all(_INTEGER, "trials", "spies", "suspected", "caught"),
+        *_estimate("precision"),
+        *_estimate("recall"),
+        *_all(_NUMBER, "spy_similarity", "honest_similarity"),
+    ]
+)
+
+_BY_STAGE = {
+    "stats": {"pairs": PAIRS},
+    "metrics": {"metrics": METRICS, "energy": ENERGY},
+    "ceiling": {
+        "ceiling": CEILING,
+        "ceiling_by_steps": CEILING_BY_STEPS,
+        "posterior": POSTERIOR,
+        "distances": DISTANCES,
+    },
+    "roster": {"audit": AUDIT, "coverage": COVERAGE},
+    "train": {"curves": CURVES, "updates": UPDATES},
+    "encode": {"latents": LATENTS, "accuracy": ACCURACY, "accuracy_by_steps": ACCURACY_BY_STEPS},
+    "embed": {"tsne": TSNE, "map_quality": MAP_QUALITY},
+    "spies": {
+        "similarity": SIMILARITY,
+        "similarity_summary": SIMILARITY_SUMMARY,
+        "detection": DETECTION,
+    },
+    "compare": {"conditions": CONDITIONS, "contrasts": CONTRASTS, "importance": IMPORTANCE},
+    "place": {"neighbours": NEIGHBOURS, "placed": PLACED},
+}
 DERIVED: dict[str, tuple[str, pa.Schema]] = {
-    "pairs": ("stats", PAIRS),
-    "curves": ("train", CURVES),
-    "updates": ("train", UPDATES),
-    "latents": ("encode", LATENTS),
-    "accuracy": ("encode", ACCURACY),
-    "tsne": ("embed", TSNE),
+    name: (stage, schema) for stage, tables in _BY_STAGE.items() for name, schema in tables.items()
 }
 """Each derived table, with the stage that writes it."""

@@ -42,7 +42,8 @@ class Folder:
 
     def files(self) -> list[str]:
         """Every file below the folder, relative to it."""
-        with self._reaching():
+        paths = []
+        with suppress(FileNotFoundError), self._reaching():
             paths = self.fs.find(self.root)
         return sorted(path.removeprefix(f"{self.root}/") for path in paths)
 

@@ -15,6 +15,7 @@ PROGRESS = "progress.msgpack"
 """What an unfinished stage has saved to go on from."""
 
 _MANIFEST = "manifest.json"
+_NOTES = "notes.json"
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,19 @@ class Result:
         found = self._checksums()
         return [name for name, checksum in sealed.items() if found.get(name) != checksum]
 
-    def publish_table(self, name: str, rows: pl.DataFrame, part: int = 0) -> None:
+    def publish_notes(self, notes: list[str]) -> None:
+        self.folder.publish(_NOTES, json.dumps(notes).encode())
+
+    def notes(self) -> list[str]:
+        return list(json.loads(self.folder.read(_NOTES)))
+
+    def publish_table(
+        self, name: str, rows: pl.DataFrame, part: int = 0, others: bool = False
+    ) -> None:
+        """With `others`, columns that the table's schema lacks are kept."""
         schema = DERIVED[name][1]
+        if others:
+            schema = pa.schema([*schema, *rows.drop(schema.names).head(0).to_arrow().schema])
         sink = pa.BufferOutputStream()
         pq.write_table(rows.select(schema.names).to_arrow().cast(schema), sink, compression="zstd")
         self.folder.publish(f"{name}/{part:06}.parquet", sink.getvalue().to_pybytes())

@@ -1,14 +1,15 @@
 """DuckDB over a study's views."""
 
 import glob
+import re
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 
 from bte_schemas.config import SPLITS
-from bte_schemas.errors import InputError
-from bte_storage.views import VIEWS, Views
+from bte_schemas.errors import InputError, suggest
+from bte_storage.views import SELECTED, VIEWS, Views
 
 _NUMBER_TYPES = {
     "int8": "TINYINT",
@@ -26,7 +27,9 @@ def query(views: Views, statement: str) -> pa.Table:
         if not views.study.folder.local:
             connection.register_filesystem(views.study.folder.fs)
         unavailable: dict[str, InputError] = {}
-        for view in VIEWS:
+        # Each view costs a listing, so only those that the query can mean are made.
+        listing = re.search("show|describe|schema|catalog|duckdb_", statement, re.IGNORECASE)
+        for view in (name for name in VIEWS if listing or name in statement.lower()):
             try:
                 connection.execute(f"CREATE VIEW {view} AS {_definition(views, view)}")
             except InputError as error:
@@ -42,16 +45,20 @@ def query(views: Views, statement: str) -> pa.Table:
             for view, reason in unavailable.items():
                 if f"table with name {view} does not exist" in str(error).lower():
                     raise reason from None
-            raise InputError(str(error)) from None
+            unknown = re.search(r"Table with name (\S+) does not exist", str(error))
+            hint = unknown and f"There is no table {unknown[1]}. {suggest(unknown[1], VIEWS)}"
+            raise InputError(hint or str(error)) from None
 
 
 def _definition(views: Views, view: str) -> str:
     literals = (str(duckdb.ConstantExpression(glob.escape(url))) for url in views.urls(view))
     rows = f"read_parquet([{', '.join(literals)}], hive_partitioning = false)"
-    if view in ("episodes", "steps"):
+    if view in SELECTED:
         counts = views.record.config.episodes
         cases = " ".join(f"WHEN '{split}' THEN {counts.of(split)}" for split in SPLITS)
         rows += f" WHERE episode_index < CASE split {cases} END"
+    if view == "texts":
+        return f"SELECT episode_id, unnest(texts, recursive := true) FROM {rows}"
     if view != "steps":
         return f"SELECT * FROM {rows}"
     layout = views.record.obs

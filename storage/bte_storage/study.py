@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from bte_schemas.errors import InputError
 from bte_schemas.names import slug
-from bte_schemas.record import FORMAT_VERSION, ROLES, ObsLayout, Role, StudyRecord
+from bte_schemas.record import FORMAT_VERSION, ObsLayout, Role, StudyRecord
 from bte_storage import shards
 from bte_storage.folder import Folder
 from bte_storage.locks import LOCK, Confirm, held
@@ -19,6 +19,7 @@ from bte_storage.shards import Shard
 
 RECORD = "study.json"
 REPORT = "report.html"
+REPLIES = "replies"
 STAGING = ".staging"
 IMPORTED_CHECKPOINT = "imported/encoder.safetensors"
 _IMPORTING = ".importing"
@@ -93,9 +94,10 @@ class Study:
         """Delete in an order that leaves a smaller, valid study wherever it is interrupted."""
         record = self.record()
         self._remove_contents()
-        self.save(
-            record.model_copy(update={"policies": {role: {} for role in ROLES}, "imported": None})
+        terms = record.model_dump(
+            include={"game_version", "random_scheme", "obs", "config", "keys"}
         )
+        self.save(StudyRecord(**terms))
         (self.folder / "policies").clear()
 
     def _remove_contents(self) -> None:
@@ -104,6 +106,7 @@ class Study:
             result.clear()
         self.folder.remove(IMPORTED_CHECKPOINT)
         (self.folder / "episodes").clear()
+        (self.folder / REPLIES).clear()
         self.folder.remove(_MANIFEST)
 
     @staticmethod

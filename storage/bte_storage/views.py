@@ -8,6 +8,7 @@ import polars as pl
 from bte_schemas.config import SPLITS
 from bte_schemas.errors import InputError, suggest
 from bte_schemas.record import StudyRecord
+from bte_schemas.stages import stages_until
 from bte_schemas.tables import DERIVED
 from bte_storage.study import Study
 
@@ -15,9 +16,13 @@ VIEWS = {
     "episodes": "collect",
     "stored_episodes": "collect",
     "steps": "collect",
+    "texts": "collect",
     **{name: stage for name, (stage, _) in DERIVED.items()},
 }
 """Each view, with the stage that fills it."""
+
+SELECTED = ("episodes", "steps", "texts")
+"""The views that show only the episodes that the settings ask for."""
 
 
 @dataclass(frozen=True)
@@ -29,13 +34,37 @@ class Views:
         """The files behind a view, refused if it has none or has lost some."""
         if view not in VIEWS:
             raise InputError(f"There is no table {view!r}. {suggest(view, VIEWS)}")
+        if reason := self._why_never(view):
+            raise InputError(f"Study {self.study.name!r} has no {view!r} table: {reason}.")
         urls = self._derived_urls(view) if view in DERIVED else self._shard_urls(view)
+        if not urls and VIEWS[view] in ("compare", "place"):
+            raise InputError(f"There is no {view!r} table yet. `bte {VIEWS[view]}` makes it.")
         if not urls:
             raise InputError(
                 f"Study {self.study.name!r} has no {view!r} table for its present settings: the "
                 f"{VIEWS[view]} stage has not finished. Run the study to make it."
             )
         return urls
+
+    def verify(self, stage: str) -> None:
+        """Refuse unless the stage's present result is there and whole."""
+        self.urls(next(view for view, its_stage in VIEWS.items() if its_stage == stage))
+        for result in self.study.present_results(self.record, stage).values():
+            for name in result.damaged():
+                raise InputError(f"{result.folder.url(name)} is damaged. Run the study again.")
+
+    def applies(self, view: str) -> bool:
+        return not self._why_never(view)
+
+    def _why_never(self, view: str) -> str:
+        stage, trials, imported = VIEWS[view], self.record.of_trials, bool(self.record.imported)
+        if view == "texts" or stage == "spies":
+            return "" if trials else "only BoxNet trials have texts"
+        if view == "energy" and not trials and not self.record.config.game.startswith("lbf_"):
+            return "its game defines no distance to a goal"
+        if ("ceiling" if stage == "place" else stage) in stages_until("report", trials, imported):
+            return ""
+        return "BoxNet has no pairs of teammates" if trials else "imports come without policies"
 
     def uncollected(self) -> int:
         """How many episodes the settings ask for that the lake does not hold yet."""
@@ -48,7 +77,7 @@ class Views:
 
     def frame(self, view: str) -> pl.LazyFrame:
         rows = self.study.folder.scan(self.urls(view))
-        if view in ("episodes", "steps"):
+        if view in SELECTED:
             counts = self.record.config.episodes
             rows = rows.filter(
                 pl.any_horizontal(
@@ -56,6 +85,9 @@ class Views:
                     for split in SPLITS
                 )
             )
+        if view == "texts":
+            said = rows.select("episode_id", "texts").explode("texts").drop_nulls("texts")
+            return said.unnest("texts")
         return self._steps(rows) if view == "steps" else rows
 
     def _derived_urls(self, view: str) -> list[str]:
@@ -76,7 +108,8 @@ class Views:
         layout = self.record.obs
         frame = pl.Array(pl.Series(np.empty(0, layout.dtype)).dtype, len(layout.names))
         return (
-            episodes.select(
+            episodes.filter(pl.col("length") > 0)
+            .select(
                 "episode_id",
                 pl.int_ranges("length").alias("t"),
                 "obs",

@@ -14,15 +14,46 @@ from bte_pipelines.episode_tables import episodes_table
 from bte_pipelines.job import Job
 from bte_pipelines.progress import bar
 from bte_pipelines.reading import in_parts
+from bte_pipelines.trials.playing import play_trials
 from bte_schemas.config import SPLITS
 from bte_schemas.errors import InputError
 from bte_storage import Shard
-from bte_storage.check import audit_shards
+from bte_storage.check import ShardAudit, audit_shards
 from bte_storage.shards import gaps
 
 
 def run(job: Job, cluster: Cluster) -> bool:
-    """Return whether there was anything to roll out."""
+    """Return whether there was anything to play."""
+    study, audit = job.study, _audited(job)
+    if job.record.imported:
+        return False
+    for shard in audit.damaged:
+        study.folder.remove(shard.path)
+    wanted = list(plan(job, stored=audit.intact, lost=[*audit.damaged, *audit.missing]))
+    if not job.record.of_trials:
+        _roll_out(job, cluster, wanted)
+    else:
+        selected = set(study.selected_shards(job.record))
+        wanted += [shard for shard in _aborted(job) if shard in selected]
+        try:
+            if wanted:
+                play_trials(study, job.record, cluster, wanted)
+        finally:
+            job.amend(aborted={shard.path: steps for shard, steps in _aborted(job).items()})
+    study.list_shards({*audit.intact, *wanted})
+    return bool(wanted)
+
+
+def require_whole(job: Job) -> None:
+    """For commands that read episodes and never make them."""
+    audit, remedy = _audited(job), f"Run `bte run {job.study.name}` first."
+    for shard in [*audit.damaged, *audit.missing]:
+        raise InputError(f"{job.study.folder.url(shard.path)} is damaged or missing. {remedy}")
+    if lacking := job.views.uncollected():
+        raise InputError(f"{lacking:,} episodes are not collected yet. {remedy}")
+
+
+def _audited(job: Job) -> ShardAudit:
     study, audit = job.study, audit_shards(job.study, job.record)
     for path in audit.foreign:
         raise InputError(
@@ -35,10 +66,17 @@ def run(job: Job, cluster: Cluster) -> bool:
                 f"{study.folder.url(shard.path)} is damaged or missing. Import "
                 f"{job.record.imported.source} again, with --replace."
             )
-        return False
-    for shard in audit.damaged:
-        study.folder.remove(shard.path)
-    wanted = list(plan(job, stored=audit.intact, lost=[*audit.damaged, *audit.missing]))
+    return audit
+
+
+def _aborted(job: Job) -> dict[Shard, int]:
+    """Each trial that an endpoint cut short, with the steps that it has."""
+    shards = job.study.shards(job.record) if job.config.llm else []
+    rows = {s: job.study.read_shard(s, ["outcome", "length"]).to_pylist()[0] for s in shards}
+    return {shard: row["length"] for shard, row in rows.items() if row["outcome"] == "aborted"}
+
+
+def _roll_out(job: Job, cluster: Cluster, wanted: list[Shard]) -> None:
     if wanted:
         teammates = {name: job.policy("teammates", name) for name in {s.teammate for s in wanted}}
         partners = {
@@ -54,20 +92,15 @@ def run(job: Job, cluster: Cluster) -> bool:
             )
             for count in cluster.accelerate(_write_shards, tasks):
                 advance(count)
-    study.list_shards([*audit.intact, *wanted])
-    return bool(wanted)
 
 
 def plan(job: Job, stored: Iterable[Shard], lost: Iterable[Shard]) -> Iterator[Shard]:
     """What the settings ask for and what the study once held, less what it holds."""
-    counts = {
-        (*pair, split): job.config.episodes.of(split)
-        for pair in job.record.pairs
-        for split in SPLITS
-    }
+    splits = [split for split in SPLITS if job.record.count(split)]
+    counts = {(*pair, s): job.config.episodes.of(s) for pair in job.record.pairs for s in splits}
     for shard in lost:
         counts[shard.series] = max(counts.get(shard.series, 0), shard.stop)
-    ranges, most = defaultdict(list), max_episodes(job.game)
+    ranges, most = defaultdict(list), 1 if job.record.of_trials else max_episodes(job.game)
     for shard in stored:
         ranges[shard.series].append(shard.indices)
     for series, count in sorted(counts.items()):

@@ -7,6 +7,7 @@ from bte_pipelines.cluster import Cluster
 from bte_pipelines.job import Job
 from bte_pipelines.progress import bar
 from bte_schemas.config import REPORTED_SPLITS, Split
+from bte_schemas.tables import MAP_QUALITY
 
 
 def note_file(split: str) -> str:
@@ -21,7 +22,7 @@ def run(job: Job, cluster: Cluster) -> None:
 
 def _map_split(job: Job, number: int, split: Split) -> None:
     # Only workers need this, and it takes the driver seconds to import.
-    from bte.embedding import map_latents
+    from bte.embedding import judge_map, map_latents
 
     config, result = job.config, job.result("embed")
     own = job.task.own_pairs
@@ -36,10 +37,20 @@ def _map_split(job: Job, number: int, split: Split) -> None:
         .sort("teammate", "partner", "episode_index")
         .collect()
     )
-    made = map_latents(np.array(rows["latent"].to_list()), config.embed.perplexity)
+    latents = np.array(rows["latent"].to_list())
+    made = map_latents(latents, config.embed.perplexity)
     note = made.note
     if share < available:
         note += f" A sample: {share:,} of each class's {available:,} episodes."
+    quality = pl.DataFrame(MAP_QUALITY.empty_table())
+    if made.points is not None:
+        judged = judge_map(latents, made.points, rows["teammate"].rank("dense").to_numpy())
+        quality = pl.DataFrame([{"split": split, "n": len(rows), **judged._asdict()}])
+        note += (
+            f" Over {judged.neighbours} neighbours: trustworthiness {judged.trustworthiness:.2f}, "
+            f"purity {judged.purity:.2f} (chance {judged.chance:.2f})."
+        )
+    result.publish_table("map_quality", quality, number)
     x, y = np.empty((2, 0)) if made.points is None else made.points.T
     result.publish_table("tsne", rows.head(len(x)).with_columns(x=x, y=y), number)
     result.folder.publish(note_file(split), note.encode())

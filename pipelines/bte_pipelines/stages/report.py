@@ -1,84 +1,111 @@
 """Figures, tables and the one-file page that gathers them."""
 
-import base64
 import json
 from collections.abc import Callable
 from functools import partial
-from importlib.resources import files
 from typing import Any
 
-import jinja2
-
-from bte.statistics import (
-    confusions,
-    cross_play,
-    has_cross_play,
-    outplayed,
-    own_br_table,
-    summarise,
-)
-from bte_pipelines import findings
+from bte.statistics import confusions, cross_play, has_cross_play, own_br_table, summarise
+from bte_pipelines import comparison_text, findings, headlines
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.job import Job
+from bte_pipelines.page import render_page
 from bte_pipelines.progress import bar
-from bte_pipelines.roster import duplicates
 from bte_pipelines.stages.embed import note_file
+from bte_pipelines.stages.roster import distance_matrix
 from bte_schemas.config import REPORTED_SPLITS, SPLITS
 from bte_storage.study import REPORT
 
 
 def run(job: Job, cluster: Cluster) -> None:
+    page = _trials_page(job) if job.record.of_trials else _pairs_page(job, cluster)
+    job.result("report").folder.publish(REPORT, page)
+
+
+def _trials_page(job: Job) -> bytes:
+    from bte_pipelines.page_data import trial_data
+
+    with bar("report", 1, "page") as advance:
+        page = render_page(
+            "trials",
+            ["player.js", "trials.js"],
+            study=job.study.name,
+            record=job.record,
+            headlines=list(headlines.of_trials(job)),
+            means=comparison_text.mean_tables(job.result("compare/condition")),
+            spy_tables=comparison_text.spy_tables(job),
+            data=trial_data(job),
+        )
+        advance(1)
+    return page
+
+
+def _pairs_page(job: Job, cluster: Cluster) -> bytes:
     accuracy, pairs = job.table("accuracy").collect(), job.table("pairs").collect()
     folder, trained = job.result("report").folder, job.recipe.name != "imported"
     figures = [
         *(f"{kind}_{split}" for kind in ("confusion", "tsne") for split in REPORTED_SPLITS),
+        "steps",
+        *(["distances", "coverage"] if len(distance_matrix(job)[0]) > 1 else []),
         *(["cross_play"] if has_cross_play(pairs) else []),
         *(["loss_curve", "accuracy_curve"] if trained else []),
     ]
-    with bar("report", len(figures), "figures") as advance:
-        for _ in cluster.map(_draw, ((job, name) for name in figures)):
+    with bar("report", 1 + len(figures), "parts") as advance:
+        for made in cluster.map(_make, ((job, name) for name in ["data", *figures])):
+            if made:
+                data = made
             advance(1)
-    summary = {split: summarise(accuracy, split) for split in REPORTED_SPLITS}
+    summary: dict[str, Any] = {split: summarise(accuracy, split) for split in REPORTED_SPLITS}
+    if not job.record.imported:
+        summary["ceiling"] = summarise(job.table("ceiling").collect(), "test")
     folder.publish("summary.json", json.dumps(summary, indent=1).encode())
     for name, table in {
         "own_br": own_br_table(accuracy),
         **{f"per_pair_{split}": accuracy.filter(split=split) for split in REPORTED_SPLITS},
     }.items():
         folder.publish(f"{name}.csv", table.write_csv().encode())
-    template = (files("bte_pipelines") / "report.html.jinja").read_text(encoding="utf-8")
-    page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
+    return render_page(
+        "pairs",
+        ["player.js", "explore.js"],
         study=job.study.name,
-        config=job.config,
+        record=job.record,
         task=job.task,
         counts={split: job.record.count(split) for split in SPLITS},
-        duplicates=list(duplicates(job.record)),
+        headlines=list(headlines.of_pairs(job)),
         recipe=job.recipe,
         kept=trained and job.table("curves").filter("chosen").collect().row(0, named=True),
-        test=summary["test"],
         accuracy_tables=[findings.summary_table(accuracy), findings.teammate_table(accuracy)],
+        ceiling_table=not job.record.imported
+        and findings.ceiling_table(accuracy, job.table("ceiling").collect()),
         play_table=findings.play_table(pairs),
-        outplayed=outplayed(pairs),
+        audit_table=findings.audit_table(job.table("audit").collect()),
+        coverage_table=findings.coverage_table(job.table("coverage").collect()),
         notes={split: _note(job, split) for split in REPORTED_SPLITS},
-        images={name: base64.b64encode(folder.read(f"{name}.png")).decode() for name in figures},
+        images={name: folder.read(f"{name}.png") for name in figures},
         files=folder.root.removeprefix(f"{job.study.folder.root}/"),
+        data=data,
     )
-    folder.publish(REPORT, page.encode())
 
 
 def _note(job: Job, split: str) -> str:
     return job.result("embed").folder.read(note_file(split)).decode()
 
 
-def _draw(job: Job, name: str) -> None:
+def _make(job: Job, name: str) -> dict[str, Any] | None:
+    """Publish a figure, or return the page's data."""
     # Only workers need these, and they take the driver a second to import.
     from bte.figures.curves import curve_figure
     from bte.figures.maps import tsne_figure
     from bte.figures.matrices import confusion_figure, cross_play_figure
+    from bte.figures.roster import coverage_figure, distance_figure, steps_figure
     from bte.figures.style import render
+    from bte_pipelines.page_data import pair_data
 
     names, partners = job.task.teammates, job.task.partners
     draw: Callable[[], Any]
     match name.split("_"):
+        case ["data"]:
+            return pair_data(job)
         case ["confusion", split]:
             draw = partial(
                 confusion_figure, confusions(job.table("latents"), split), names, partners, split
@@ -91,8 +118,20 @@ def _draw(job: Job, name: str) -> None:
             draw = partial(tsne_figure, points, names, f"{shown}, {split} split", _note(job, split))
         case [measure, "curve"]:
             draw = partial(curve_figure, job.table("curves").collect(), measure)
+        case ["steps"]:
+            curves = {"encoder": job.table("accuracy_by_steps").collect()}
+            if not job.record.imported:
+                curves["ceiling"] = job.table("ceiling_by_steps").collect()
+            draw = partial(steps_figure, curves)
+        case ["distances"]:
+            measure = "distance of mean latents" if job.record.imported else "Hellinger distance"
+            present, distance = distance_matrix(job)
+            draw = partial(distance_figure, distance, present, measure)
+        case ["coverage"]:
+            draw = partial(coverage_figure, job.table("coverage").collect())
         case _:
             returns = cross_play(job.table("pairs").collect()).drop("teammate").to_numpy()
             draw = partial(cross_play_figure, returns, names, partners)
     for suffix, data in render(draw).items():
         job.result("report").folder.publish(f"{name}.{suffix}", data)
+    return None

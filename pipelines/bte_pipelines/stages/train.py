@@ -77,7 +77,7 @@ def _launch(job: Job, cluster: Cluster, advance: Advance) -> None:
         scaling_config=ScalingConfig(
             num_workers=workers, use_gpu=on_gpu, resources_per_worker=resources
         ),
-        run_config=RunConfig(
+        run_config=RunConfig(  # type: ignore[arg-type]
             name=uuid.uuid4().hex,
             storage_path=scratch.root,
             storage_filesystem=PyFileSystem(FSSpecHandler(scratch.fs)),

@@ -1,0 +1,1 @@
+"""Comparing the levels of any factor: means, contrasts and what predicts a metric."""

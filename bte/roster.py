@@ -1,0 +1,94 @@
+"""How far apart teammates are, which are the same, and which few can stand for all."""
+
+import math
+from itertools import combinations
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import squareform
+from scipy.special import expit
+
+ALIKE_DISTANCE = 0.15
+ALIKE_SEPARABILITY = 0.6
+"""Two teammates cannot be told apart when they are within both of these."""
+
+_MOST_SUBSETS_TRIED = 2000
+
+Square = Float[np.ndarray, "n n"]
+
+
+def hellinger(overlap: Square, episodes: int) -> Square:
+    """0 for the same choices in every visited state, and 1 for never the same action."""
+    own = np.diag(overlap)
+    return np.asarray(
+        np.sqrt(np.clip((own[:, None] + own - overlap - overlap.T) / (2 * episodes), 0, 1))
+    )
+
+
+def certainty(
+    log_likelihoods: Float[np.ndarray, "episodes n"], truth: int
+) -> Float[np.ndarray, "n"]:
+    """Summed over episodes, the chance of a right guess between `truth` and each other one."""
+    return np.asarray(expit(abs(log_likelihoods - log_likelihoods[:, [truth]])).sum(0))
+
+
+def unlikeness(distance: np.ndarray, separability: np.ndarray) -> np.ndarray:
+    """At most 1 for two that cannot be told apart."""
+    return np.maximum(distance / ALIKE_DISTANCE, (separability - 0.5) / (ALIKE_SEPARABILITY - 0.5))
+
+
+def groups(distance: Square, separability: Square) -> Int[np.ndarray, "n"]:
+    """Every two in a group are alike, so a chain of small steps cannot join two that differ."""
+    if len(distance) < 2:
+        return np.ones(len(distance), int)
+    tree = hierarchy.linkage(
+        squareform(unlikeness(distance, separability), checks=False), "complete"
+    )
+    return np.asarray(hierarchy.fcluster(tree, 1, "distance"))
+
+
+def cluster_tree(distance: Square) -> np.ndarray:
+    return np.asarray(
+        hierarchy.linkage(squareform(distance, checks=False), "average", optimal_ordering=True)
+    )
+
+
+def best_cover(distance: Square, k: int) -> list[int]:
+    """The k that leave the least mean distance from a teammate to its nearest chosen one."""
+    n = len(distance)
+
+    def gap(chosen: list[int]) -> float:
+        return float(distance[chosen].min(0).mean())
+
+    def completed(chosen: list[int]) -> list[int]:
+        gaps = np.minimum(distance, distance[chosen].min(0, initial=np.inf)).mean(1)
+        gaps[chosen] = np.inf
+        return [*chosen, int(gaps.argmin())]
+
+    if math.comb(n, k) <= _MOST_SUBSETS_TRIED:
+        return min(map(list, combinations(range(n), k)), key=gap)
+    best: list[int] = []
+    for _ in range(k):
+        best = completed(best)
+    while True:
+        swapped = min((completed([m for m in best if m != out]) for out in best), key=gap)
+        if gap(swapped) >= gap(best) - 1e-12:
+            return sorted(best)
+        best = swapped
+
+
+def coverage(distance: Square, chosen: list[int]) -> float:
+    """0 is as good as one teammate picked at random, and 1 leaves nobody at any distance."""
+    return _covered(distance, distance[chosen].min(0).mean())
+
+
+def random_coverage(distance: Square, k: int) -> float:
+    """The exact mean over all subsets of k."""
+    n = len(distance)
+    is_nearest = [math.comb(n - rank, k - 1) / math.comb(n, k) for rank in range(1, n + 1)]
+    return _covered(distance, np.sort(distance, axis=1).mean(0) @ is_nearest)
+
+
+def _covered(distance: Square, gap: float) -> float:
+    return float(1 - gap / distance.mean()) if distance.any() else 1.0

@@ -1,0 +1,66 @@
+"""From stored episodes to films."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from bte import films
+from bte.boxnet.world import agent_cell
+from bte.films import Film
+from bte.games.base import TEAMMATE
+from bte.games.lbf import Foraging
+from bte.games.overcooked import Overcooked
+from bte.replay import replay
+from bte_pipelines.episode_tables import actions, frames, logged
+from bte_pipelines.job import Job
+from bte_pipelines.trials.tables import boards
+from bte_schemas.errors import InputError
+from bte_schemas.names import slug
+
+
+def film_columns(job: Job) -> list[str]:
+    own = ["final_obs", "spy_agents"] if job.record.of_trials else ["start_key", "actions"]
+    return ["episode_id", "length", "episode_return", "obs", *own]
+
+
+def films_of(job: Job, rows: pa.Table) -> Iterator[Film]:
+    if job.record.of_trials:
+        for row in rows.to_pylist():
+            spies = [cell for cell in map(agent_cell, row["spy_agents"]) if cell]
+            yield films.boxnet_film(boards(row, job.record.obs), spies)
+        return
+    obs, ends = frames(rows["obs"].combine_chunks(), job.record.obs), np.cumsum(rows["length"])
+    game, episodes = job.task.game, np.split(obs, ends[:-1])
+    if isinstance(game, Foraging | Overcooked):
+        final = (
+            game.following(obs[ends - 1], actions(rows)[ends - 1])
+            if isinstance(game, Foraging)
+            else np.concatenate(list(_replayed_ends(game, rows)))
+        )
+        episodes = [np.vstack(parts) for parts in zip(episodes, final, strict=True)]
+    for episode in episodes:
+        yield films.film(game or films.recognise(episode), episode)
+
+
+def find_episode(job: Job, episode_id: str) -> pa.Table:
+    """Any stored one, whether or not the present settings select it."""
+    series, _, index = episode_id.strip().rpartition("/")
+    number = int(index) if index.isdecimal() and len(index) < 12 else -1
+    for shard in job.study.shards(job.record):
+        names = [*map(slug, filter(None, (shard.teammate, shard.partner))), shard.split]
+        if "/".join(names) == series and number in shard.indices:
+            return job.study.read_shard(shard, film_columns(job)).slice(number - shard.first, 1)
+    example = job.table("stored_episodes").select(pl.first("episode_id")).collect().item()
+    raise InputError(
+        f"Study {job.study.name!r} has no episode {episode_id[:200]!r}. Give an episode_id, "
+        f"such as {example}."
+    )
+
+
+def _replayed_ends(game: Overcooked, rows: pa.Table) -> Iterator[np.ndarray]:
+    for first in range(0, len(rows), game.slots):
+        block = logged(rows.slice(first, game.slots), game)
+        seen = replay(game, block).compact[TEAMMATE]
+        yield game.compact.expand_rows(seen[block.lengths, np.arange(len(block.lengths))])

@@ -1,0 +1,103 @@
+"""A study's findings in a few plain sentences."""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from bte.statistics import summarise
+from bte_pipelines.comparison_text import ALPHA, who_played
+from bte_pipelines.job import Job
+from bte_pipelines.roster import duplicates
+
+_ENOUGH_COVERAGE = 0.8
+_MOST_NAMED = 6
+
+
+def of_pairs(job: Job) -> Iterator[str]:
+    test = summarise(job.table("accuracy").collect(), "test")
+    whole, named = test["all_pairs"], "pair" if job.task.paired else "class"
+    yield (
+        f"From the teammate's observations alone, the encoder names the {named} in "
+        f"{whole['accuracy']:.1%} of test episodes (95% interval {whole['accuracy_low']:.1%} to "
+        f"{whole['accuracy_high']:.1%}; chance is {whole['chance']:.1%})."
+    )
+    if job.record.imported:
+        yield (
+            "Imported episodes come without policies, so there is no ceiling, no distance between "
+            "action distributions and no placing of new teammates."
+        )
+    else:
+        best = summarise(job.table("ceiling").collect(), "test")["all_pairs"]["accuracy"]
+        if best and whole["accuracy"] is not None:
+            yield (
+                f"Knowing the policies and seeing the actions, the best possible is {best:.1%}. "
+                f"The encoder reaches {whole['accuracy'] / best:.0%} of that ceiling."
+            )
+        yield from _alike(job.table("distances").collect())
+        yield from (s for s in duplicates(job.record) if not s.startswith("Teammates"))
+    enough = job.table("coverage").filter(pl.col("coverage") >= _ENOUGH_COVERAGE).collect()
+    if len(enough) > 1:
+        yield (
+            f"{enough['k'][0]} of the {enough['k'][-1]} teammates cover "
+            f"{enough['coverage'][0]:.0%} of the roster's behaviour."
+        )
+    if len(audit := job.table("audit").collect()):
+        own, other = audit.select(pl.mean("own_return", "other_return")).row(0)
+        yield f"Mean return is {own:.3g} with the own best response, and {other:.3g} with another's."
+        beaten = audit.filter("significant")["teammate"].unique(maintain_order=True).to_list()
+        yield (
+            f"Another's best response does significantly better with {_listed(beaten)}."
+            if beaten
+            else "No teammate does significantly better with another's best response."
+        )
+
+
+def of_trials(job: Job) -> Iterator[str]:
+    yield who_played(job.record)
+    outcomes = job.table("metrics").group_by("outcome").len().sort("outcome").collect().rows()
+    yield f"Trials: {', '.join(f'{n} {outcome}'.replace('_', ' ') for outcome, n in outcomes)}."
+    result = job.result("compare/condition")
+    if result.table_urls("conditions"):
+        effort = result.scan("conditions").filter(
+            pl.col("scope") != "converged only", metric="responses"
+        )
+        if len(ranked := effort.sort("mean").collect()) > 1:
+            (quick, few), (slow, many) = ranked.select("level", "mean")[[0, -1]].rows()
+            yield (
+                f"{quick} takes the fewest responses, {few:.1f}, and {slow} the most, {many:.1f}, "
+                f"with an unfinished trial counted as {job.horizon}."
+            )
+        if len(tests := result.scan("contrasts").drop_nulls("p_holm").collect()):
+            clear = (tests["p_holm"] < ALPHA).sum()
+            yield f"{clear} of {len(tests)} contrasts are significant after Holm's correction."
+    caught, suspected, spies = (
+        job.table("detection")
+        .filter(pl.col("suspected") > 0)
+        .select(pl.sum("caught", "suspected", "spies"))
+        .collect()
+        .row(0)
+    )
+    if suspected:
+        yield (
+            f"Where planners keep suspicions, they named {caught} of {spies} spies, and "
+            f"{suspected - caught} honest agents."
+        )
+
+
+def _alike(distances: pl.DataFrame) -> Iterator[str]:
+    members = distances.filter("alike").group_by("teammate").agg(pl.col("other").sort())["other"]
+    groups = sorted({tuple(group) for group in members if len(group) > 1})
+    for group in groups:
+        yield f"{_listed(group, len(group))} cannot be told apart, even from their actions."
+    others = distances.filter(pl.col("teammate") < pl.col("other"))
+    if len(others) and not groups:
+        first, second, _, separability, _ = others.sort("separability").row(0)
+        yield (
+            f"No two teammates are the same. The hardest to tell apart are {first} and {second}: "
+            f"one episode's actions pick the right one of the two {separability:.0%} of the time."
+        )
+
+
+def _listed(names: Sequence[str], most: int = _MOST_NAMED) -> str:
+    *shown, last = [*names[:most], f"{len(names) - most} more"] if len(names) > most else names
+    return f"{', '.join(shown)} and {last}" if shown else last

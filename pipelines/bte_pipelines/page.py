@@ -1,0 +1,54 @@
+"""Rendering `report.html`: the report stage's page, and the sections that other commands add."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from bte_pipelines.job import Job
+from bte_storage.results import Result
+from bte_storage.study import REPORT
+
+_SECTION = "section.html"
+_END = b"</body>"
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("bte_pipelines"), autoescape=True, undefined=jinja2.StrictUndefined
+)
+_TEMPLATES.filters["base64"] = lambda data: base64.b64encode(data).decode()
+_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+
+
+def render_page(template: str, scripts: Sequence[str], **context: Any) -> bytes:
+    """Only these scripts may run, and the page may fetch nothing."""
+    ours = [files("bte_pipelines") / "templates" / name for name in scripts]
+    plotly = [files("plotly") / "package_data" / "plotly.min.js"] if scripts else []
+    sources = [path.read_text(encoding="utf-8") for path in [*plotly, *ours]]
+    digests = [hashlib.sha256(source.encode()).digest() for source in sources]
+    page = _TEMPLATES.get_template(f"{template}.html.jinja")
+    return page.render(scripts=list(map(Markup, sources)), digests=digests, **context).encode()
+
+
+def publish_section(result: Result, template: str, **context: Any) -> None:
+    section = _TEMPLATES.get_template(f"{template}.html.jinja").render(**context)
+    result.folder.publish(_SECTION, section.encode())
+
+
+def show_report(job: Job) -> str:
+    """Put the study's present report in place, and return where that is."""
+    study, report = job.study, job.result("report")
+    page = (
+        report.folder.read(REPORT) if report.sealed else render_page("page", [], study=study.name)
+    )
+    sections = [
+        result.folder.read(_SECTION)
+        for stage in ("place", "compare")
+        for result in study.present_results(job.record, stage).values()
+        if not result.damaged()
+    ]
+    before, _, after = page.rpartition(_END)
+    study.show_report(b"".join([before, *sections, _END, after]))
+    return study.folder.url(REPORT)

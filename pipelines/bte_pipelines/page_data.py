@@ -1,0 +1,147 @@
+"""What the report's scripts draw from: points, matrices, and a sample of replays that fits."""
+
+import base64
+import json
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from bte.boxnet.energy import Energy, energy
+from bte.figures.maps import marks
+from bte.films import Film
+from bte.statistics import confusions
+from bte_pipelines.filming import film_columns, films_of
+from bte_pipelines.findings import estimate
+from bte_pipelines.job import Job
+from bte_pipelines.trials.tables import boards
+from bte_schemas.tables import PAIR
+
+MOST_POINTS = 5000
+_REPLAY_BYTES = 4 << 20
+_MOST_OBS_BYTES = 200 << 20
+_MOST_REPLAYS = 4000
+_LONGEST_TEXT = 600
+
+
+def pair_data(job: Job) -> dict[str, Any]:
+    names, partners = job.task.teammates, job.task.partners
+    points = (
+        job.table("tsne")
+        .filter(split="test")
+        .join(job.table("latents").filter(split="test").drop("latent", "teammate"), on="episode_id")
+        .sort("episode_index", "episode_id")
+        .head(MOST_POINTS)
+        .collect()
+    )
+    test = job.table("episodes").filter(split="test")
+    # First one episode of each pair, own best responses ahead, and then the map's by their index.
+    wanted = (
+        test.filter(
+            (pl.col("episode_index") == 0)
+            | pl.col("episode_id").is_in(points["episode_id"].implode())
+        )
+        .select("episode_id", *PAIR, "episode_index", "length", "episode_return")
+        .sort("episode_index", ~pl.col("own_br"), "episode_id")
+        .collect()
+    )
+    frame_bytes = len(job.record.obs.names) * np.dtype(job.record.obs.dtype).itemsize
+    fitting = wanted.filter(
+        pl.col("length").cast(pl.Int64).cum_sum() * frame_bytes <= _MOST_OBS_BYTES
+    )
+    rows = _rows(job, fitting["episode_id"].head(_MOST_REPLAYS))
+    confused = confusions(job.table("latents"), "test").group_by("teammate", "predicted_teammate")
+    firsts = {row[1:3]: row[0] for row in wanted.filter(episode_index=0).rows()}
+    return {
+        "teammates": names,
+        "partners": partners,
+        "colours": [colour for colour, _ in marks(len(names))],
+        "points": points.select(
+            "episode_id", "predicted_teammate", "predicted_partner", pl.col("x", "y").round(2)
+        ).rows(),
+        "episodes": {row[0]: row[1:] for row in wanted.drop("own_br", "episode_index").rows()},
+        "confusions": confused.agg(pl.sum("n")).sort(pl.all()).rows(),
+        "pairs": [
+            [
+                row["teammate"],
+                row["partner"],
+                row["mean_return"],
+                f"return {estimate(row, 'mean_return')}, length {estimate(row, 'mean_length', 1)}, "
+                f"over {row['n']:,} episodes",
+                firsts.get((row["teammate"], row["partner"])),
+            ]
+            for row in job.table("pairs").collect().to_dicts()
+        ],
+        "replays": _packed(job, rows, ({} for _ in range(len(rows)))),
+    }
+
+
+def trial_data(job: Job) -> dict[str, Any]:
+    listed = (
+        job.table("metrics")
+        .sort("episode_index", "condition")
+        .head(_MOST_REPLAYS)
+        .select("episode_id", "condition", "seed", "outcome", "length")
+        .collect()
+    )
+    rows = _rows(job, listed["episode_id"], "texts", "plans")
+    replays = _packed(job, rows, _commentary(job, rows))
+    shown = listed.filter(pl.col("episode_id").is_in(list(replays)))
+    return {"trials": shown.sort("condition", maintain_order=True).rows(), "replays": replays}
+
+
+def _commentary(job: Job, rows: pa.Table) -> Iterator[dict[str, Any]]:
+
+    for row in rows.to_pylist():
+        points = np.round([energy(board) for board in boards(row, job.record.obs)], 2)
+        texts = [
+            [
+                text["t"],
+                text["kind"],
+                text["subject"] or text["agent"],
+                text["text"][:_LONGEST_TEXT],
+            ]
+            for text in row["texts"]
+            if text["kind"] in ("spy_model", "justification")
+        ]
+        curves = dict(zip(Energy._fields, points.T.tolist(), strict=True))
+        yield {"energy": curves, "texts": texts, "plans": row["plans"], "spies": row["spy_agents"]}
+
+
+def _rows(job: Job, ids: pl.Series, *more: str) -> pa.Table:
+    """In the order of `ids`, reading one shard at a time."""
+    columns, wanted, parts = [*film_columns(job), *more], set(ids), []
+    reach = max((int(name.rpartition("/")[2]) for name in wanted), default=0)
+    for shard in job.study.selected_shards(job.record):
+        if shard.split == "test" and shard.first <= reach:
+            rows = job.study.read_shard(shard, columns)
+            parts.append(rows.filter([name in wanted for name in rows["episode_id"].to_pylist()]))
+    table = pa.concat_tables(parts)
+    places = {name: place for place, name in enumerate(table["episode_id"].to_pylist())}
+    return table.take(pa.array([places[name] for name in ids], pa.int64()))
+
+
+def _packed(job: Job, rows: pa.Table, extras: Iterable[dict[str, Any]]) -> dict[str, str]:
+    """Each is compressed alone, so that the page unpacks only those that are played."""
+    packed, size = {}, 0
+    films = films_of(job, rows) if len(rows) else iter(())
+    for name, film, extra in zip(rows["episode_id"].to_pylist(), films, extras, strict=True):
+        text = json.dumps(_plain(film) | extra, separators=(",", ":"))
+        data = base64.b64encode(zlib.compress(text.encode())).decode()
+        if (size := size + len(data)) > _REPLAY_BYTES:
+            break
+        packed[name] = data
+    return packed
+
+
+def _plain(film: Film) -> dict[str, Any]:
+    """Frames are given as differences, which compress far better."""
+    layers = [
+        [sprite, np.diff(places[:, 0], prepend=0).tolist(), *places[:, 1:].T.tolist()]
+        for sprite, places in film.layers
+        if len(places)
+    ]
+    return vars(film) | {"layers": layers}

@@ -1,0 +1,121 @@
+"""What can be asked of a study that exists: compare, select, place and replay."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from bte_pipelines import settings
+from bte_pipelines.cluster import Cluster
+from bte_pipelines.gpus import driver_on_cpu
+from bte_pipelines.job import Job
+from bte_pipelines.page import show_report
+from bte_pipelines.roster import load_teammate
+from bte_pipelines.runner import bring_up_to_date, fill
+from bte_pipelines.stages.collect import require_whole
+from bte_schemas.errors import InputError
+from bte_schemas.names import check_teammate_name
+from bte_schemas.record import Comparison
+from bte_storage import Lake
+from bte_storage.results import Result
+
+Where = Lake | str | os.PathLike[str] | None
+
+
+@dataclass(frozen=True)
+class Answer:
+    result: Result
+    notes: list[str]
+    report: str
+
+    def table(self, name: str) -> pl.LazyFrame:
+        return self.result.scan(name)
+
+
+@driver_on_cpu()
+def compare(
+    study: str,
+    by: str,
+    *,
+    metrics: Sequence[str] = (),
+    targets: Sequence[str] = (),
+    lake: Where = None,
+    address: str | None = None,
+) -> Answer:
+    """Do what `bte compare` does. Its tables are `conditions`, `contrasts` and `importance`."""
+    from bte_pipelines.stages import compare as stage
+
+    found = Lake.of(lake).study(study)
+    asked = Comparison(
+        by=by, metrics=tuple(dict.fromkeys(metrics)), targets=tuple(dict.fromkeys(targets))
+    )
+    with Cluster(address) as cluster, found.writing() as confirm:
+        job = Job(found, found.record())
+        require_whole(job)
+        stage.check(job, asked)
+        job.amend_keys("metrics")
+        with cluster.working_on(found, job.config.code):
+            bring_up_to_date("metrics", job, cluster, confirm)
+        stage.available_metrics(job, asked)
+        job.record.comparisons[by] = asked
+        job.amend_keys(f"compare/{by}")
+        result = job.result(f"compare/{by}")
+        fill(result, partial(stage.run, job, asked, result), confirm)
+        return Answer(result, result.notes(), show_report(job))
+
+
+def select(study: str, k: int, *, lake: Where = None) -> dict[str, Any]:
+    """The row of `coverage` for k."""
+    views = Lake.of(lake).views(study)
+    views.verify("roster")
+    coverage = views.frame("coverage").collect()
+    if not 1 <= k <= len(coverage):
+        raise InputError(
+            f"-k is {k}, but study {study!r} has {len(coverage)} teammates to choose from."
+        )
+    return coverage.row(k - 1, named=True)
+
+
+@driver_on_cpu()
+def place(study: str, policy: str, *, name: str | None = None, lake: Where = None) -> Answer:
+    """Do what `bte place` does. Its tables are `neighbours` and `placed`."""
+    from bte_pipelines.stages import place as stage
+
+    found = Lake.of(lake).study(study)
+    with found.writing() as confirm:
+        job = Job(found, found.record())
+        if job.record.imported or job.record.of_trials:
+            raise InputError(f"Study {study!r} has no policies for a new teammate to play with.")
+        try:
+            name = check_teammate_name(
+                name or (Path(policy).stem if settings.is_weights_file(policy) else policy)
+            )
+        except ValueError as error:
+            raise InputError(f"--name: {error}.") from None
+        newcomer = load_teammate(policy, job.config, job.game)
+        if job.keyed().keys["embed"] != job.record.keys["embed"]:
+            raise InputError(f"Study {study!r} has an earlier bte's encoder. Run the study again.")
+        for needed in ("train", "encode", "embed", "ceiling"):
+            job.views.verify(needed)
+        job.record.placements[name] = newcomer.digest()
+        job.amend_keys(f"place/{name}")
+        result = job.result(f"place/{name}")
+        fill(result, partial(stage.run, job, name, newcomer, result), confirm)
+        return Answer(result, result.notes(), show_report(job))
+
+
+@driver_on_cpu()
+def replay(study: str, episode_id: str, *, lake: Where = None) -> bytes:
+    """A stored episode as a GIF."""
+    from bte.figures.animation import gif
+    from bte_pipelines.comparison_text import whose
+    from bte_pipelines.filming import films_of, find_episode
+
+    found = Lake.of(lake).study(study)
+    job = Job(found, found.record())
+    (film,) = films_of(job, find_episode(job, episode_id))
+    return gif(film, episode_id + whose(job.record))

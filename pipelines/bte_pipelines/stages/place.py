@@ -1,0 +1,119 @@
+"""A new teammate against the roster: who it acts like, and where the trained map puts it."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from bte import roster
+from bte.embedding import place_on_map
+from bte.encoder.inference import encode, weights_from_bytes
+from bte.encoder.model import build_encoder
+from bte.encoder.sequences import Sequences
+from bte.figures.maps import tsne_figure
+from bte.figures.style import render
+from bte.likelihood import score
+from bte.play import NO_ACTION
+from bte.policies.policy import Policy
+from bte.replay import Logged
+from bte.rollout import Episodes, max_episodes, roll_out, start_keys
+from bte_pipelines.findings import neighbours_table
+from bte_pipelines.job import Job
+from bte_pipelines.page import publish_section
+from bte_pipelines.progress import bar
+from bte_pipelines.stages.train import CHECKPOINT
+from bte_schemas.errors import InputError
+from bte_storage.results import Result
+
+_EPISODES = 100
+"""With each best response."""
+
+
+def run(job: Job, name: str, newcomer: Policy, result: Result) -> None:
+    game, names, count = job.game, job.config.names, min(_EPISODES, max_episodes(job.game))
+    candidates = [[*(job.policy("teammates", other) for other in names), newcomer]]
+    encoder = build_encoder(job.recipe, job.task)
+    weights = weights_from_bytes(job.result("train").folder.read(CHECKPOINT))
+    overlap, certainty = np.zeros((len(names) + 1,) * 2), np.zeros(len(names) + 1)
+    latents, votes = {}, np.zeros(len(names))
+    with bar("place", count * len(names), "episodes") as advance:
+        for partner in names:
+            keys = start_keys(job.config.seed, "", partner, "placed", range(count))
+            played = roll_out(game, newcomer, job.policy("best_responses", partner), keys)
+            if (played.actions == NO_ACTION).any():
+                raise InputError(f"{name} gave action chances that are negative, NaN or all zero.")
+            logged = Logged.of(game, keys, played.lengths, played.actions)
+            scores = score(game, candidates, logged, [game.time_limit])
+            overlap += scores.overlap
+            certainty += roster.certainty(scores.log_likelihoods[0][:, -1], len(names))
+            encoded = encode(encoder, weights, _sequences(job, played))
+            latents[partner] = encoded.latents
+            votes += np.bincount(job.task.places[0][encoded.predictions], minlength=len(names))
+            advance(count)
+    total = count * len(names)
+    distance, separability = roster.hellinger(overlap, total)[-1, :-1], certainty[:-1] / total
+    neighbours = pl.DataFrame(
+        {
+            "placed": name,
+            "teammate": names,
+            "distance": distance,
+            "separability": separability,
+            "alike": roster.unlikeness(distance, separability) <= 1,
+            "named_share": votes / total,
+        }
+    ).sort("distance", "teammate")
+    result.publish_table("neighbours", neighbours)
+    nearest = neighbours["teammate"][0]
+    notes = list(_verdict(job, name, neighbours))
+    images = _map(job, name, nearest, latents[nearest], result)
+    result.publish_notes(notes)
+    table = neighbours_table(neighbours)
+    publish_section(result, "place", name=name, notes=notes, tables=[table], images=images)
+
+
+def _sequences(job: Job, played: Episodes) -> Sequences:
+    labels = np.zeros(len(played.lengths), np.int32)
+    return Sequences(played.obs[:, job.task.compact.places], played.lengths, labels)
+
+
+def _verdict(job: Job, name: str, neighbours: pl.DataFrame) -> Iterator[str]:
+    nearest = neighbours.head(3).select("teammate", "distance").rows()
+    yield f"Nearest to {name}: {', '.join(f'{other} ({far:.2f})' for other, far in nearest)}."
+    if alike := neighbours.filter("alike")["teammate"].to_list():
+        yield f"{name} cannot be told apart from {' or '.join(alike)}."
+        return
+    yield f"{name} is unlike them all: its actions tell it from every teammate."
+    others = job.table("distances").filter(pl.col("teammate") != pl.col("other"))
+    usual = others.group_by("teammate").agg(pl.min("distance")).select(pl.median("distance"))
+    if (spacing := usual.collect().item()) is not None:
+        yield f"For scale, the roster's teammates are typically {spacing:.2f} from their nearest."
+
+
+def _map(
+    job: Job, name: str, partner: str, latents: np.ndarray, result: Result
+) -> dict[str, bytes]:
+    """The map shows own best responses, so the newcomer gets that of its nearest teammate."""
+    known = job.table("latents").filter(split="test").select("episode_id", "latent")
+    points = (
+        job.table("tsne")
+        .filter(split="test")
+        .join(known, on="episode_id")
+        .sort("episode_id")
+        .collect()
+    )
+    x, y = np.empty((2, 0))
+    if len(points):
+        x, y = place_on_map(
+            np.array(points["latent"].to_list()), points["x", "y"].to_numpy(), latents
+        ).T
+    placed = pl.DataFrame({"x": x, "y": y}).with_columns(
+        placed=pl.lit(name), partner=pl.lit(partner)
+    )
+    result.publish_table("placed", placed)
+    quality = job.result("embed").folder.read("note_test.txt").decode()
+    title = f"{name}, with the best response to {partner}"
+    files = render(partial(tsne_figure, points, job.config.names, title, quality, placed))
+    for suffix, data in files.items():
+        result.folder.publish(f"map.{suffix}", data)
+    return {"map": files["png"]}

@@ -1,0 +1,47 @@
+"""Bringing a BoxNet study up to new settings, unless they contradict its trials."""
+
+from bte.boxnet import world
+from bte.boxnet.trial import Condition
+from bte.seeding import RANDOM_SCHEME
+from bte_pipelines.job import Job
+from bte_pipelines.trials.endpoint import Endpoint
+from bte_pipelines.trials.tables import layout
+from bte_schemas.config import PipelineConfig
+from bte_schemas.errors import InputError
+from bte_schemas.record import StudyRecord
+from bte_storage import Study
+from bte_storage.study import REPLIES
+
+
+def check_trials(config: PipelineConfig) -> None:
+    for name in config.names:
+        if not Condition.named(name):
+            raise InputError(
+                f"Unknown condition {name!r}. Write agent or standard, spy or nospy, and the most "
+                "boxes of a colour, as in standard-nospy-2up."
+            )
+    if config.llm:
+        Endpoint.named_by(config.llm).client().close()
+
+
+def admit_trials(study: Study, config: PipelineConfig, replace: bool) -> None:
+    record = StudyRecord(
+        game_version=world.VERSION, random_scheme=RANDOM_SCHEME, obs=layout((3, 3)), config=config
+    )
+    if study.exists and replace:
+        study.erase()
+    elif study.exists:
+        before = study.record()
+        # Until something is stored, a mistyped model can simply be corrected.
+        if before.imported or any(
+            (study.folder / n).files() for n in ("episodes", "policies", REPLIES)
+        ):
+            for what, old in before.trial_terms.items():
+                if old != (new := record.trial_terms[what]):
+                    raise InputError(
+                        f"Study {study.name!r} was made with {what} {old}, not {new}. Use --name "
+                        "to start another study, or --replace to delete this one's contents."
+                    )
+            record = before.model_copy(update={"config": config})
+    conditions = sorted({*record.conditions, *config.names})
+    study.save(Job(study, record.model_copy(update={"conditions": conditions})).keyed())
