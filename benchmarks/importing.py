@@ -32,7 +32,8 @@ def main() -> None:
         maker.join()
         size = sum(file.stat().st_size for file in data.iterdir())
         arguments = ["import", "jaxaht", folder, "--name", "made-up", "--lake", f"{folder}/lake"]
-        seconds, peak = run_bte(*arguments, every=0.2)
+        used = run_bte(*arguments, every=0.2)
+    seconds, peak = used.seconds, used.memory
     limit = 1.5 * size + 1e9
     measured = f"{peak / 1e9:.2f} GB for {size / 1e9:.2f} GB of pickles, in {seconds:.0f} s"
     verdict("import", measured, f"{limit / 1e9:.2f} GB", peak < limit)

@@ -1,26 +1,43 @@
-"""A preset from an empty lake, as a user runs it, and then again: `demo` or `coord_ring`."""
+"""A preset from an empty lake, as a user runs it, and then again: demo, coord_ring or boxnet."""
 
 import sys
 import tempfile
 
+import polars as pl
+
 from benchmarks.collect import bytes_per_step
-from benchmarks.process import run_bte
+from benchmarks.process import Usage, run_bte
 from benchmarks.verdicts import verdict
 from bte_storage import Lake
 
-TARGETS = {"demo": (180, 5), "coord_ring": (1200, 25)}
-"""Seconds, and bytes a step."""
+SECONDS = {"demo": 180, "coord_ring": 1200, "boxnet": 120}
+BYTES_A_STEP = {"demo": 5, "coord_ring": 25}
+
+
+def print_stages(usage: Usage) -> None:
+    for name, stage in usage.stages.items():
+        print(f"{name:<10} {stage.seconds:6.1f} s {stage.memory / 1e9:5.2f} GB", flush=True)
+
+
+def share_of_ceiling(lake: Lake, study: str) -> None:
+    ours, best = (
+        lake.table(study, name).filter(split="test").select(pl.sum("correct") / pl.sum("n")).collect().item()
+        for name in ("accuracy", "ceiling")
+    )
+    measured = f"{ours:.3f} of {best:.3f}, {ours / best:.0%}"
+    verdict("share of the ceiling", measured, "70%, in time 95%", ours >= 0.7 * best)
 
 
 def measure(preset: str, lake: str) -> None:
-    most_seconds, most_bytes = TARGETS[preset]
-    seconds, memory = run_bte("run", preset, "--lake", lake)
-    again, _ = run_bte("run", preset, "--lake", lake)
-    density = bytes_per_step(Lake(lake), preset)
-    measured = f"{seconds:.0f} s, and {again:.1f} s to rerun"
-    verdict(f"bte run {preset}", measured, f"{most_seconds} s", seconds < most_seconds)
-    verdict("peak memory", f"{memory / 1e9:.2f} GB", "4 GB", memory < 4e9)
-    verdict("shards", f"{density:.2f} bytes a step", str(most_bytes), density <= most_bytes)
+    first, again = (run_bte("run", preset, "--lake", lake) for _ in range(2))
+    print_stages(first)
+    measured = f"{first.seconds:.0f} s, and {again.seconds:.1f} s to rerun"
+    verdict(f"bte run {preset}", measured, f"{SECONDS[preset]} s", first.seconds < SECONDS[preset])
+    verdict("peak memory", f"{first.memory / 1e9:.2f} GB", "4 GB", first.memory < 4e9)
+    if most := BYTES_A_STEP.get(preset):
+        density = bytes_per_step(Lake(lake), preset)
+        verdict("shards", f"{density:.2f} bytes a step", str(most), density <= most)
+        share_of_ceiling(Lake(lake), preset)
 
 
 if __name__ == "__main__":

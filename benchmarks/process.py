@@ -3,25 +3,51 @@
 import contextlib
 import subprocess
 import sys
+import threading
 import time
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
 
 
-def run_bte(*arguments: str, every: float = 3.0) -> tuple[float, int]:
-    """Seconds, and the peak proportional set size of the command and all its processes together."""
-    began, peak = time.perf_counter(), 0
-    process = subprocess.Popen([Path(sys.executable).with_name("bte"), *arguments])
-    root = psutil.Process(process.pid)
-    while process.poll() is None:
+@dataclass
+class Usage:
+    seconds: float = 0.0
+    memory: int = 0
+    """The peak proportional set size of the command and all its processes together."""
+    stages: dict[str, "Usage"] = field(default_factory=dict)
+
+
+def run_bte(*arguments: str, every: float = 3.0) -> Usage:
+    """A stage lasts from the line of progress before its own until that one."""
+    began = since = time.perf_counter()
+    command = [Path(sys.executable).with_name("bte"), *arguments]
+    process = psutil.Popen(command, stderr=subprocess.PIPE, text=True)
+    samples, whole, over = [0], Usage(), threading.Event()
+
+    def sample() -> None:
         used = 0
-        for member in [root, *root.children(recursive=True)]:
-            with contextlib.suppress(psutil.Error):
-                used += member.memory_full_info().pss
-        peak = max(peak, used)
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(every)
-    if process.returncode:
+        with contextlib.suppress(psutil.Error):
+            for member in [process, *process.children(recursive=True)]:
+                with contextlib.suppress(psutil.Error):
+                    used += member.memory_full_info().pss
+        samples.append(used)
+
+    def watch() -> None:
+        while not over.wait(every):
+            sample()
+
+    threading.Thread(target=watch, daemon=True).start()
+    counted = 0
+    for line in process.stderr:
+        print(line, end="", file=sys.stderr)
+        now = time.perf_counter()
+        sample()
+        whole.stages[line.partition(" ")[0]] = Usage(now - since, max(samples[counted:]))
+        since, counted = now, len(samples)
+    over.set()
+    if process.wait():
         raise SystemExit(process.returncode)
-    return time.perf_counter() - began, peak
+    whole.seconds, whole.memory = time.perf_counter() - began, max(samples)
+    return whole

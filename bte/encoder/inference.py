@@ -14,7 +14,7 @@ from bte.encoder.sequences import Batch, Sequences
 
 Weights = Any
 
-_BATCH = 128
+_BATCH = 32
 
 
 class Encoded(NamedTuple):
@@ -37,13 +37,23 @@ def encode(
 ) -> Encoded:
     """With `steps`, as if every episode stopped after so many."""
     most = encoder.recipe.max_steps
-    batches = (
-        batch._replace(lengths=np.minimum(batch.lengths, steps or most))
-        for batch in sequences.in_order(_BATCH, most)
+    # Most episodes are short. Each is padded by its own length, so its latent is its own.
+    short = min(most, encoder.recipe.training_steps * 6 // 5)
+    lengths, weights = (
+        np.minimum(sequences.lengths, min(steps or most, most)),
+        jax.device_put(weights),
     )
-    weights = jax.device_put(weights)
-    outputs = [jax.device_get(_forward(encoder, weights, batch)) for batch in batches]
-    return Encoded(*(np.concatenate(part)[: len(sequences)] for part in zip(*outputs, strict=True)))
+    order, outputs = [], []
+    for time, chosen in ((short, lengths <= short), (most, lengths > short)):
+        order.append(rows := np.flatnonzero(chosen))
+        for first in range(0, len(rows), _BATCH):
+            batch = sequences.batch(part := rows[first : first + _BATCH], _BATCH, time)
+            batch = batch._replace(lengths=np.minimum(batch.lengths, steps or most))
+            outputs.append(
+                [np.asarray(out)[: len(part)] for out in _forward(encoder, weights, batch)]
+            )
+    places = np.argsort(np.concatenate(order))
+    return Encoded(*(np.concatenate(part)[places] for part in zip(*outputs, strict=True)))
 
 
 @partial(jax.jit, static_argnums=0)

@@ -69,8 +69,9 @@ def _fast(task: Task, episodes: int) -> Recipe:
         )
     few = episodes < _MANY_EPISODES
     hidden, own, batch, share = (96, 16, 64, 0.75) if few else (128, 24, 256, 0.3)
-    passes = epochs(6_000_000 // steps, 5)
+    fitted = steps * 5 // 16
+    passes = epochs(3_750_000 // fitted, 4)
     return Recipe(
         "fast", hidden, 32, batch, 2e-2, passes, steps,
-        patience=8, weight_decay=0.03, adam_share=share, own_units=own, fitted_steps=steps * 5 // 8,
+        patience=8, weight_decay=0.03, adam_share=share, own_units=own, fitted_steps=fitted,
     )  # fmt: skip

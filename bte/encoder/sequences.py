@@ -1,6 +1,6 @@
 """Labelled observation sequences, kept unpadded until a batch is cut from them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -73,7 +73,3 @@ class Sequences:
         floors = [np.ptp(sample, axis=0) / 10, abs(change).max(0) / 10]
         sizes = np.maximum([sample.std(0), change.std(0)], floors)
         return np.vstack([sample.mean(0), np.where(sizes > 0, sizes, 1)]).astype(np.float32)
-
-    def in_order(self, size: int, steps: int) -> Iterator[Batch]:
-        for first in range(0, len(self), size):
-            yield self.batch(np.arange(first, min(first + size, len(self))), size, steps)

@@ -47,7 +47,7 @@ class Overcooked:
     version: int = 1
     time_limit: int = 400
     has_goal: bool = False
-    telling_steps: int = 100
+    telling_steps: int = 200
     slots: int = 72
     actions: int = 6
     obs_dtype: str = "uint8"

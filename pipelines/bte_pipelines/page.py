@@ -3,7 +3,9 @@
 import base64
 import hashlib
 from collections.abc import Sequence
+from importlib.metadata import distribution
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -25,8 +27,10 @@ _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 def render_page(template: str, scripts: Sequence[str], **context: Any) -> bytes:
     """Only these scripts may run, and the page may fetch nothing."""
     ours = [files("bte_pipelines") / "templates" / name for name in scripts]
-    plotly = [files("plotly") / "package_data" / "plotly.min.js"] if scripts else []
-    sources = [path.read_text(encoding="utf-8") for path in [*plotly, *ours]]
+    # Not `files("bokeh")`, which would import all of it for the sake of two files.
+    bokeh = Path(str(distribution("bokeh").locate_file("bokeh/server/static/js")))
+    library = [bokeh / name for name in ("bokeh.min.js", "bokeh-api.min.js") if scripts]
+    sources = [path.read_text(encoding="utf-8") for path in [*library, *ours]]
     digests = [hashlib.sha256(source.encode()).digest() for source in sources]
     page = _TEMPLATES.get_template(f"{template}.html.jinja")
     return page.render(scripts=list(map(Markup, sources)), digests=digests, **context).encode()

@@ -3,6 +3,7 @@
 
 const pairName = (teammate, partner) => (partner ? `${teammate} with the BR to ${partner}` : teammate);
 const shown = { left: null, right: null };
+const rings = new Bokeh.ColumnDataSource({ data: { x: [], y: [] } });
 let nextScreen = "left";
 
 function describe(id) {
@@ -19,74 +20,80 @@ async function play(id, screen = nextScreen) {
   player.show(screen, film, [...lines, ...(film ? [] : ["This page has no replay of it."])].join("\n"));
   player.run(true);
   const playing = data.points.filter(([point]) => Object.values(shown).includes(point));
-  Plotly.restyle("map", { x: [playing.map((p) => p[3])], y: [playing.map((p) => p[4])] }, data.teammates.length);
+  rings.data = { x: playing.map((point) => point[3]), y: playing.map((point) => point[4]) };
 }
 
-async function drawMap() {
-  const symbols = ["circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "x", "star"];
-  const traces = data.teammates.map((name, place) => {
-    const points = data.points.filter(([id]) => data.episodes[id][0] === name);
-    const details = ([id, teammate, partner]) => [...describe(id), `Named: ${pairName(teammate, partner)}`];
-    byId("filter").add(new Option(name, place));
-    return {
-      name: plain(name),
-      x: points.map((point) => point[3]),
-      y: points.map((point) => point[4]),
-      customdata: points.map(([id]) => id),
-      hovertext: points.map((point) => details(point).map(plain).join("<br>")),
-      hoverinfo: "text",
-      mode: "markers",
-      marker: { color: data.colours[place], symbol: symbols[place % symbols.length], size: 6 },
-    };
+// Each row is an object with the same keys. `clicked` is given the one that is tapped.
+function clickable(rows, clicked) {
+  const columns = Object.keys(rows[0]).map((name) => [name, rows.map((row) => row[name])]);
+  const source = new Bokeh.ColumnDataSource({ data: Object.fromEntries(columns) });
+  source.selected.properties.indices.change.connect(() => {
+    const [place] = source.selected.indices;
+    if (place === undefined) return;
+    source.selected.indices = [];
+    clicked(rows[place]);
   });
-  const ring = { x: [], y: [], mode: "markers", showlegend: false, hoverinfo: "skip" };
-  ring.marker = { symbol: "circle-open", size: 16, color: "black", line: { width: 2 } };
-  const layout = {
-    margin: { l: 0, r: 0, t: 30, b: 0 },
-    xaxis: { visible: false },
-    yaxis: { visible: false, scaleanchor: "x" },
-    legend: { font: { size: 10 }, itemsizing: "constant" },
-    hovermode: "closest",
-  };
-  const map = await Plotly.newPlot("map", [...traces, ring], layout, plotOptions);
-  map.on("plotly_click", ({ points: [point] }) => {
-    byId("picked").textContent = "Click another point to play it beside this one.";
-    play(point.customdata);
+  return source;
+}
+
+function addPointer(plot, renderers, tooltips) {
+  plot.add_tools(new Bokeh.HoverTool({ renderers, tooltips, limit: 2 }), new Bokeh.TapTool({ renderers }));
+}
+
+function drawMap() {
+  if (!data.points.length) return byId("map").remove();
+  const markers = ["circle", "square", "triangle", "diamond", "inverted_triangle", "plus", "hex", "star"];
+  const plot = figure({ tools: "box_zoom,pan,wheel_zoom,reset", toolbar_location: "above", match_aspect: true });
+  plot.toolbar.active_drag = plot.toolbar.tools.find((tool) => tool instanceof Bokeh.BoxZoomTool);
+  const items = [];
+  data.teammates.forEach((name, place) => {
+    const rows = data.points
+      .filter(([id]) => data.episodes[id][0] === name)
+      .map(([id, teammate, partner, x, y]) => {
+        const [pair, outcome] = describe(id);
+        return { id, x, y, pair, outcome, named: pairName(teammate, partner) };
+      });
+    if (!rows.length) return;
+    const source = clickable(rows, ({ id }) => {
+      byId("picked").textContent = "Click another point to play it beside this one.";
+      play(id);
+    });
+    const look = { color: data.colours[place], marker: markers[place % markers.length], size: 7, line_width: 0 };
+    const renderers = [plot.scatter(field("x"), field("y"), { source, ...look })];
+    byId("filter").add(new Option(name, items.length));
+    items.push(new Bokeh.LegendItem({ label: { value: plain(name) }, renderers }));
   });
-  byId("filter").addEventListener("change", ({ target: { value } }) => {
-    const visible = traces.map((_, place) => value === "" || +value === place || "legendonly");
-    Plotly.restyle(map, { visible }, [...traces.keys()]);
-  });
+  const dots = items.map((item) => item.renderers[0]);
+  plot.scatter(field("x"), field("y"), { source: rings, size: 16, fill_color: null, line_color: "black", line_width: 2 });
+  addPointer(plot, dots, [["episode", "@id"], ["played", "@pair"], ["outcome", "@outcome"], ["named", "@named"]]);
+  const compact = { label_text_font_size: "10px", glyph_height: 14, label_height: 14, spacing: 0, padding: 2 };
+  if (items.length <= 30) plot.add_layout(new Bokeh.Legend({ items, click_policy: "hide", ...compact }), "right");
+  plot.axis.visible = plot.grid.visible = false;
+  byId("filter").addEventListener("change", ({ target: { value } }) =>
+    dots.forEach((renderer, place) => (renderer.visible = value === "" || +value === place)),
+  );
+  return mount("map", plot);
 }
 
 // `cell(row, column)` gives the value, the sentence about it and the episodes to play.
-async function drawMatrix(id, rows, columns, titles, cell) {
+function drawMatrix(id, rows, columns, [y_axis_label, x_axis_label], cell) {
   if (!byId(id)) return;
-  const cells = rows.map((row) => columns.map((column) => cell(row, column)));
-  const axis = (names, text) => ({
-    title: { text }, tickvals: [...names.keys()], ticktext: names.map(plain),
-    tickfont: { size: 10 }, automargin: true, ticks: "", showgrid: false, zeroline: false,
-  });
-  const trace = {
-    type: "heatmap",
-    z: cells.map((row) => row.map(({ value }) => value)),
-    hovertext: cells.map((row) => row.map(({ text }) => plain(text).replace(": ", ":<br>"))),
-    hoverinfo: "text",
-    colorscale: [[0, "#f7fbff"], [0.3, "#9ecae1"], [1, "#08306b"]],
-    colorbar: { thickness: 12 },
-  };
-  const layout = {
-    margin: { t: 30 },
-    xaxis: { ...axis(columns, titles[1]), tickangle: -45 },
-    yaxis: { ...axis(rows, titles[0]), autorange: "reversed" },
-  };
-  const plot = await Plotly.newPlot(id, [trace], layout, plotOptions);
-  plot.on("plotly_click", ({ points: [{ x, y }] }) => {
-    const { text, episodes } = cells[y][x];
+  const cells = rows.flatMap((row) => columns.map((name) => ({ y: plain(row), x: plain(name), ...cell(row, name) })));
+  const source = clickable(cells, ({ text, episodes }) => {
     byId("picked").textContent = text;
     if (episodes.length === 1) play(episodes[0]);
     else episodes.forEach((episode, at) => play(episode, ["left", "right"][at]));
   });
+  const plot = figure({ x_range: columns.map(plain), y_range: rows.map(plain).reverse(), x_axis_label, y_axis_label });
+  const palette = Array.from({ length: 64 }, (_, at) => `hsl(210, 70%, ${97 - 1.15 * at}%)`);
+  const transform = new Bokeh.LinearColorMapper({ palette, nan_color: "white" });
+  const squares = plot.rect(field("x"), field("y"), 1, 1, { source, color: { field: "value", transform } });
+  addPointer(plot, [squares], [["", "@text"]]);
+  plot.add_layout(new Bokeh.ColorBar({ color_mapper: transform, width: 10 }), "right");
+  plot.axis.major_label_text_font_size = "10px";
+  plot.xaxis.major_label_orientation = Math.PI / 4;
+  plot.grid.visible = false;
+  return mount(id, plot);
 }
 
 const key = (...names) => JSON.stringify(names);
@@ -107,7 +114,7 @@ function confusion(truth, named) {
 }
 
 function crossPlay(teammate, partner) {
-  const [, , value = null, summary = "not played", episode = null] = pairs.get(key(teammate, partner)) ?? [];
+  const [, , value = NaN, summary = "not played", episode = null] = pairs.get(key(teammate, partner)) ?? [];
   return { value, text: `${pairName(teammate, partner)}: ${summary}`, episodes: [episode] };
 }
 

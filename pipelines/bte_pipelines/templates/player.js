@@ -3,10 +3,22 @@
 
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
-const plotOptions = { responsive: true, displaylogo: false, showSendToCloud: false };
+const views = {};
 
-// Plotly reads its labels as a kind of HTML.
-const plain = (text) => String(text).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+// Bokeh typesets a label that holds TeX's delimiters, so a zero-width space breaks them up.
+const plain = (text) => text.replace(/[$\\]/g, "$&\u200b");
+const field = (name) => ({ field: name });
+
+function figure(options) {
+  const made = Bokeh.Plotting.figure({ sizing_mode: "stretch_both", toolbar_location: null, tools: [], ...options });
+  made.toolbar.logo = null;
+  return made;
+}
+
+async function mount(id, plot) {
+  views[id] = await Bokeh.Plotting.show(plot, byId(id));
+  await views[id].ready;
+}
 
 async function unpack(id) {
   if (!Object.hasOwn(data.replays, id)) return null;

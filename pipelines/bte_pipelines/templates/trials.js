@@ -1,6 +1,21 @@
 // A BoxNet trial beside its energy and what the planner thought at each step.
 "use strict";
 
+const energies = { norm1: "#1f6fd0", norm2: "#e07b00", remaining_moves: "#2e9447" };
+const curves = new Bokeh.ColumnDataSource({ data: { step: [], norm1: [], norm2: [], remaining_moves: [] } });
+const cursor = new Bokeh.Span({ dimension: "height", location: 0 });
+
+function drawEnergy() {
+  const plot = figure({ x_axis_label: "step", y_axis_label: "energy" });
+  const items = Object.entries(energies).map(([name, color]) => {
+    const renderers = [plot.line(field("step"), field(name), { source: curves, color, line_width: 2 })];
+    return new Bokeh.LegendItem({ label: { value: name }, renderers });
+  });
+  plot.add_layout(new Bokeh.Legend({ items, orientation: "horizontal", border_line_color: null }), "above");
+  plot.add_layout(cursor);
+  return mount("energy", plot);
+}
+
 function list(id, lines) {
   const item = (line) => Object.assign(document.createElement("li"), { textContent: line });
   byId(id).replaceChildren(...(lines.length ? lines : ["None."]).map(item));
@@ -15,20 +30,13 @@ function showStep(film, step) {
   list("justifications", judged.map(([, , agent, text]) => `${agent}: ${text}`));
   const plan = step < film.plans.length ? `Plan: ${film.plans[step] ?? "none was legal"}` : "The end.";
   byId("board").querySelector("figcaption").textContent = plan;
-  const cursor = { type: "line", x0: step, x1: step, y0: 0, y1: 1, yref: "paper", line: { width: 1 } };
-  Plotly.relayout("energy", { shapes: [cursor] });
+  cursor.location = step;
 }
 
 async function showTrial(id) {
   const film = await unpack(id);
   if (!film) return;
-  const traces = Object.entries(film.energy).map(([name, y]) => ({ name, y, mode: "lines" }));
-  const layout = {
-    margin: { l: 45, r: 0, t: 30, b: 40 },
-    xaxis: { title: { text: "step" } },
-    yaxis: { title: { text: "energy" }, rangemode: "tozero" },
-  };
-  await Plotly.newPlot("energy", traces, layout, plotOptions);
+  curves.data = { step: [...Array(film.frames).keys()], ...film.energy };
   player.run(false);
   player.onStep = (step) => showStep(film, step);
   player.show("board", film, "");
@@ -39,4 +47,4 @@ for (const [id, condition, seed, outcome, steps] of data.trials) {
   byId("trial").add(new Option(`${which}: ${outcome.replace("_", " ")}, ${steps} steps`, id));
 }
 byId("trial").addEventListener("change", (event) => showTrial(event.target.value));
-showTrial(byId("trial").value).then(() => (document.body.dataset.ready = "true"));
+showTrial(byId("trial").value).then(drawEnergy).then(() => (document.body.dataset.ready = "true"));
