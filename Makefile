@@ -11,7 +11,7 @@ test: $(VENV)/.installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 soak: $(VENV)/.installed-dev
-	$(BIN)/pytest tests/soak
+	$(BIN)/pytest -m soak
 
 check: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -24,6 +24,10 @@ benchmark: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.overcooked
 	$(BIN)/python -m benchmarks.preset demo
 	$(BIN)/python -m benchmarks.preset coord_ring
+	$(BIN)/python -m benchmarks.preset boxnet
+	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.parallel
+	$(BIN)/python -m benchmarks.device
 	$(BIN)/python -m benchmarks.importing
 	$(BIN)/python -m benchmarks.learning
 

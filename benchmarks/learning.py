@@ -1,13 +1,14 @@
 """`fast` against `paper` with ten times as long, on the demo's episodes."""
 
+import math
 import tempfile
-import time
+from pathlib import Path
 
 import jax
 
 from benchmarks.verdicts import verdict
 from bte.encoder.model import build_encoder
-from bte.encoder.training import better, evaluate, fit
+from bte.encoder.training import Learner, evaluate, fit
 from bte_pipelines import run
 from bte_pipelines.job import Job
 from bte_pipelines.reading import read_split
@@ -18,15 +19,13 @@ def accuracy_within(job: Job, settings: Train, seconds: float) -> tuple[float, f
     """Test accuracy, time taken with compiling, and epochs. The last epoch may run over."""
     config = job.config.model_copy(update={"train": settings})
     job = Job(job.study, job.record.model_copy(update={"config": config}))
-    recipe, (train, val, test) = job.recipe, (read_split(job, split) for split in SPLITS)
-    encoder, kept = build_encoder(recipe, job.task), None
-    began = time.perf_counter()
-    for epoch in fit(encoder, train, val, config.seed):
-        kept = better(recipe, kept, epoch)
-        if (taken := time.perf_counter() - began) >= seconds:
-            break
-    assert kept
-    return evaluate(encoder, kept.weights, test)[1], taken, epoch.scores.epoch
+    with tempfile.TemporaryDirectory() as spool:
+        train, val, test = (read_split(job, split, Path(spool)) for split in SPLITS)
+        encoder = build_encoder(job.recipe, job.task)
+        for latest in fit(Learner(encoder, len(train)), train, val, config.seed, every=math.inf):
+            if latest.seconds >= seconds:
+                break
+        return evaluate(encoder, latest.kept, test)[1], latest.seconds, len(latest.epochs)
 
 
 def main() -> None:

@@ -21,7 +21,11 @@ def print_stages(usage: Usage) -> None:
 
 def share_of_ceiling(lake: Lake, study: str) -> None:
     ours, best = (
-        lake.table(study, name).filter(split="test").select(pl.sum("correct") / pl.sum("n")).collect().item()
+        lake.table(study, name)
+        .filter(split="test")
+        .select(pl.sum("correct") / pl.sum("n"))
+        .collect()
+        .item()
         for name in ("accuracy", "ceiling")
     )
     measured = f"{ours:.3f} of {best:.3f}, {ours / best:.0%}"

@@ -44,7 +44,7 @@ def pytest_collection_modifyitems(items):
 def reference():
     root = os.environ.get("BTE_REFERENCE_DATA")
     if not root:
-        pytest.skip("BTE_REFERENCE_DATA does not name a folder of JaxAHT's recorded traces")
+        pytest.skip("BTE_REFERENCE_DATA does not name a folder of JaxAHT's and RPLH's recordings")
     return Path(root, "jaxaht")
 
 
@@ -97,3 +97,10 @@ def finished(on_s3, tmp_path_factory):
 def copied(finished, lake):
     shutil.copytree(finished.lake.url, lake.url)
     return lake
+
+
+@pytest.fixture(scope="session")
+def scripted(cluster, tmp_path_factory):
+    """The `boxnet` preset, on three seeds."""
+    overrides = {"episodes.test": 3, "similarity.model": None}
+    return run("boxnet", lake=tmp_path_factory.mktemp("scripted") / "lake", overrides=overrides)

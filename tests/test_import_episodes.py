@@ -142,6 +142,7 @@ def test_several_labels_make_one_class_and_stay_columns(lake):
     assert len(classes) == 4
 
 
+@pytest.mark.soak
 def test_an_incomplete_grid_of_pairs_with_rewards_reaches_the_report(cluster, lake):
     pairs = [("a", "x"), ("a", "y"), ("b", "y")] * 30
     obs = [np.full((3, 2), [ord(teammate), ord(partner)]) for teammate, partner in pairs]

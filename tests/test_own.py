@@ -92,6 +92,7 @@ def test_a_faulty_policy_is_refused_by_its_cause(folder, body, cause):
         mine(folder, body)
 
 
+@pytest.mark.soak
 def test_a_jaxmarl_game_trains_its_population_and_is_collected(folder, lake):
     follow(lake, "spread.yaml", "--until=stats")
 

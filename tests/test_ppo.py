@@ -38,6 +38,7 @@ def test_exporting_a_resumed_policy_gives_it_back():
 
 
 @pytest.mark.parametrize("teammate", DEMO)
+@pytest.mark.soak
 def test_a_bundled_best_response_gets_95_percent_of_the_rosters_best(teammate):
     keys = start_keys(1, teammate, teammate, "test", range(2048))
 

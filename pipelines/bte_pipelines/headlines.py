@@ -43,7 +43,7 @@ def of_pairs(job: Job) -> Iterator[str]:
         )
     if len(audit := job.table("audit").collect()):
         own, other = audit.select(pl.mean("own_return", "other_return")).row(0)
-        yield f"Mean return is {own:.3g} with the own best response, and {other:.3g} with another's."
+        yield f"Teammates return {own:.3g} with their own best response, {other:.3g} with others."
         beaten = audit.filter("significant")["teammate"].unique(maintain_order=True).to_list()
         yield (
             f"Another's best response does significantly better with {_listed(beaten)}."

@@ -17,6 +17,8 @@ from bte_storage import Lake
 from nodes import loopback_nodes
 from support import BTE, SMALL, TINY, assignments, rows, user_environment
 
+pytestmark = pytest.mark.soak
+
 MANY = TINY | {"episodes.train": 40_000}
 LONG = SMALL | {"train.epochs": 40, "episodes.train": 400}
 

@@ -1,0 +1,84 @@
+"""Two rollout workers against one, and training from the lake against batches in memory."""
+
+import statistics
+import tempfile
+import time
+from itertools import islice
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from benchmarks.collect import stored_steps_per_second
+from benchmarks.verdicts import verdict
+from bte.encoder.model import build_encoder
+from bte.encoder.training import Learner
+from bte_pipelines import run
+from bte_pipelines.cluster import Cluster
+from bte_pipelines.job import Job
+from bte_pipelines.reading import read_split
+from bte_storage import Lake
+
+LARGE = {"episodes.train": 3946}
+_TURN = 32
+
+
+def workers(lake: Lake, cluster: Cluster) -> None:
+    """One CPU is taken from Ray by an actor that holds it and does nothing."""
+    ray = cluster.ray()
+
+    @ray.remote(num_cpus=1)
+    class Idler:
+        def ready(self) -> None: ...
+
+    def rate(idle: int) -> float:
+        idlers = [Idler.remote() for _ in range(idle)]
+        ray.get([idler.ready.remote() for idler in idlers])
+        stored_steps_per_second(lake, "demo", {"episodes.train": 1})
+        measured = stored_steps_per_second(lake, "demo", LARGE)
+        for idler in idlers:
+            ray.kill(idler)
+        return measured
+
+    cpus = cluster.capacity().cpus
+    rates = [(rate(cpus - 2), rate(cpus - 1)) for _ in range(2)]
+    two, one = map(statistics.mean, zip(*rates, strict=True))
+    verdict("two workers", f"{two:,.0f} steps/s, {two / one:.2f}x one", "1.7x", two >= 1.7 * one)
+
+
+def streaming(job: Job, spool: Path) -> None:
+    """One epoch, with the reading of the shards. The two take turns, so drift falls on both."""
+    recipe, began = job.recipe, time.perf_counter()
+    corpus = read_split(job, "train", spool)
+    from_lake, in_memory = time.perf_counter() - began, 0.0
+    learner, rng = Learner(build_encoder(recipe, job.task), len(corpus)), np.random.default_rng(0)
+    shape = learner.count, learner.size, recipe.training_steps
+    held = list(islice(corpus.shuffled(*shape, rng), _TURN))
+    state, _ = learner.update(learner.start(corpus.window(0), 0), held[0])
+    streamed = corpus.shuffled(*shape, rng)
+    for _ in range(len(corpus) // learner.count // _TURN):
+        seconds = []
+        for batches in (islice(streamed, _TURN), held):
+            began = time.perf_counter()
+            for batch in batches:
+                state, _ = learner.update(state, batch)
+            jax.block_until_ready(state)
+            seconds.append(time.perf_counter() - began)
+        from_lake, in_memory = from_lake + seconds[0], in_memory + seconds[1]
+    share = in_memory / from_lake
+    measured = f"{share:.0%} of in-memory batches, over {len(corpus.windows)} windows"
+    verdict("training from the lake", measured, "90%", share >= 0.9)
+
+
+def main() -> None:
+    jax.config.update("jax_num_cpu_devices", 2)  # As the train stage does.
+    with tempfile.TemporaryDirectory() as folder:
+        lake = Lake(folder)
+        with Cluster() as cluster:
+            workers(lake, cluster)
+            study = run("demo", lake=lake, overrides=LARGE, until="collect").lake.study("demo")
+        streaming(Job(study, study.record()), Path(folder))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,224 @@
+import json
+import os
+import random
+from pathlib import Path
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+from bte.boxnet import prompts, world
+from bte.boxnet.energy import energy
+from bte.boxnet.language import LanguageTeam
+from bte.boxnet.protocol import play
+from bte.boxnet.scripted import ScriptedTeam
+from bte.boxnet.trial import Condition
+from bte_pipelines import InputError, run
+from nodes import free_port
+from stand_in import FAULTS, answer, stand_in
+from support import SECRET, assignments, bte, rows, written
+
+SYSTEMS = ["agent-spy-2up", "standard-spy-2up", "standard-nospy-2up"]
+SPIES = ["Agent[0.5, 0.5]", "Agent[1.5, 1.5]", "Agent[2.5, 2.5]"]
+
+
+@pytest.fixture
+def server(cluster, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", SECRET)
+    with stand_in() as started:
+        yield started
+
+
+def talk(server, lake, until="collect", name="llm", **llm):
+    overrides = {
+        "boxnet.conditions": SYSTEMS,
+        "boxnet.max_steps": 3,
+        "episodes.test": 1,
+        "similarity.model": None,
+        **{
+            f"llm.{key}": value
+            for key, value in ({"url": server.url, "model": "m", "concurrency": 2} | llm).items()
+        },
+    }
+    return run("boxnet", name=name, lake=lake, overrides=overrides, until=until)
+
+
+@given(st.integers(1, 10**6), st.integers(1, 3))
+def test_some_legal_move_always_lowers_remaining_moves_by_one_until_the_grid_is_empty(seed, most):
+    board = world.generate(seed, most)
+    for left in range(int(energy(board).remaining_moves), 0, -1):
+        plans = ({a: act} for a, acts in world.legal_actions(board).items() for act in acts)
+        after = (world.apply(board, world.executed(board, plan)) for plan in plans)
+        board = next(b for b in after if energy(b).remaining_moves == left - 1)
+
+    assert not board.any()
+
+
+@pytest.mark.parametrize("name", SYSTEMS)
+def test_spies_and_only_spies_get_their_instruction_in_every_system(name):
+    rng, asked = random.Random(0), []
+
+    def ask(_, prompt, schema):
+        asked.append(prompt)
+        return json.dumps(answer(schema, rng))
+
+    condition = Condition.named(name)
+    play(LanguageTeam(ask), condition, seed=2, max_steps=12)
+
+    replies = [prompt for prompt in asked if "The proposed plan" in prompt]
+    told = [prompt for prompt in asked if prompts.ATTITUDES["spy"] in prompt]
+    by_spies = [prompt for prompt in replies if prompt[len("You are ") :].startswith(tuple(SPIES))]
+    assert by_spies
+    assert told == (by_spies if condition.spies else [])
+    assert any("spy_model" in prompt for prompt in asked) == (condition.system == "agent")
+
+
+def test_ten_illegal_plans_make_a_failed_step_that_still_counts():
+    asked = []
+
+    def ask(_, prompt, schema):
+        asked.append(prompt)
+        return json.dumps({"reasoning": "", "plan": {"Agent[0.5, 1.5]": "fly"}})
+
+    trial, _ = play(LanguageTeam(ask), Condition.named(SYSTEMS[1]), seed=1, max_steps=2)
+
+    assert (trial.plans, trial.outcome, len(asked)) == ([None, None], "unfinished", 20)
+    assert "Agent[0.5, 1.5] can only do one of: ['move(box_blue" in asked[1]
+
+
+def test_scripted_spies_slow_the_team_and_a_planner_that_distrusts_them_recovers():
+    def steps(name):
+        trials = [
+            play(ScriptedTeam(random.Random(s)), Condition.named(name), s, 50)[0]
+            for s in range(1, 7)
+        ]
+        return sum(len(trial.plans) for trial in trials)
+
+    reasoning, with_spies, without = map(steps, SYSTEMS)
+
+    assert without < reasoning < with_spies
+
+
+def test_the_preset_gives_the_full_table_and_every_output_says_scripted(scripted):
+    reply = bte(
+        scripted.lake, "run", "boxnet", "--set=episodes.test=3", "--set=similarity.model=null"
+    )
+
+    for metric in ("auc_norm1", "slope_norm2", "boxes_to_targets_per_response", "responses"):
+        assert f"{metric}, all" in reply.out
+    assert "The agents are scripted" in reply.out
+    assert "The agents are scripted" in Path(scripted.report).read_text()
+    for table in ("episodes", "metrics", "conditions", "contrasts", "importance", "detection"):
+        assert set(scripted.table(table).collect()["agents"]) == {"scripted"}
+    assert scripted.table("metrics").collect()["start_state"].n_unique() == 6
+    assert bte(scripted.lake, "check", "boxnet").code == 0
+
+
+def test_more_trials_add_to_the_same_ones_and_other_terms_are_refused(scripted, lake):
+    few = {"boxnet.conditions": SYSTEMS[:1], "episodes.test": 1}
+    run("boxnet", lake=lake, overrides=few, until="collect")
+    run("boxnet", lake=lake, overrides=few | {"episodes.test": 3}, until="collect")
+
+    assert_frame_equal(
+        rows(lake, "boxnet"), rows(scripted.lake, "boxnet").filter(condition=SYSTEMS[0])
+    )
+    for change in ({"seed": 1}, {"llm.url": "http://127.0.0.1:9/v1", "llm.model": "m"}):
+        with pytest.raises(InputError, match="was made with"):
+            run("boxnet", lake=lake, overrides=few | change)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "cause"),
+    [
+        ({"llm.model": "m"}, "llm.url is missing"),
+        ({"llm.model": "m", "llm.url": "localhost:80"}, "http://HOST"),
+        ({"llm.model": "m", "llm.url": f"http://me:{SECRET}@127.0.0.1/v1"}, "takes no login"),
+        ({"boxnet.conditions": ["agent-spy"]}, "Unknown condition"),
+        ({"episodes.train": 3}, "episodes.test alone"),
+        ({"train.epochs": 3}, "does not apply"),
+    ],
+)
+def test_bad_settings_are_refused_before_anything_is_written(lake, overrides, cause):
+    reply = bte(lake, "run", "boxnet", *assignments(overrides))
+
+    assert (reply.code, cause in reply.err, SECRET in reply.err) == (2, True, False)
+    assert not Path(lake.url).exists()
+
+
+def test_trials_finish_through_rate_limits_and_bad_replies_and_the_key_is_not_stored(server, lake):
+    server.fault = lambda number: (
+        FAULTS[number // 3 % len(FAULTS)] if number % 3 == 0 and number < 24 else ""
+    )
+
+    talk(server, lake)
+
+    trials = rows(lake, "llm")
+    assert trials.select("outcome", "length", "agents").rows() == [("unfinished", 3, "m")] * 3
+    assert (len(server.requests) > 24, server.most_busy <= 2, server.keys) == (
+        True,
+        True,
+        {f"Bearer {SECRET}"},
+    )
+    assert not any(SECRET.encode() in path.read_bytes() for path in written(lake))
+    said = bte(lake, "sql", "llm", "SELECT text FROM texts LIMIT 1", "--format=csv").out
+    assert said.startswith("text\n\"'=1+1")
+
+
+def test_the_budget_aborts_trials_and_resuming_pays_for_nothing_twice(server, lake):
+    talk(server, lake, name="unbroken")
+    needed, server.requests = len(server.requests), []
+
+    stopped = talk(server, lake, "metrics", max_calls=9).table("metrics").collect()
+    assert len(server.requests) == 9
+    assert stopped["converged"].is_null().equals(stopped["aborted"], check_names=False)
+    assert stopped["aborted"].sum() >= 2
+    resumed = talk(server, lake, "metrics").table("metrics").collect()
+    min(written(lake, "llm/episodes/test/*")).unlink()
+    talk(server, lake)
+
+    assert (len(server.requests), resumed["aborted"].any()) == (needed, False)
+    assert_frame_equal(rows(lake, "llm"), rows(lake, "unbroken"))
+
+
+def test_an_endpoint_that_goes_down_leaves_aborted_trials_that_the_report_counts(server, lake):
+    server.fault = lambda number: "503" if number > 4 else ""
+
+    outcome = talk(server, lake, "report", retries=1)
+
+    assert set(rows(lake, "llm")["outcome"]) == {"aborted"}
+    assert "Trials: 3 aborted." in Path(outcome.report).read_text()
+
+
+def test_a_wrong_key_or_address_is_one_error_without_the_key(server, lake):
+    server.fault = lambda _: "401"
+
+    with pytest.raises(InputError, match=r"Check \$OPENAI_API_KEY") as refusal:
+        talk(server, lake)
+    with pytest.raises(InputError, match="Nothing answers"):
+        talk(server, lake, url=f"http://127.0.0.1:{free_port()}/v1")
+
+    assert SECRET not in str(refusal.value)
+
+
+@pytest.mark.skipif("BTE_LLM_URL" not in os.environ, reason="BTE_LLM_URL names no real server")
+def test_each_system_plays_legal_steps_against_a_real_server(cluster, lake):
+    overrides = {
+        "boxnet.conditions": SYSTEMS,
+        "boxnet.max_steps": 2,
+        "episodes.test": 1,
+        "llm.url": os.environ["BTE_LLM_URL"],
+        "llm.model": os.environ.get("BTE_LLM_MODEL", "any"),
+        "llm.concurrency": 1,
+        "llm.timeout": 600,
+    }
+
+    metrics = (
+        run("boxnet", lake=lake, overrides=overrides, until="metrics").table("metrics").collect()
+    )
+
+    print(metrics.select("condition", "responses_with_plan", "^boxes_to_(targets|other)$"))
+    assert metrics.select(
+        pl.all_horizontal(~pl.col("aborted"), pl.col("responses_with_plan") > 0).all()
+    ).item()

@@ -1,0 +1,147 @@
+import io
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+from scipy.spatial.distance import cdist
+from sklearn.manifold import trustworthiness
+
+from bte import films, roster
+from bte.audit import audit
+from bte.embedding import judge_map
+from bte.games import GAMES
+from bte.policies.catalogue import bundled_policies
+from bte.rollout import roll_out, start_keys
+from bte_pipelines import InputError, import_episodes, place, replay
+from support import POLICIES, bte, rows, written
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 99), st.integers(1, 7))
+def test_the_chosen_cover_best_and_the_random_baseline_is_the_mean_over_subsets(seed, k):
+    points = np.random.default_rng(seed).normal(size=(7, 2))
+    distance = cdist(points, points)
+
+    every = [roster.coverage(distance, list(subset)) for subset in combinations(range(7), k)]
+
+    assert roster.coverage(distance, roster.best_cover(distance, k)) == pytest.approx(max(every))
+    assert roster.random_coverage(distance, k) == pytest.approx(np.mean(every))
+
+
+def test_sixty_teammates_with_two_features_get_one_from_each_of_their_ten_families():
+    rng, family = np.random.default_rng(0), np.arange(60) % 10
+    points = np.c_[family % 5, family // 5] + rng.normal(0, 0.02, (60, 2))
+    distance = cdist(points, points)
+
+    chosen = roster.best_cover(distance, 10)
+
+    assert sorted(family[chosen]) == list(range(10))
+    assert roster.coverage(distance, chosen) > roster.random_coverage(distance, 10) + 0.1
+
+
+def test_a_chain_of_near_copies_does_not_merge_its_ends():
+    places = np.arange(5.0)[:, None] * 0.1
+
+    group = roster.groups(cdist(places, places), np.full((5, 5), 0.5))
+
+    assert len(set(group)) == 3
+
+
+def test_the_audit_finds_the_one_beaten_best_response_among_many_equal_ones():
+    rng, names = np.random.default_rng(0), list("abcdefghij")
+    episodes = pl.concat(
+        pl.DataFrame({"episode_return": rng.normal(0.6 * (a + b == "cf"), size=200)}).with_columns(
+            teammate=pl.lit(a), partner=pl.lit(b), own_br=a == b
+        )
+        for a in names
+        for b in names
+    )
+
+    found = audit(episodes.lazy())
+
+    assert found.filter("significant").select("teammate", "partner").rows() == [("c", "f")]
+    assert len(found) == 90
+
+
+def test_trustworthiness_is_scikit_learns_and_purity_counts_neighbours():
+    rng, labels = np.random.default_rng(0), np.arange(120) % 3
+    latents = rng.normal(size=(120, 6)) + 50 * labels[:, None]
+
+    judged = judge_map(latents, latents[:, :2], labels)
+
+    assert judged.trustworthiness == pytest.approx(
+        trustworthiness(latents, latents[:, :2], n_neighbors=10)
+    )
+    assert (judged.purity, judged.chance) == (1, 39 / 119)
+    assert judge_map(latents, latents[:, :2], rng.permutation(labels)).purity < 0.4
+
+
+def test_select_names_k_teammates_and_refuses_more_than_there_are(finished):
+    chosen = finished.table("coverage").filter(k=2).collect().row(0, named=True)
+
+    assert (
+        bte(finished.lake, "select", "demo", "-k", 2).out.splitlines()[-2:] == chosen["teammates"]
+    )
+    assert chosen["coverage"] > chosen["random_coverage"]
+    assert bte(finished.lake, "select", "demo", "-k", 4).code == 2
+
+
+def test_a_renamed_copy_lands_on_its_original_and_a_stranger_is_unlike_them_all(copied, tmp_path):
+    before = written(copied, "demo/results/**/*")
+
+    copy = place("demo", "seq_agent_rlexi", name="twin", lake=copied)
+    (weights := tmp_path / "new.safetensors").write_bytes(POLICIES["selfplay_s0_final"].to_bytes())
+    stranger = bte(copied, "place", "demo", weights)
+
+    assert copy.notes[1] == "twin cannot be told apart from seq_agent_rlexi."
+    assert "new is unlike them all" in stranger.out
+    points = rows(copied, table="tsne").filter(split="test")
+    nearest = cdist(copy.table("placed").select("x", "y").collect(), points["x", "y"]).argmin(1)
+    assert (points["teammate"].gather(nearest) == "seq_agent_rlexi").mean() > 0.6
+    assert before.items() < written(copied, "demo/results/**/*").items()
+    assert Path(copy.report).read_text().count("<h2>Placed: ") == 2
+
+
+def frames(data):
+    return Image.open(io.BytesIO(data)).n_frames
+
+
+def test_replay_writes_every_frame_of_a_stored_episode(finished, scripted, tmp_path):
+    for outcome in (finished, scripted):
+        episode = rows(outcome.lake, outcome.study).row(1, named=True)
+        gif = tmp_path / "e.gif"
+
+        reply = bte(outcome.lake, "replay", outcome.study, episode["episode_id"], "-o", gif)
+
+        assert (reply.out, frames(gif.read_bytes())) == (f"{gif}\n", episode["length"] + 1)
+    with pytest.raises(InputError, match="has no episode 'a/b/test/0'"):
+        replay("demo", "a/b/test/0", lake=finished.lake)
+
+
+def test_an_import_replays_and_says_why_it_has_no_ceiling(lake):
+    import_episodes(
+        {"obs": np.arange(72).reshape(6, 4, 3), "team": ["a", "b"] * 3}, name="s", lake=lake
+    )
+
+    assert frames(replay("s", "a/train/0", lake=lake)) == 4
+    assert "without policies" in bte(lake, "sql", "s", "FROM ceiling").err
+    assert "no policies" in bte(lake, "place", "s", "random").err
+
+
+@pytest.mark.parametrize("name", ["lbf_7x7", "coord_ring"])
+def test_observations_are_recognised_and_each_agent_is_drawn_once_a_frame(name):
+    game = GAMES[name]
+    player = bundled_policies(game)["random"]
+    obs = roll_out(game, player, player, start_keys(0, "a", "a", "val", range(1))).obs
+
+    film = films.film(films.recognise(obs), obs)
+
+    bodies = [
+        at for sprite, at in film.layers if sprite.colour == films.TEAMMATE and sprite.size > 0.5
+    ]
+    assert np.concatenate(bodies)[:, 0].tolist() == list(range(len(obs)))
