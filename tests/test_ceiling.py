@@ -115,9 +115,9 @@ def test_the_posterior_is_calibrated(scored):
 
 
 def test_two_copies_of_one_policy_get_a_half_each(scored):
-    for copy in (0, 4):
-        assert credit(scored[0][copy, :, -1], copy).max() == 0.5
-        assert credit(scored[0][copy, :, -1], copy).mean() == pytest.approx(0.5, abs=0.01)
+    for place, copy in enumerate((0, 4)):
+        assert set(credit(scored[0][copy][..., [0, 4]], place).ravel()) == {0.5}
+        assert credit(scored[0][copy], copy).max() == 0.5
 
 
 def test_planted_clones_are_grouped_and_different_teammates_are_not(scored):

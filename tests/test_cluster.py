@@ -17,7 +17,7 @@ from bte_pipelines.briefing import package_folders
 from bte_pipelines.capacity import Capacity
 from bte_pipelines.cluster import Cluster
 from bte_storage import Lake
-from nodes import free_port, loopback_nodes
+from nodes import loopback_nodes
 from support import BTE, ROOT, addresses, rows, user_environment
 
 PIPELINE = {
@@ -40,7 +40,7 @@ def act(obs, legal):
 @pytest.fixture(scope="module")
 def nodes():
     with loopback_nodes(user_environment()) as started:
-        ports = {"dashboard_port": free_port(), "dashboard_agent_listen_port": free_port()}
+        ports = {"dashboard_port": 0, "dashboard_agent_listen_port": 0}
         started.add(num_cpus=1, include_dashboard=True, dashboard_host="127.0.0.1", **ports)
         started.gpu_node = started.add(num_cpus=1, num_gpus=2)
         yield started

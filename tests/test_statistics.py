@@ -7,7 +7,6 @@ from scipy import stats
 
 from bte.statistics import (
     cross_play,
-    outplayed,
     pair_accuracy,
     pair_statistics,
     summarise,
@@ -49,13 +48,12 @@ def test_pair_means_have_students_interval():
     assert (row["mean_length_low"], row["mean_length_high"]) == pytest.approx((low + 10, high + 10))
 
 
-def test_cross_play_has_a_row_for_each_teammate_and_shows_who_is_outplayed():
+def test_cross_play_has_a_row_for_each_teammate():
     returns = {("a", "a"): [1, 1], ("a", "b"): [2, 2], ("b", "a"): [3, 3], ("b", "b"): [4, 4]}
 
     pairs = pair_statistics(episodes(returns))
 
     assert cross_play(pairs).rows() == [("a", 1, 2), ("b", 3, 4)]
-    assert outplayed(pairs) == ["a"]
 
 
 def predictions(*rows):

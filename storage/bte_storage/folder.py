@@ -45,7 +45,8 @@ class Folder:
         paths = []
         with suppress(FileNotFoundError), self._reaching():
             paths = self.fs.find(self.root)
-        return sorted(path.removeprefix(f"{self.root}/") for path in paths)
+        # s3fs lists the folder itself if its first file appears during the listing.
+        return sorted(path.removeprefix(f"{self.root}/") for path in paths if path != self.root)
 
     def children(self) -> list[str]:
         with suppress(FileNotFoundError), self._reaching():
