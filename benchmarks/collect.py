@@ -2,16 +2,13 @@
 
 import statistics
 import tempfile
-import time
-import uuid
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import jax.monitoring
-import polars as pl
 
 from benchmarks.baseline import foraging
+from benchmarks.rates import bytes_per_step, stored_steps_per_second
 from benchmarks.verdicts import verdict
 from bte.games import GAMES
 from bte.policies.catalogue import best_response_name, bundled_policies
@@ -22,19 +19,6 @@ from bte_storage import Lake
 
 GAME = GAMES["lbf_7x7"]
 POLICIES = bundled_policies(GAME)
-
-
-def stored_steps_per_second(lake: Lake, preset: str, overrides: dict[str, Any]) -> float:
-    """Of a whole run into an empty study, with planning, Ray and the Parquet write."""
-    name, began = uuid.uuid4().hex, time.perf_counter()
-    outcome = run(preset, name=name, lake=lake, overrides=overrides, until="collect")
-    seconds = time.perf_counter() - began
-    return outcome.table("episodes").select(pl.sum("length")).collect().item() / seconds
-
-
-def bytes_per_step(lake: Lake, study: str) -> float:
-    size = sum(path.stat().st_size for path in Path(lake.url, study).glob("episodes/**/*.parquet"))
-    return size / lake.table(study, "episodes").select(pl.sum("length")).collect().item()
 
 
 def compiles(names: list[str]) -> tuple[int, int]:

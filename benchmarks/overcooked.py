@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.baseline import cooking
-from benchmarks.collect import stored_steps_per_second
+from benchmarks.rates import stored_steps_per_second
 from benchmarks.verdicts import verdict
 from bte.games import GAMES
 from bte.policies.catalogue import LEARNED, bundled_policies

@@ -9,7 +9,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from benchmarks.collect import stored_steps_per_second
+from benchmarks.rates import stored_steps_per_second
 from benchmarks.verdicts import verdict
 from bte.encoder.model import build_encoder
 from bte.encoder.training import Learner

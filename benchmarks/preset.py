@@ -5,8 +5,8 @@ import tempfile
 
 import polars as pl
 
-from benchmarks.collect import bytes_per_step
 from benchmarks.process import Usage, run_bte
+from benchmarks.rates import bytes_per_step
 from benchmarks.verdicts import verdict
 from bte_storage import Lake
 
