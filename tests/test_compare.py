@@ -111,6 +111,7 @@ def test_a_confounded_factor_is_named_and_contrasted_within_the_other():
 
     assert design.notes[0].startswith("spies is confounded with system.")
     assert found.contrasts.select("effect", "paired", "n", "n_versus").row(0) == (3.5, True, 20, 20)
+    assert found.contrasts.select("mean", "mean_versus").row(0) == (228.5, 225)
     assert found.contrasts["p_value"][0] < 0.001
 
 

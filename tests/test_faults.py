@@ -12,6 +12,7 @@ import psutil
 import pytest
 from polars.testing import assert_frame_equal
 
+from bte.encoder.checkpoint import Checkpoint
 from bte_pipelines import run
 from bte_storage import Lake
 from nodes import loopback_nodes
@@ -155,6 +156,7 @@ def test_training_resumes_after_its_worker_and_then_its_driver_are_killed(cluste
 
     with running(lake, LONG, "train") as process:
         wait_for(process, lake, "results", "progress")
+        first = Checkpoint.from_bytes(next(Path(lake.url).rglob("progress.msgpack")).read_bytes())
         assert kill_worker(process, "ray::RayTrainWorker")
         time.sleep(1)
         before = progress()
@@ -167,6 +169,8 @@ def test_training_resumes_after_its_worker_and_then_its_driver_are_killed(cluste
     unbroken = run("demo", lake=tmp_path / "clean", overrides=LONG, until="train")
 
     assert (resumed.computed, progress()) == (["train"], [])
+    # Starting over would give the same losses, but never the same time on the clock.
+    assert resumed.table("curves").collect()["seconds"][0] == first.epochs[0].seconds
     assert_frame_equal(
         *(o.table("updates").collect() for o in (resumed, unbroken)), check_exact=True
     )

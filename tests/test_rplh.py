@@ -11,7 +11,7 @@ from bte.boxnet import world
 from bte_pipelines import InputError, import_rplh, run
 from bte_pipelines.trials.sentences import usable_model
 from bte_schemas.config import Similarity
-from support import bte, rows
+from support import bte, rows, written
 
 RUNS = ["demo_run3x3", "rplh_agent_3x3"]
 
@@ -116,12 +116,33 @@ def test_a_tree_gives_its_factors_from_folder_names(lake, tmp_path, form):
     ]
 
 
+@pytest.mark.parametrize("depth", range(5))
+def test_one_trial_keeps_its_factors_from_whichever_of_its_folders_it_is_imported(
+    lake, tmp_path, depth
+):
+    parts = ["standard-nospy-2up", "trial_7", "env_pg_state_1_2", "pg_state0", "history_model"]
+    write_run(tmp_path.joinpath(*parts))
+
+    import_rplh(tmp_path.joinpath(*parts[: depth + 1]), name="s", lake=lake)
+
+    assert rows(lake, "s").select("condition", "spies", "seed").rows() == [(parts[0], False, 7)]
+
+
+def test_every_command_says_to_import_a_damaged_trial_again(lake, tmp_path):
+    import_rplh(write_run(tmp_path / "run"), name="s", lake=lake)
+    min(written(lake, "s/episodes/test/*")).write_bytes(b"")
+
+    for command in (["replay", "s", "run/test/0"], ["sql", "s", "FROM episodes"], ["run", "s"]):
+        assert f"Import {tmp_path}/run again" in bte(lake, *command).err
+
+
 def test_failed_steps_and_two_items_left_in_a_cell_are_not_convergence(lake, tmp_path):
     plans = ["Syntactic Error", {}, {"Agent[0.5, 0.5]": "dance", "Agent[9.5, 9.5]": "move(x, y)"}]
     import_rplh(write_run(tmp_path / "run", plans), name="s", lake=lake)
 
     columns = "converged", "responses", "responses_with_plan", "steps_horizon", "auc_norm1"
     assert measured(lake).select(columns).row(0) == (False, 3, 2, 50, 3)
+    assert "1 of 3 steps failed" in bte(lake, "run", "s", "--set=similarity.model=null").out
 
 
 def test_logs_as_people_save_them_read_like_clean_ones(lake, tmp_path):

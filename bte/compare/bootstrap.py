@@ -44,8 +44,8 @@ class Bootstrap:
 
     def paired(self, first: Units, second: Units) -> Test:
         """Row i of both is the same unit."""
-        both = (first[:, 1] > 0) & (second[:, 1] > 0)
-        gaps = first[both, 0] / first[both, 1] - second[both, 0] / second[both, 1]
+        first, second = _matched(first, second)
+        gaps = first[:, 0] - second[:, 0]
         units = np.stack([gaps, np.ones(len(gaps))], axis=1)
         if len(units) < 2:
             return Test(Estimate(_ratio(units)))
@@ -71,6 +71,13 @@ class Bootstrap:
         return np.asarray((sums / sizes - _ratio(units)) * widening)
 
 
+def compared_means(first: Units, second: Units, paired: bool) -> tuple[float | None, float | None]:
+    """The two means whose difference is the effect."""
+    if paired:
+        first, second = _matched(first, second)
+    return _ratio(_observed(first)), _ratio(_observed(second))
+
+
 def holm(p_values: Float[np.ndarray, "tests"]) -> Float[np.ndarray, "tests"]:
     """NaN stands for a test that could not be made, and does not count."""
     order = np.argsort(p_values)[: np.isfinite(p_values).sum()]
@@ -91,6 +98,12 @@ def _test(effect: float, errors: Draws, least_p: float) -> Test:
     return Test(
         Estimate(effect, effect - reach, effect + reach), (1 + extreme) / (1 + len(errors)), errors
     )
+
+
+def _matched(first: Units, second: Units) -> tuple[Units, Units]:
+    """The units that both have, each with its mean and a count of 1."""
+    both = (first[:, 1] > 0) & (second[:, 1] > 0)
+    return first[both] / first[both, 1:], second[both] / second[both, 1:]
 
 
 def _observed(units: Units) -> Units:

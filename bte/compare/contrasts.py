@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from bte.compare.bootstrap import Bootstrap, Draws, Units, holm
+from bte.compare.bootstrap import Bootstrap, Draws, Units, compared_means, holm
 from bte.compare.design import Design
 from bte.compare.measures import Measure
 from bte.statistics import wilson
@@ -53,6 +53,7 @@ def compare(
                     *(measure.metric, measure.scope, level, versus or REST, paired),
                     *(side[f"n{index}"].sum() for side in (first, second)),
                     None if design.unit == "episode" else len(first) + len(second) * (not paired),
+                    *compared_means(ours, theirs, paired),
                     *test.effect,
                     test.p_value,
                 )
@@ -75,7 +76,7 @@ _CONTRAST_COLUMNS = (
     _WHAT
     | {"versus": pl.String, "paired": pl.Boolean}
     | dict.fromkeys(("n", "n_versus", "units"), pl.Int64)
-    | _floats("effect", "effect_low", "effect_high", "p_value")
+    | _floats("mean", "mean_versus", "effect", "effect_low", "effect_high", "p_value")
 )
 
 

@@ -59,7 +59,8 @@ def choose_design(episodes: pl.LazyFrame, by: str, factors: Sequence[str]) -> De
 def _notes(by: str, entangled: Sequence[str], fixed: Sequence[str]) -> Iterator[str]:
     for name in entangled:
         consequence = (
-            f"A contrast uses only the values of {name} that both levels have. Means use all."
+            f"A contrast uses only the values of {name} that both levels have, "
+            "so it can compare other means than the table of means."
             if name in fixed
             else "A difference may be due to either."
         )

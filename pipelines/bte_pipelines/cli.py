@@ -1,6 +1,7 @@
 """The `bte` command. Each command imports what it needs, so that the light ones start fast."""
 
 import errno
+import shlex
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -134,6 +135,7 @@ def import_(
     else:
         bte_pipelines.import_jaxaht(source, name=name, lake=opened, replace=replace)
     list_study(opened, name)
+    print(f"\nNext: bte run {shlex.quote(name)}")
 
 
 @app.command()
@@ -188,7 +190,9 @@ def check(context: typer.Context, study: StudyArgument, lake: LakeOption = None)
     if lines := [*problems(found), *(f"damaged: {url}" for url in damaged_policies(found))]:
         print(*lines, sep="\n")
         raise typer.Exit(1)
-    print(f"{study}: all {len(found.shards(found.record())):,} shards are intact.")
+    print(
+        f"{study}: all {len(found.shards(found.record())):,} shards are intact, as is all the rest."
+    )
 
 
 @app.command()

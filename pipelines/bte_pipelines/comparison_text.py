@@ -155,11 +155,12 @@ def _sized(row: dict[str, Any], name: str) -> str:
 def _contrasts(contrasts: pl.DataFrame, by: str) -> TextTable:
     return TextTable(
         f"Contrasts {by}. * marks a Holm-corrected p under {ALPHA}",
-        ["contrast", "metric", "effect", "p", "Holm p", "", "n", "paired"],
+        ["contrast", "metric", "means compared", "effect", "p", "Holm p", "", "n", "paired"],
         [
             [
                 f"{row['level']} vs {row['versus']}",
                 row["metric"],
+                " vs ".join(_number(row[name], ".4g") for name in ("mean", "mean_versus")),
                 _sized(row, "effect"),
                 *(_number(row[name], ".2g") for name in ("p_value", "p_holm")),
                 "*" * ((row["p_holm"] or 1) < ALPHA),

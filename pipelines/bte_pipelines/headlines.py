@@ -56,12 +56,17 @@ def of_trials(job: Job) -> Iterator[str]:
     yield who_played(job.record)
     outcomes = job.table("metrics").group_by("outcome").len().sort("outcome").collect().rows()
     yield f"Trials: {', '.join(f'{n} {outcome}'.replace('_', ' ') for outcome, n in outcomes)}."
+    steps, planned = (
+        job.table("metrics").select(pl.sum("responses", "responses_with_plan")).collect().row(0)
+    )
+    if planned < steps:
+        yield f"{steps - planned} of {steps} steps failed: the answers were unreadable or illegal."
     result = job.result("compare/condition")
     if result.table_urls("conditions"):
         effort = result.scan("conditions").filter(
             pl.col("scope") != "converged only", metric="responses"
         )
-        if len(ranked := effort.sort("mean").collect()) > 1:
+        if (ranked := effort.sort("mean").collect())["mean"].n_unique() > 1:
             (quick, few), (slow, many) = ranked.select("level", "mean")[[0, -1]].rows()
             yield (
                 f"{quick} takes the fewest responses, {few:.1f}, and {slow} the most, {many:.1f}, "

@@ -71,7 +71,7 @@ def compare(
 def select(study: str, k: int, *, lake: Where = None) -> dict[str, Any]:
     """The row of `coverage` for k."""
     views = Lake.of(lake).views(study)
-    views.verify("roster")
+    views.verify("coverage")
     coverage = views.frame("coverage").collect()
     if not 1 <= k <= len(coverage):
         raise InputError(
@@ -99,7 +99,7 @@ def place(study: str, policy: str, *, name: str | None = None, lake: Where = Non
         newcomer = load_teammate(policy, job.config, job.game)
         if job.keyed().keys["embed"] != job.record.keys["embed"]:
             raise InputError(f"Study {study!r} has an earlier bte's encoder. Run the study again.")
-        for needed in ("train", "encode", "embed", "ceiling"):
+        for needed in ("curves", "latents", "tsne", "distances"):
             job.views.verify(needed)
         job.record.placements[name] = newcomer.digest()
         job.amend_keys(f"place/{name}")

@@ -172,7 +172,8 @@ def _explain(error: ErrorDetails) -> str:
             known = (Learn if "learn" in error["loc"][:-1] else Teammate).model_fields
             return f"Unknown key {key!r}. {suggest(str(error['loc'][-1]), known)}"
         case "missing":
-            return f"{key} is missing. Add it; docs/pipeline.md describes every key."
+            page = "boxnet" if key.startswith(("llm", "boxnet")) else "pipeline"
+            return f"{key} is missing. Add it; docs/{page}.md describes the keys."
         case "value_error":
             return f"{key}: {error['ctx']['error']}.".removeprefix(": ")
     rule = (

@@ -81,6 +81,13 @@ class StudyRecord(BaseModel):
         return self.config.game == BOXNET
 
     @property
+    def remedy(self) -> str:
+        """For a shard that is damaged or missing."""
+        if self.imported:
+            return f"Import {self.imported.source} again, with --replace."
+        return "Run the study to rebuild it."
+
+    @property
     def agents(self) -> str | None:
         """Who plays a BoxNet study's trials."""
         if self.imported or not self.of_trials:

@@ -186,6 +186,7 @@ CONTRASTS = pa.schema(
         ("versus", _TEXT),
         *_all(_INTEGER, "n_versus", "units"),
         ("paired", _FLAG),
+        *_all(_NUMBER, "mean", "mean_versus"),
         *_estimate("effect"),
         *_all(_NUMBER, "p_value", "p_holm"),
     ]

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from bte_schemas.config import SPLITS
 from bte_schemas.errors import InputError, suggest
+from bte_schemas.tables import DERIVED
 from bte_storage.views import SELECTED, VIEWS, Views
 
 _NUMBER_TYPES = {
@@ -35,7 +36,8 @@ def query(views: Views, statement: str) -> pa.Table:
             except InputError as error:
                 unavailable[view] = error
             except duckdb.Error as error:
-                unavailable[view] = InputError(f"{error}\nRun the study to rebuild it.")
+                remedy = "Run the study to rebuild it." if view in DERIVED else views.record.remedy
+                unavailable[view] = InputError(f"{error}\n{remedy}")
         if not statement.strip():
             raise InputError("The query is empty. Try: SELECT * FROM pairs")
         try:

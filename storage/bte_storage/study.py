@@ -160,7 +160,7 @@ class Study:
     def read_shard(self, shard: Shard, columns: Sequence[str]) -> pa.Table:
         data = self.folder.read(shard.path)
         if not shards.is_intact(shard, data):
-            raise InputError(f"{self.folder.url(shard.path)} is damaged. Run again to rebuild it.")
+            raise InputError(f"{self.folder.url(shard.path)} is damaged. {self.record().remedy}")
         return pq.ParquetFile(pa.BufferReader(data)).read(list(columns), use_threads=False)
 
     def listed_shards(self, record: StudyRecord) -> set[Shard]:

@@ -46,9 +46,10 @@ class Views:
             )
         return urls
 
-    def verify(self, stage: str) -> None:
-        """Refuse unless the stage's present result is there and whole."""
-        self.urls(next(view for view, its_stage in VIEWS.items() if its_stage == stage))
+    def verify(self, view: str) -> None:
+        """Refuse unless the result that holds this table is there and whole."""
+        stage = VIEWS[view]
+        self.urls(view)
         for result in self.study.present_results(self.record, stage).values():
             for name in result.damaged():
                 raise InputError(f"{result.folder.url(name)} is damaged. Run the study again.")
@@ -98,9 +99,7 @@ class Views:
         study = self.study
         stored = study.shards(self.record)
         for lost in sorted(study.listed_shards(self.record) - set(stored)):
-            raise InputError(
-                f"{study.folder.url(lost.path)} is missing. Run the study to rebuild it."
-            )
+            raise InputError(f"{study.folder.url(lost.path)} is missing. {self.record.remedy}")
         shards = stored if view == "stored_episodes" else study.selected_shards(self.record)
         return [study.folder.url(shard.path) for shard in shards]
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -77,40 +77,35 @@ def import_rplh(
 
 def _describe(root: Path, places: Sequence[PurePosixPath]) -> list[dict[str, Any]]:
     """Each run's factors, from the folders that lead to it."""
-    paths = [[stem(root.name), *place.parts] for place in places]
-    if any(pattern.fullmatch(root.name) for pattern in (_TRIAL, _BELOW_TRIAL)):
-        paths = [
-            [*root.parent.parts[-2 if _BELOW_TRIAL.match(root.name) else -1 :], *p] for p in paths
-        ]
-    above: list[list[str]] = []
-    found: list[dict[str, Any]] = []
-    for parts in paths:
-        end = next(
-            (at for at, part in enumerate(parts) if _BELOW_TRIAL.fullmatch(part)), len(parts)
-        )
-        # Past the grid's folder come a constant one, and one for the history mode and model.
-        above.append(
-            [part for part in parts[:end] if not _TRIAL.fullmatch(part)] + parts[end + 2 :]
-        )
-        seeds = [match[1] for match in map(_TRIAL.fullmatch, parts) if match]
-        found.append({"seed": int(seeds[-1])} if seeds else {})
-        for part in parts[:end]:
-            if "=" in part:
-                found[-1].update(
-                    _factor(*pair.split("=", 1)) for pair in part.split(",") if "=" in pair
-                )
-                continue
-            for key, pattern in _WORDS.items():
-                for word in re.findall(pattern, part.lower()):
-                    value = str(not word.startswith("no")) if key == "spies" else word
-                    found[-1].update([_factor(key, value)])
-        last = above[-1][: len(above[-1]) - len(parts[end + 2 :])][-1:] or ["run"]
-        found[-1].setdefault("condition", last[0])
-    common = set.intersection(*map(set, above))
-    for factors, parts in zip(found, above, strict=True):
-        telling = "/".join(part for part in parts if part not in common)
-        factors.update([_factor("condition", telling or factors["condition"])])
-    return found
+    # A source inside a trial's folder starts at the condition's, which is the one above that.
+    inside = [at for at, part in enumerate(root.parts) if _TRIAL.fullmatch(stem(part))]
+    start = max(inside[-1] - 1, 1) if inside and len(root.parts) - inside[-1] <= 4 else -1
+    paths = [_split([*map(stem, root.parts[start:]), *place.parts]) for place in places]
+    common = set.intersection(*({*named, *model} for named, _, model in paths))
+    described = []
+    for named, seed, model in paths:
+        found = dict(factor for part in named for factor in _factors_in(part))
+        telling = "/".join(part for part in [*named, *model] if part not in common)
+        condition = telling or found.get("condition") or (named[-1] if named else "run")
+        described.append({"seed": seed, **found} | dict([_factor("condition", condition)]))
+    return described
+
+
+def _split(parts: Sequence[str]) -> tuple[list[str], int | None, Sequence[str]]:
+    """The folders that the user named, the seed, and RPLH's folder for history mode and model."""
+    end = next((at for at, part in enumerate(parts) if _BELOW_TRIAL.fullmatch(part)), len(parts))
+    seeds = [int(match[1]) for match in map(_TRIAL.fullmatch, parts) if match]
+    named = [part for part in parts[:end] if not _TRIAL.fullmatch(part)]
+    return named, seeds[-1] if seeds else None, parts[end + 2 :]
+
+
+def _factors_in(folder: str) -> Iterator[tuple[str, Any]]:
+    if "=" in folder:
+        yield from (_factor(*pair.split("=", 1)) for pair in folder.split(",") if "=" in pair)
+        return
+    for key, pattern in _WORDS.items():
+        for word in re.findall(pattern, folder.lower()):
+            yield _factor(key, str(not word.startswith("no")) if key == "spies" else word)
 
 
 def _factor(key: str, value: str) -> tuple[str, Any]:

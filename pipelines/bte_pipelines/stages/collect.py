@@ -63,8 +63,7 @@ def _audited(job: Job) -> ShardAudit:
     if job.record.imported:
         for shard in [*audit.damaged, *audit.missing]:
             raise InputError(
-                f"{study.folder.url(shard.path)} is damaged or missing. Import "
-                f"{job.record.imported.source} again, with --replace."
+                f"{study.folder.url(shard.path)} is damaged or missing. {job.record.remedy}"
             )
     return audit
 

@@ -83,7 +83,12 @@ def _verdict(job: Job, name: str, neighbours: pl.DataFrame) -> Iterator[str]:
     if alike := neighbours.filter("alike")["teammate"].to_list():
         yield f"{name} cannot be told apart from {' or '.join(alike)}."
         return
-    yield f"{name} is unlike them all: its actions tell it from every teammate."
+    if near := neighbours.filter(pl.col("separability") <= roster.ALIKE_SEPARABILITY)[
+        "teammate"
+    ].to_list():
+        yield f"{name} is a near copy of {' and '.join(near)}: one episode seldom tells them apart."
+    else:
+        yield f"{name} is unlike them all: its actions tell it from every teammate."
     others = job.table("distances").filter(pl.col("teammate") != pl.col("other"))
     usual = others.group_by("teammate").agg(pl.min("distance")).select(pl.median("distance"))
     if (spacing := usual.collect().item()) is not None:

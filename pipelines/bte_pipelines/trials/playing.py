@@ -44,7 +44,7 @@ def play_trials(study: Study, record: StudyRecord, cluster: "Cluster", shards: l
     if aborted := list(filter(None, reasons)):
         if not (study.folder / REPLIES).children():
             raise InputError(f"No trial got a reply: {aborted[0]}.")
-        say("note", f"{len(aborted)} trials were aborted: {aborted[0]}. Run again to resume them.")
+        say("note", f"Aborted {len(aborted)} of {len(shards)}: {aborted[0]}. Run again to resume.")
 
 
 def _spend(spent: Any, llm: Any, given_up: str) -> None:
