@@ -108,6 +108,11 @@ class Folder:
         """Each store's client has errors of its own, which no caller could know."""
         try:
             yield
+        except PermissionError as error:
+            if self.local:
+                raise
+            refusal = f"{self.url()} refused access ({error}). Check the credentials."
+            raise PermissionError(refusal) from None
         except OSError:
             raise
         except Exception as error:
