@@ -46,6 +46,12 @@ def test_it_grows_and_its_episodes_are_still_what_the_code_makes(cluster, releas
     )
 
 
+def test_it_can_be_compared_without_losing_sight_of_its_results(released):
+    assert bte(released, "compare", "pairs", "--by", "own_br").code == 0
+
+    assert len(rows(released, "pairs", "latents")) == len(rows(released, "pairs", "metrics")) == 44
+
+
 def test_a_newer_format_is_refused_by_name(released):
     record = Path(released.url, "pairs", "study.json")
     record.write_text(json.dumps({"format_version": FORMAT_VERSION + 1}))

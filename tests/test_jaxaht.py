@@ -108,7 +108,7 @@ def test_the_human_proxy_has_the_recorded_features_logits_and_actions(reference)
     np.testing.assert_array_equal(played.argmax(1), trace["actions"][..., 0].ravel())
 
 
-@pytest.mark.parametrize(("task", "until"), [(FORAGING, "population"), (RING, "collect")])
+@pytest.mark.parametrize(("task", "until"), [(FORAGING, "population"), (RING, "ceiling")])
 def test_names_and_pairs_are_upstreams(cluster, lake, files, task, until):
     expected = json.loads((files / "expected_pairs.json").read_text())[task]
     held = HeldOut(JaxAht(**section(files, task)))
@@ -126,8 +126,13 @@ def test_names_and_pairs_are_upstreams(cluster, lake, files, task, until):
     )
     pairs = lake.views("p").record.pairs
     assert len(pairs) == expected["num_pairs"]
-    if until == "collect":
+    if until == "ceiling":
         assert set(rows(lake, "p").select("teammate", "partner").rows()) == set(pairs)
+        names = sorted(expected["teammates_kept"])
+        for row in rows(lake, "p", "posterior").to_dicts():
+            assert all(
+                row[f"p_{who}"][names.index(row[who])] > 1e-4 for who in ("teammate", "partner")
+            )
     assert "are one policy" in reply.err
 
 

@@ -38,8 +38,15 @@ def follow(lake, mention, *more):
 
 
 def test_own_policies_play_and_editing_them_counts_as_changing_their_weights(folder, lake):
-    follow(lake, "agents.yaml", "--until=collect", "--set=population.steps=1")
+    follow(lake, "agents.yaml", "--until=ceiling", "--set=population.steps=1")
 
+    assert (
+        lake.table("agents", "ceiling")
+        .select(pl.sum("correct_teammate") / pl.sum("n"))
+        .collect()
+        .item()
+        > 0.99
+    )
     steps = lake.table("agents", "steps").join(lake.table("agents", "episodes"), on="episode_id")
     rests = (
         steps.filter(teammate="dozy")
@@ -93,13 +100,16 @@ def test_a_faulty_policy_is_refused_by_its_cause(folder, body, cause):
 
 
 @pytest.mark.soak
-def test_a_jaxmarl_game_trains_its_population_and_is_collected(folder, lake):
-    follow(lake, "spread.yaml", "--until=stats")
+def test_a_jaxmarl_game_trains_its_population_and_reaches_the_report(folder, lake):
+    follow(lake, "spread.yaml")
 
     own = lake.table("spread", "pairs").filter("own_br").collect()
     assert own["mean_return"][1] > own["mean_return"][0]
     assert own["completion_rate"].is_null().all()
     assert set(rows(lake, "spread")["length"]) == {25}
+    best = lake.table("spread", "ceiling").collect()
+    assert best["correct_teammate"].sum() > 0.9 * best["n"].sum()
+    assert "no energy" in bte(lake, "compare", "spread", "--by", "own_br").out
 
 
 def test_a_jumanji_game_keeps_its_masks_and_its_time_limit(folder):

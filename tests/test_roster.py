@@ -17,8 +17,8 @@ from bte.embedding import judge_map
 from bte.games import GAMES
 from bte.policies.catalogue import bundled_policies
 from bte.rollout import roll_out, start_keys
-from bte_pipelines import InputError, import_episodes, place, replay
-from support import POLICIES, bte, rows, written
+from bte_pipelines import InputError, import_episodes, place, replay, run
+from support import POLICIES, TINY, bte, rows, written
 
 
 @settings(max_examples=20)
@@ -145,3 +145,14 @@ def test_observations_are_recognised_and_each_agent_is_drawn_once_a_frame(name):
         at for sprite, at in film.layers if sprite.colour == films.TEAMMATE and sprite.size > 0.5
     ]
     assert np.concatenate(bodies)[:, 0].tolist() == list(range(len(obs)))
+
+
+@pytest.mark.soak
+def test_a_roster_of_one_reaches_its_report(cluster, lake):
+    overrides = TINY | {"teammates": ["seq_agent_lexi"], "episodes.test": 1, "train.epochs": 1}
+
+    outcome = run("demo", lake=lake, overrides=overrides)
+
+    assert outcome.table("coverage").collect()["coverage"].to_list() == [1]
+    assert "one level" in bte(lake, "compare", "demo", "--by", "own_br").out
+    assert "unlike them all" in bte(lake, "place", "demo", "random").out
