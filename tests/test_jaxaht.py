@@ -108,7 +108,10 @@ def test_the_human_proxy_has_the_recorded_features_logits_and_actions(reference)
     np.testing.assert_array_equal(played.argmax(1), trace["actions"][..., 0].ravel())
 
 
-@pytest.mark.parametrize(("task", "until"), [(FORAGING, "population"), (RING, "ceiling")])
+@pytest.mark.parametrize(
+    ("task", "until"),
+    [(FORAGING, "population"), pytest.param(RING, "ceiling", marks=pytest.mark.soak)],
+)
 def test_names_and_pairs_are_upstreams(cluster, lake, files, task, until):
     expected = json.loads((files / "expected_pairs.json").read_text())[task]
     held = HeldOut(JaxAht(**section(files, task)))

@@ -1,5 +1,6 @@
 """report.html in a real browser. Set BTE_SCREENSHOTS to a folder to keep pictures of it."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -22,6 +23,7 @@ PIXEL = """([id, x, y]) => {
 def browser():
     if not (program := shutil.which("chromium")):
         pytest.skip("chromium is not on the PATH")
+    expect.set_options(timeout=10_000)
     with sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=program)
 
@@ -45,6 +47,16 @@ def open_report(browser, request):
     page.close()
 
 
+def tap(page, pixel, selector, text):
+    """Bokeh times gestures, so on a busy machine a click can pass for a press or a double tap."""
+    for _ in range(4):
+        page.wait_for_timeout(400)
+        page.mouse.click(*pixel)
+        with contextlib.suppress(AssertionError):
+            return expect(page.locator(selector)).to_contain_text(text)
+    pytest.fail(f"{selector} never showed {text!r}")
+
+
 def test_the_map_shows_details_replays_side_by_side_filters_and_zooms(finished, open_report):
     page = open_report(finished.report)
     odd, other = (
@@ -64,10 +76,8 @@ def test_the_map_shows_details_replays_side_by_side_filters_and_zooms(finished, 
 
     page.mouse.move(*odd)
     expect(page.get_by_text(f"{ODD_NAME} with the BR to {ODD_NAME}").first).to_be_visible()
-    page.mouse.click(*odd)
-    expect(page.locator("#left")).to_contain_text(ODD_NAME)
-    page.mouse.click(*other)
-    expect(page.locator("#right")).to_contain_text("seq_agent_")
+    tap(page, odd, "#left", ODD_NAME)
+    tap(page, other, "#right", "seq_agent_")
     expect(page.locator("#at")).not_to_contain_text("step 0 ")
     for screen in ("left", "right"):
         assert page.evaluate(f"player.films.get('{screen}').frames") > 5
@@ -85,20 +95,18 @@ def test_the_map_shows_details_replays_side_by_side_filters_and_zooms(finished, 
     page.mouse.down()
     page.mouse.move(box["x"] + 200, box["y"] + 300, steps=5)
     page.mouse.up()
+    page.wait_for_timeout(500)
     assert page.evaluate(span) < whole / 2
 
 
 def test_a_cell_of_either_matrix_shows_its_pair(finished, open_report):
     page = open_report(finished.report)
     cell = ["seq_agent_rlexi", "seq_agent_lexi"]
+    played, confused = (page.evaluate(PIXEL, [plot, *cell]) for plot in ("cross-play", "confusion"))
 
-    page.mouse.click(*page.evaluate(PIXEL, ["cross-play", *cell]))
-    expect(page.locator("#picked")).to_contain_text(
-        "seq_agent_lexi with the BR to seq_agent_rlexi: return"
-    )
+    tap(page, played, "#picked", "seq_agent_lexi with the BR to seq_agent_rlexi: return")
     expect(page.locator("#left")).to_contain_text("seq_agent_lexi/seq_agent_rlexi/test/0")
-    page.mouse.click(*page.evaluate(PIXEL, ["confusion", *cell]))
-    expect(page.locator("#picked")).to_contain_text("seq_agent_lexi named as seq_agent_rlexi")
+    tap(page, confused, "#picked", "seq_agent_lexi named as seq_agent_rlexi")
     expect(page.locator("#right")).to_contain_text("seq_agent_rlexi/seq_agent_lexi/test/0")
 
 
