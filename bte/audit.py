@@ -3,10 +3,8 @@
 import polars as pl
 from scipy.special import stdtr, stdtrit
 
-from bte.compare.bootstrap import holm
+from bte.compare.bootstrap import ALPHA, holm
 from bte_schemas.tables import PAIR
-
-ALPHA = 0.05
 
 
 def audit(episodes: pl.LazyFrame) -> pl.DataFrame:

@@ -12,6 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+ALPHA = 0.05
+
 Units = Float[np.ndarray, "units 2"]
 Draws = Float[np.ndarray, "draws"]
 

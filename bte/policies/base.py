@@ -33,3 +33,10 @@ class Architecture(Protocol):
         self, params: Params, memory: Memory, percept: Percept
     ) -> tuple[Float[Array, "actions"], Memory]:
         """The probability of each action, and the next memory. The caller samples."""
+
+
+class Memoryless:
+    """For an architecture that carries nothing from one step to the next."""
+
+    def fresh_memory(self) -> Memory:
+        return ()

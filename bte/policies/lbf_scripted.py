@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float
 
 from bte.games.base import Scalar
 from bte.games.lbf import MOVES, Cell, Foraging, View, any_of, total
-from bte.policies.base import Memory, Params, Percept
+from bte.policies.base import Memory, Memoryless, Params, Percept
 from bte.trees import Tree, select
 
 _FAR = 1 << 20
@@ -103,7 +103,7 @@ class Sequential:
 
 
 @dataclass(frozen=True)
-class Greedy:
+class Greedy(Memoryless):
     """Heads for whichever food looks best on this step."""
 
     game: Foraging
@@ -113,9 +113,6 @@ class Greedy:
     def preferring(*, near_self: int = 0, near_other: int = 0, low_level: int = 0) -> Params:
         """Distance is to the weighted mean of the agents' cells."""
         return {"preference": np.array([near_self, near_other, low_level], np.int32)}
-
-    def fresh_memory(self) -> Memory:
-        return ()
 
     def act(
         self, params: Params, memory: Memory, percept: Percept
@@ -138,7 +135,7 @@ class Greedy:
 
 
 @dataclass(frozen=True)
-class Entitled:
+class Entitled(Memoryless):
     """Helps only once the other agent stands on a side of a food that it secretly favours.
 
     Bit i of its draw says whether it favours food i's north and south, or its west and east.
@@ -149,9 +146,6 @@ class Entitled:
     @property
     def draws(self) -> int:
         return 2**self.game.foods
-
-    def fresh_memory(self) -> Memory:
-        return ()
 
     def act(
         self, params: Params, memory: Memory, percept: Percept

@@ -10,7 +10,7 @@ from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Bool, Float
 
 from bte.games.base import Game
-from bte.policies.base import Memory, Params, Percept
+from bte.policies.base import Memory, Memoryless, Params, Percept
 
 LAYERS = 3
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {"tanh": jnp.tanh, "relu": jax.nn.relu}
@@ -35,12 +35,9 @@ def mask_logits(
 
 
 @dataclass(frozen=True)
-class Mlp:
+class Mlp(Memoryless):
     activation: str = "tanh"
     draws: int = 1
-
-    def fresh_memory(self) -> Memory:
-        return ()
 
     def act(
         self, params: Params, memory: Memory, percept: Percept

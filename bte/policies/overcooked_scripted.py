@@ -25,7 +25,7 @@ from bte.games.overcooked import (
     Overcooked,
 )
 from bte.games.overcooked_layout import ONIONS, PLATES
-from bte.policies.base import Memory, Params, Percept
+from bte.policies.base import Memory, Memoryless, Params, Percept
 from bte.policies.overcooked_view import KitchenView
 from bte.trees import select
 
@@ -48,7 +48,7 @@ class _Candidates(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ScriptedCook:
+class ScriptedCook(Memoryless):
     game: Overcooked
     draws: int = 1
 
@@ -60,9 +60,6 @@ class ScriptedCook:
             "handles": np.array([onions, plates]),
             "on_counter": np.array([p_onion_on_counter, p_plate_on_counter], np.float32),
         }
-
-    def fresh_memory(self) -> Memory:
-        return ()
 
     def act(self, params: Params, memory: Memory, percept: Percept) -> tuple[Actions, Memory]:
         view = KitchenView(percept.obs)

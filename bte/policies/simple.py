@@ -5,15 +5,12 @@ from dataclasses import dataclass
 import jax
 from jaxtyping import Array, Float
 
-from bte.policies.base import Architecture, Memory, Params, Percept
+from bte.policies.base import Architecture, Memory, Memoryless, Params, Percept
 
 
 @dataclass(frozen=True)
-class Uniform:
+class Uniform(Memoryless):
     draws: int = 1
-
-    def fresh_memory(self) -> Memory:
-        return ()
 
     def act(
         self, params: Params, memory: Memory, percept: Percept

@@ -5,13 +5,13 @@ from typing import Any
 
 import polars as pl
 
+from bte.compare.bootstrap import ALPHA
 from bte.compare.design import Design
 from bte_pipelines.findings import TextTable, estimate
 from bte_pipelines.job import Job
 from bte_schemas.record import SCRIPTED, StudyRecord
 from bte_storage.results import Result
 
-ALPHA = 0.05
 OUTCOMES = {
     "aborted": "Aborted by the endpoint or the budget, and left out until a run resumes them",
     "cut_short": "Unfinished sooner than any of RPLH's limits allows, and counted as unfinished",

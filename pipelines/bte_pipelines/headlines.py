@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
+from bte.compare.bootstrap import ALPHA
 from bte.statistics import summarise
-from bte_pipelines.comparison_text import ALPHA, who_played
+from bte_pipelines.comparison_text import who_played
 from bte_pipelines.job import Job
 from bte_pipelines.roster import duplicates
 

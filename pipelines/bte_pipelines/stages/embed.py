@@ -10,8 +10,12 @@ from bte_schemas.config import REPORTED_SPLITS, Split
 from bte_schemas.tables import MAP_QUALITY
 
 
-def note_file(split: str) -> str:
+def _note_file(split: str) -> str:
     return f"note_{split}.txt"
+
+
+def map_note(job: Job, split: str) -> str:
+    return job.result("embed").folder.read(_note_file(split)).decode()
 
 
 def run(job: Job, cluster: Cluster) -> None:
@@ -53,4 +57,4 @@ def _map_split(job: Job, number: int, split: Split) -> None:
     result.publish_table("map_quality", quality, number)
     x, y = np.empty((2, 0)) if made.points is None else made.points.T
     result.publish_table("tsne", rows.head(len(x)).with_columns(x=x, y=y), number)
-    result.folder.publish(note_file(split), note.encode())
+    result.folder.publish(_note_file(split), note.encode())

@@ -22,6 +22,7 @@ from bte_pipelines.findings import neighbours_table
 from bte_pipelines.job import Job
 from bte_pipelines.page import publish_section
 from bte_pipelines.progress import bar
+from bte_pipelines.stages.embed import map_note
 from bte_pipelines.stages.train import CHECKPOINT
 from bte_schemas.errors import InputError
 from bte_storage.results import Result
@@ -116,7 +117,7 @@ def _map(
         placed=pl.lit(name), partner=pl.lit(partner)
     )
     result.publish_table("placed", placed)
-    quality = job.result("embed").folder.read("note_test.txt").decode()
+    quality = map_note(job, "test")
     title = f"{name}, with the best response to {partner}"
     files = render(partial(tsne_figure, points, job.config.names, title, quality, placed))
     for suffix, data in files.items():

@@ -11,7 +11,7 @@ from bte_pipelines.cluster import Cluster
 from bte_pipelines.job import Job
 from bte_pipelines.page import render_page
 from bte_pipelines.progress import bar
-from bte_pipelines.stages.embed import note_file
+from bte_pipelines.stages.embed import map_note
 from bte_pipelines.stages.roster import distance_matrix
 from bte_schemas.config import REPORTED_SPLITS, SPLITS
 from bte_storage.study import REPORT
@@ -80,15 +80,11 @@ def _pairs_page(job: Job, cluster: Cluster) -> bytes:
         play_table=findings.play_table(pairs),
         audit_table=findings.audit_table(job.table("audit").collect()),
         coverage_table=findings.coverage_table(job.table("coverage").collect()),
-        notes={split: _note(job, split) for split in REPORTED_SPLITS},
+        notes={split: map_note(job, split) for split in REPORTED_SPLITS},
         images={name: folder.read(f"{name}.png") for name in figures},
         files=folder.root.removeprefix(f"{job.study.folder.root}/"),
         data=data,
     )
-
-
-def _note(job: Job, split: str) -> str:
-    return job.result("embed").folder.read(note_file(split)).decode()
 
 
 def _make(job: Job, name: str) -> dict[str, Any] | None:
@@ -115,7 +111,9 @@ def _make(job: Job, name: str) -> dict[str, Any] | None:
             shown = (
                 "Each teammate with its own best response" if job.task.own_pairs else "All episodes"
             )
-            draw = partial(tsne_figure, points, names, f"{shown}, {split} split", _note(job, split))
+            draw = partial(
+                tsne_figure, points, names, f"{shown}, {split} split", map_note(job, split)
+            )
         case [measure, "curve"]:
             draw = partial(curve_figure, job.table("curves").collect(), measure)
         case ["steps"]:
