@@ -139,7 +139,8 @@ class Adapted:
     def legal(self, state: _State, seat: int) -> Bool[Array, "actions"]:
         return state.frame.legal[seat]
 
-    describe = moves = energy = None
+    wait = 0
+    describe = moves = no_effect = energy = None
 
 
 def adapt(

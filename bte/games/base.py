@@ -81,6 +81,18 @@ class Game(Protocol):
         """
 
     @property
+    def wait(self) -> int:
+        """The action that does nothing. It matters only with `no_effect`."""
+
+    @property
+    def no_effect(self) -> Callable[[Array], Array] | None:
+        """From rows of the teammate's compact observations to (seat, action, row) flags.
+
+        A flag marks an action, other than `wait`, that does what waiting does whatever the other
+        agent chooses. None if the game cannot tell.
+        """
+
+    @property
     def energy(self) -> Callable[..., Any] | None:
         """The distance to the goal, as `Foraging.energy` gives it. None if it has none."""
 

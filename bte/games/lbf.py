@@ -106,6 +106,7 @@ class Foraging:
     slots: int = 192
     actions: int = 6
     obs_dtype: str = "int8"
+    wait: int = NOOP
 
     @property
     def obs_names(self) -> tuple[str, ...]:
@@ -187,6 +188,21 @@ class Foraging:
         self, obs: Num[Array, "steps obs"], following: Num[Array, "steps obs"]
     ) -> Bool[Array, "moves 2 steps"]:
         return seen_moves(obs, following)
+
+    def no_effect(self, obs: Num[Array, "steps obs"]) -> Bool[Array, "2 actions steps"]:
+        """A step into the edge or a piece, and a load that could not decide whether food goes."""
+        view = View.of(obs.T)
+        board, flags = Board((view.me, view.other), view.foods, jnp.int32(1)), []
+        for seat in SEATS:
+            me, other = board.agents[seat], board.agents[1 - seat]
+            blocked = [~self._free(board, seat, me.cell.moved(move)) for move in MOVES]
+            decides = any_of(
+                food.beside(me.cell) & (effort < food.level) & (food.level <= effort + me.level)
+                for food in view.foods
+                for effort in (0, other.level * food.beside(other.cell))
+            )
+            flags.append(jnp.stack([jnp.zeros_like(decides), *blocked, ~decides]))
+        return jnp.stack(flags)
 
     def energy(
         self,

@@ -51,6 +51,7 @@ class Overcooked:
     slots: int = 72
     actions: int = 6
     obs_dtype: str = "uint8"
+    wait: int = STAY
     energy: None = None
 
     @cached_property
@@ -148,6 +149,38 @@ class Overcooked:
         went = (cell != then) | (facing != turned)
         ways = [went & (turned == way) for way in (UP, DOWN, RIGHT, LEFT)]
         return jnp.stack([*ways, ~went & (hand != held), ~went & (hand == held)])
+
+    def no_effect(self, obs: Num[Array, "steps compact"]) -> Bool[Array, "2 actions steps"]:
+        """A step into the fixture that a cook already faces, and a reach that moves nothing."""
+        layout, planes = self.layout, obs.T.astype(jnp.float32)
+        floor, counters, pots = layout.cells(FLOOR), layout.counters, layout.cells(POT)
+        sizes = np.cumsum([2 * len(floor), 8 * len(floor), 3 * len(floor), 4 * len(counters)])
+        here, stances, held, on_counters, in_pots = jnp.split(planes[:-1], sizes)
+        here, stances = here.reshape(2, len(floor), -1), stances.reshape(2, 4, len(floor), -1)
+        onion, plate, soup = (held.reshape(3, 1, len(floor), -1) * here).sum(2) > 0
+        empty = ~(onion | plate | soup)
+        raw, cooked, _, ready = in_pots.reshape(4, len(pots), -1)
+        ahead = layout.strides[:, None] + floor
+
+        def faces(cells: np.ndarray) -> Bool[Array, "2 cells steps"]:
+            toward = (cells[:, None, None] == ahead).astype(np.float32)
+            return jnp.einsum("cwf,swft->sct", toward, stances) > 0
+
+        def faces_any(*kinds: int) -> Bool[Array, "2 steps"]:
+            return faces(np.concatenate([layout.cells(kind) for kind in kinds])).any(1)
+
+        at_pot, at_counter = faces(pots), faces(counters)
+        fills = at_pot & onion[:, None] & (raw < 3) & (cooked == 0)
+        empties = at_pot & plate[:, None] & (ready > 0)
+        trades = at_counter & ((on_counters[: len(counters)] > 0) != empty[:, None])
+        works = (fills | empties).any(1) | trades.any(1)
+        works |= empty & faces_any(ONIONS, PLATES) | soup & faces_any(SERVING)
+        # The teammate reaches first, so the partner may find what it has just left.
+        follows = (empties[0] & at_pot[1]).any(0) & onion[1]
+        follows |= (trades[0] & at_counter[1]).any(0)
+        works = works.at[1].set(works[1] | follows)
+        bumps = (stances * (layout.grid.ravel()[ahead] != FLOOR)[..., None]).sum(2) > 0
+        return jnp.concatenate([bumps, jnp.zeros_like(works)[:, None], ~works[:, None]], axis=1)
 
     def _cooks(self, obs: Num[Array, "steps compact"]) -> Float[Array, "3 2 steps"]:
         """Each cook's place among the floor cells, facing and hand."""
