@@ -30,8 +30,8 @@ _TIE = 1e-5
 class Scores(NamedTuple):
     log_likelihoods: list[Float[np.ndarray, "episodes cuts policies"]]
     """For each seat, of its actions up to each cut."""
-    overlap: Float[np.ndarray, "policies policies"]
-    """The teammates' Bhattacharyya coefficients, averaged within an episode and summed."""
+    gaps: Float[np.ndarray, "episodes policies"]
+    """The mean squared Hellinger distance of each candidate from the teammate who played."""
 
 
 def step_cuts(longest: int) -> list[int]:
@@ -40,12 +40,20 @@ def step_cuts(longest: int) -> list[int]:
 
 
 def score(
-    game: Game, rosters: Sequence[Sequence[Policy]], logged: Logged, cuts: Sequence[int]
+    game: Game,
+    rosters: Sequence[Sequence[Policy]],
+    logged: Logged,
+    played: Int[np.ndarray, "episodes"],
+    cuts: Sequence[int],
 ) -> Scores:
-    """`rosters` holds the candidates for the teammate's seat, and perhaps for the partner's."""
+    """`rosters` holds the candidates for the teammate's seat, and perhaps for the partner's.
+
+    `played` is each episode's teammate, as a place in the first. An action that can have no effect
+    counts as waiting.
+    """
     seated = [[policy.seated(game) for policy in roster] for roster in rosters]
-    totals = [np.empty((len(logged.lengths), len(cuts), len(roster))) for roster in rosters]
-    overlap = np.zeros((len(rosters[TEAMMATE]),) * 2)
+    totals = [np.empty((len(played), len(cuts), len(roster))) for roster in rosters]
+    gaps = np.empty((len(played), len(rosters[TEAMMATE])))
     # Episodes of like length share a block, which then stops at its longest.
     order = np.argsort(logged.lengths, kind="stable")
     for first in range(0, len(order), game.slots):
@@ -58,7 +66,9 @@ def score(
                 jax.device_put([padded(part[seat, at : at + _CHUNK], _CHUNK) for part in seen])
                 for at in range(0, steps, _CHUNK)
             ]
-            taken, roots = block.actions[:, :steps, seat].T[None, :, :, None], []
+            taken, roots = block.actions[:, :steps, seat].T[..., None], []
+            futile = np.take_along_axis(seen.no_effect[seat, :steps, : len(rows)], taken, axis=-1)
+            taken = np.where(futile, game.wait, taken)[None]
             for index, (architecture, params) in enumerate(candidates):
                 chances = _chances(game, architecture, params, chunks)[:, :steps, : len(rows)]
                 totals[seat][rows, :, index] = _log_likelihood(
@@ -66,11 +76,12 @@ def score(
                 )
                 if seat == TEAMMATE:
                     weighted = chances.mean(0) * (real / block.lengths)[..., None]
-                    roots.append(np.sqrt(weighted).ravel())
+                    roots.append(np.sqrt(weighted, dtype=np.float32).swapaxes(0, 1))
             if roots:
-                stacked = np.stack(roots)
-                overlap += stacked @ stacked.T
-    return Scores(totals, overlap)
+                stacked = np.stack(roots).reshape(len(roots), len(rows), -1)
+                stacked -= stacked[played[rows], np.arange(len(rows))]
+                gaps[rows] = np.einsum("pes,pes->ep", stacked, stacked) / 2
+    return Scores(totals, gaps)
 
 
 def posterior(log_likelihoods: Float[np.ndarray, "... n"]) -> Float[np.ndarray, "... n"]:
@@ -101,8 +112,8 @@ def _chances(
     params, pieces = jax.device_put(params), []
     for draw in range(architecture.draws):
         memories = _fresh_memories(architecture, game.slots)
-        for compact, legal in chunks:
-            memories, chances = _act(game, architecture, params, memories, draw, compact, legal)
+        for chunk in chunks:
+            memories, chances = _act(game, architecture, params, memories, draw, *chunk)
             pieces.append(chances)
     return np.concatenate(pieces).reshape(architecture.draws, -1, game.slots, game.actions)
 
@@ -121,12 +132,15 @@ def _act(
     draw: Int[Array, ""],
     compact: Num[Array, "time slots compact"],
     legal: Bool[Array, "time slots actions"],
+    no_effect: Bool[Array, "time slots actions"],
 ) -> tuple[Memory, Float[Array, "time slots actions"]]:
-    def step(memory: Memory, seen: tuple[Array, Array]) -> tuple[Memory, Array]:
-        view, allowed = seen
+    def step(memory: Memory, seen: tuple[Array, Array, Array]) -> tuple[Memory, Array]:
+        view, allowed, futile = seen
         percept = Percept(game.compact.expand(view), allowed, jnp.int32(draw), view)
         chances, memory = architecture.act(params, memory, percept)
         # As the rollout samples them. A policy may fail in a state that it never reaches itself.
-        return memory, jnp.nan_to_num(jnp.maximum(chances, 0) / chances.sum(), posinf=0, neginf=0)
+        chances = jnp.nan_to_num(jnp.maximum(chances, 0) / chances.sum(), posinf=0, neginf=0)
+        waits = jnp.arange(game.actions) == game.wait
+        return memory, jnp.where(futile, 0, chances) + waits * (chances * futile).sum()
 
-    return jax.lax.scan(jax.vmap(step), memories, (compact, legal))
+    return jax.lax.scan(jax.vmap(step), memories, (compact, legal, no_effect))

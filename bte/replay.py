@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int, Num, UInt32
 
-from bte.games.base import SEATS, Game, State
+from bte.games.base import SEATS, TEAMMATE, Game, State
 from bte.rollout import draw_starts, padded
 
 
@@ -41,6 +41,7 @@ class Seen(NamedTuple):
 
     compact: Num[np.ndarray, "2 time+1 slots compact"]
     legal: Bool[np.ndarray, "2 time+1 slots actions"]
+    no_effect: Bool[np.ndarray, "2 time+1 slots actions"]
 
 
 def replay(game: Game, logged: Logged) -> Seen:
@@ -59,4 +60,8 @@ def _replay(game: Game, states: State, actions: Int[Array, "time slots 2"]) -> l
         following = game.step(state, tuple(both.astype(jnp.int32)))[0]
         return following, [views, [game.legal(state, s) for s in SEATS]]
 
-    return [jnp.stack(seats) for seats in jax.lax.scan(jax.vmap(step), states, actions)[1]]
+    compact, legal = map(jnp.stack, jax.lax.scan(jax.vmap(step), states, actions)[1])
+    if not game.no_effect:
+        return [compact, legal, jnp.zeros_like(legal)]
+    flags = game.no_effect(compact[TEAMMATE].reshape(-1, compact.shape[-1]))
+    return [compact, legal, flags.swapaxes(1, 2).reshape(legal.shape)]

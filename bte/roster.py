@@ -4,7 +4,7 @@ import math
 from itertools import combinations
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 from scipy.special import expit
@@ -18,19 +18,30 @@ _MOST_SUBSETS_TRIED = 2000
 Square = Float[np.ndarray, "n n"]
 
 
-def hellinger(overlap: Square, episodes: int) -> Square:
-    """0 for the same choices in every visited state, and 1 for never the same action."""
-    own = np.diag(overlap)
-    return np.asarray(
-        np.sqrt(np.clip((own[:, None] + own - overlap - overlap.T) / (2 * episodes), 0, 1))
-    )
+def between_each_two(
+    sums: Float[np.ndarray, "n partners n"],
+    counts: Int[np.ndarray, "n partners"],
+    owned: Bool[np.ndarray, "n partners"],
+) -> Square:
+    """For each two teammates, the mean over their own episodes of a figure about the other.
+
+    `sums` adds the figure up for each pair that played, and `owned` marks a teammate's own partner.
+    Only the two teammates' partners count, so no third teammate can move the result. Where a
+    teammate never met those, all its partners count. Both teammates weigh the same.
+    """
+    theirs = owned[:, :, None] | owned.T
+    theirs = theirs | ~(theirs & (counts[..., None] > 0)).any(1, keepdims=True)
+    sides, episodes = (sums * theirs).sum(1), (counts[..., None] * theirs).sum(1)
+    means, known = sides / np.maximum(episodes, 1), (episodes > 0).astype(int)
+    return np.asarray((means + means.T) / np.maximum(known + known.T, 1))
 
 
 def certainty(
-    log_likelihoods: Float[np.ndarray, "episodes n"], truth: int
-) -> Float[np.ndarray, "n"]:
-    """Summed over episodes, the chance of a right guess between `truth` and each other one."""
-    return np.asarray(expit(abs(log_likelihoods - log_likelihoods[:, [truth]])).sum(0))
+    log_likelihoods: Float[np.ndarray, "episodes n"], played: Int[np.ndarray, "episodes"]
+) -> Float[np.ndarray, "episodes n"]:
+    """The chance of a right guess between the teammate who played and each other one."""
+    own = np.take_along_axis(log_likelihoods, played[:, None], axis=1)
+    return np.asarray(expit(abs(log_likelihoods - own)))
 
 
 def unlikeness(distance: np.ndarray, separability: np.ndarray) -> np.ndarray:

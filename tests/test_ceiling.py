@@ -25,6 +25,8 @@ class Tally:
     time_limit = 3
     slots = 16
     actions = 2
+    wait = 0
+    no_effect = None
     obs_dtype = "int8"
     compact = Compact.without({}, 1)
 
@@ -76,8 +78,9 @@ def test_the_posterior_and_the_ceiling_equal_brute_force_over_every_episode():
     )
     logged = Logged(np.zeros((64, 2), np.uint32), np.full(64, 3), episodes)
 
-    ours, theirs = (s[:, 0] for s in score(Tally(), [first, second], logged, [3]).log_likelihoods)
+    scores = score(Tally(), [first, second], logged, np.zeros(64, int), [3])
 
+    ours, theirs = (seat[:, 0] for seat in scores.log_likelihoods)
     exact = joint / joint.sum((1, 2), keepdims=True)
     np.testing.assert_allclose(
         posterior(ours)[..., None] * posterior(theirs)[:, None], exact, atol=1e-6
@@ -101,8 +104,8 @@ def scored():
         keys = start_keys(0, str(place), "", "test", range(384))
         played = roll_out(LBF, teammate, POLICIES["br_for_entitled_agent"], keys)
         logged = Logged.of(LBF, keys, played.lengths, played.actions)
-        scores.append(score(LBF, [teammates], logged, [3, 100]))
-    return np.array([s.log_likelihoods[0] for s in scores]), sum(s.overlap for s in scores)
+        scores.append(score(LBF, [teammates], logged, np.full(384, place), [3, 100]))
+    return np.array([s.log_likelihoods[0] for s in scores]), np.array([s.gaps for s in scores])
 
 
 def test_the_posterior_is_calibrated(scored):
@@ -121,10 +124,15 @@ def test_two_copies_of_one_policy_get_a_half_each(scored):
 
 
 def test_planted_clones_are_grouped_and_different_teammates_are_not(scored):
-    certainty = np.array([roster.certainty(own[:, -1], at) for at, own in enumerate(scored[0])])
-    distance = roster.hellinger(scored[1], 6 * 384)
+    certainty = np.array(
+        [roster.certainty(own[:, -1], np.full(384, at)) for at, own in enumerate(scored[0])]
+    )
+    gap, separability = (
+        roster.between_each_two(f.sum(1)[:, None], np.full((6, 1), 384), np.zeros((6, 1), bool))
+        for f in (scored[1], certainty)
+    )
 
-    group = roster.groups(distance, (certainty + certainty.T) / (2 * 384))
+    group = roster.groups(distance := np.sqrt(gap), separability)
 
     assert [np.flatnonzero(group == g).tolist() for g in dict.fromkeys(group)] == [
         [0, 4],
@@ -133,6 +141,65 @@ def test_planted_clones_are_grouped_and_different_teammates_are_not(scored):
         [3, 5],
     ]
     assert distance[0, 4] < 1e-2 < 0.5 < distance[0, 1] <= 1
+
+
+def test_a_third_teammate_does_not_move_the_distance_of_two():
+    sums, counts = np.random.default_rng(0).random((3, 3, 3)), np.full((3, 3), 5)
+
+    three = roster.between_each_two(sums, counts, np.eye(3, dtype=bool))
+    two = roster.between_each_two(sums[:2, :2, :2], counts[:2, :2], np.eye(2, dtype=bool))
+
+    np.testing.assert_allclose(three[:2, :2], two)
+
+
+@pytest.mark.parametrize("name", ["lbf_7x7", "lbf_12x12", "coord_ring", "cramped_room"])
+def test_an_action_is_marked_as_having_no_effect_only_where_it_does_what_waiting_does(name):
+    game, actions = GAMES[name], jnp.arange(6)
+
+    def outcome(state, both):
+        following, reward, _ = game.step(state, tuple(both))
+        return jnp.concatenate([jnp.ravel(x) for x in [*jax.tree.leaves(following), reward]])
+
+    def step(state, both):
+        every = jax.vmap(lambda a: jax.vmap(lambda b: outcome(state, (a, b)))(actions))(actions)
+        idle = [(seat == seat[game.wait]).all((1, 2)) for seat in (every, every.swapaxes(0, 1))]
+        return game.step(state, tuple(both))[0], (game.observe_compact(state, 0), jnp.stack(idle))
+
+    starts = jax.vmap(game.reset)(jax.random.split(jax.random.key(0), 100))
+    taken = jax.random.randint(jax.random.key(1), (60, 100, 2), 0, 6)
+    obs, idle = jax.jit(lambda: jax.lax.scan(jax.vmap(step), starts, taken)[1])()
+
+    marked = np.asarray(game.no_effect(obs.reshape(6000, -1))).transpose(2, 0, 1)
+
+    idle = np.asarray(idle).reshape(6000, 2, 6) & (np.arange(6) != game.wait)
+    assert not (marked & ~idle).any()
+    assert marked.sum() > 0.97 * idle.sum()
+
+
+def test_a_twin_that_waits_where_the_other_bumps_into_food_is_at_no_distance():
+    lexi, params = POLICIES["seq_agent_lexi"].seated(LBF)
+
+    class Twin:
+        draws, fresh_memory = 1, staticmethod(lexi.fresh_memory)
+
+        def seated(self, game):
+            return self, params
+
+        def act(self, params, memory, percept):
+            chances, memory = lexi.act(params, memory, percept)
+            bumps = ~percept.legal * chances
+            return (chances - bumps).at[LBF.wait].add(bumps.sum()), memory
+
+    keys = start_keys(0, "a", "a", "test", range(192))
+    played = roll_out(LBF, POLICIES["seq_agent_lexi"], POLICIES["br_for_seq_agent_col"], keys)
+    logged = Logged.of(LBF, keys, played.lengths, played.actions)
+
+    scores = score(LBF, [[POLICIES["seq_agent_lexi"], Twin()]], logged, np.zeros(192, int), [100])
+
+    futile = np.asarray(LBF.no_effect(played.obs))[0, played.actions[:, 0], range(len(played.obs))]
+    assert futile.mean() > 0.02
+    assert scores.gaps.max() < 1e-6
+    np.testing.assert_allclose(*scores.log_likelihoods[0].T, atol=1e-4)
 
 
 def test_a_replay_gives_the_overcooked_frames_that_were_seen():

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from bte.games import Game
 from bte.games.compact import Compact
@@ -41,3 +41,8 @@ class Task:
         return np.array(
             [(self.teammates.index(t), self.partners.index(p)) for t, p in self.pairs]
         ).T
+
+    @cached_property
+    def owned(self) -> Bool[np.ndarray, "teammates partners"]:
+        """Marks each teammate's own partner."""
+        return np.array(self.teammates)[:, None] == np.array(self.partners)

@@ -97,7 +97,7 @@ def _alike(distances: pl.DataFrame) -> Iterator[str]:
         yield f"{_listed(group, len(group))} cannot be told apart, even from their actions."
     others = distances.filter(pl.col("teammate") < pl.col("other"))
     if len(others) and not groups:
-        first, second, _, separability, _ = others.sort("separability").row(0)
+        first, second, _, separability, *_ = others.sort("separability").row(0)
         yield (
             f"No two teammates are the same. The hardest to tell apart are {first} and {second}: "
             f"one episode's actions pick the right one of the two {separability:.0%} of the time."

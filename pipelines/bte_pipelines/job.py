@@ -24,8 +24,8 @@ from bte_storage.results import Result
 from bte_storage.views import Views
 
 _METHODS = {
-    "stats": 1, "metrics": 1, "ceiling": 1, "roster": 1, "train": 2, "encode": 2, "embed": 2,
-    "spies": 1, "compare": 1, "place": 1, "report": 2,
+    "stats": 1, "metrics": 1, "ceiling": 2, "roster": 1, "train": 2, "encode": 2, "embed": 2,
+    "spies": 1, "compare": 1, "place": 2, "report": 2,
 }  # fmt: skip
 """Raise a stage's number when its code changes what it computes, so old results are not reused."""
 

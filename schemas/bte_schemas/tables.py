@@ -108,7 +108,7 @@ DISTANCES = pa.schema(
     [
         *_all(_TEXT, "teammate", "other"),
         *_all(_NUMBER, "distance", "separability"),
-        ("alike", _FLAG),
+        *_all(_FLAG, "alike", "exact"),
     ]
 )
 AUDIT = pa.schema(

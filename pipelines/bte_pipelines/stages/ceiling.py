@@ -1,7 +1,6 @@
 """The exact posterior of each test episode, and the distances between teammates that it gives."""
 
 from collections.abc import Sequence
-from itertools import product
 
 import numpy as np
 import polars as pl
@@ -12,6 +11,7 @@ from bte.likelihood import credit, posterior, score, step_cuts
 from bte.policies.policy import Policy
 from bte.statistics import wilson
 from bte_pipelines.cluster import Cluster
+from bte_pipelines.distances import distance_rows
 from bte_pipelines.episode_tables import logged
 from bte_pipelines.job import Job
 from bte_pipelines.progress import bar
@@ -31,10 +31,11 @@ def run(job: Job, cluster: Cluster) -> None:
         rosters = [[job.policy(role, name) for name in names] for role in ROLES]
         shared = cluster.share(job), cluster.share(rosters)
         tasks = ((*shared, *part) for part in enumerate(in_parts(shards, _PART_EPISODES)))
-        counts, sums = [], np.zeros((2, len(names), len(names)))
-        for part, matrices in cluster.accelerate(_score_part, tasks):
+        counts, sums = [], np.zeros((2, *[len(names)] * 3))
+        for part, by_pair in cluster.accelerate(_score_part, tasks):
             counts.append(part)
-            sums += matrices
+            for (teammate, partner), figures in by_pair:
+                sums[:, teammate, partner] += figures
             advance(int(part.filter(steps=job.task.longest)["n"].sum()))
     keys = [*PAIR, "split", "steps"]
     by_steps = pl.concat(counts).group_by(keys).sum().sort(keys)
@@ -43,33 +44,30 @@ def run(job: Job, cluster: Cluster) -> None:
     result.publish_table(
         "ceiling", whole.with_columns(wilson("accuracy", pl.col("correct"), pl.col("n")))
     )
-    distance = roster.hellinger(sums[0], total)
-    separability = (sums[1] + sums[1].T) / (2 * total / len(names))
+    played = np.full((len(names),) * 2, job.config.episodes.test)
+    gap, separability = (roster.between_each_two(s, played, job.task.owned) for s in sums)
+    distance = np.sqrt(gap.clip(0, 1))
     group = roster.groups(distance, separability)
-    rows = pl.DataFrame(list(product(names, names)), ["teammate", "other"], orient="row")
-    result.publish_table(
-        "distances",
-        rows.with_columns(
-            distance=distance.ravel(),
-            separability=separability.ravel(),
-            alike=(group[:, None] == group).ravel(),
-        ),
-    )
+    result.publish_table("distances", distance_rows(names, distance, separability, group, True))
 
 
 def _score_part(
     job: Job, rosters: Sequence[Sequence[Policy]], number: int, shards: list[Shard]
-) -> tuple[pl.DataFrame, np.ndarray]:
+) -> tuple[pl.DataFrame, list[tuple[tuple[int, int], np.ndarray]]]:
+    """Hits by steps seen, and for each shard its pair and its summed gaps and certainties."""
     names, cuts = job.config.names, step_cuts(job.task.longest)
     columns = [*_IDENTITY, "start_key", "length", "actions"]
     parts = [read_selected(job, shard, columns) for shard in shards]
     rows = pa.concat_tables(parts)
-    (first, second), overlap = score(job.game, rosters, logged(rows, job.game), cuts)
-    counts, certainty, done = [], np.zeros_like(overlap), 0
+    played = np.repeat([names.index(shard.teammate) for shard in shards], list(map(len, parts)))
+    (first, second), gaps = score(job.game, rosters, logged(rows, job.game), played, cuts)
+    figures = np.stack([gaps, roster.certainty(first[:, -1], played)])
+    counts, by_pair, done = [], [], 0
     for shard, part in zip(shards, parts, strict=True):
-        own, who = slice(done, done := done + len(part)), names.index(shard.teammate)
-        teammate, partner = credit(first[own], who), credit(second[own], names.index(shard.partner))
-        certainty[who] += roster.certainty(first[own, -1], who)
+        own = slice(done, done := done + len(part))
+        pair = names.index(shard.teammate), names.index(shard.partner)
+        teammate, partner = credit(first[own], pair[0]), credit(second[own], pair[1])
+        by_pair.append((pair, figures[:, own].sum(1)))
         hits = {
             "steps": cuts,
             "n": len(part),
@@ -85,4 +83,4 @@ def _score_part(
         p_partner=pl.Series(posterior(second[:, -1])).arr.to_list(),
     )
     job.result("ceiling").publish_table("posterior", posteriors, number)
-    return pl.concat(counts), np.stack([overlap, certainty])
+    return pl.concat(counts), by_pair

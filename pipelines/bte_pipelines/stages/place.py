@@ -18,10 +18,12 @@ from bte.play import NO_ACTION
 from bte.policies.policy import Policy
 from bte.replay import Logged
 from bte.rollout import Episodes, max_episodes, roll_out, start_keys
+from bte_pipelines.episode_tables import logged
 from bte_pipelines.findings import neighbours_table
 from bte_pipelines.job import Job
 from bte_pipelines.page import publish_section
 from bte_pipelines.progress import bar
+from bte_pipelines.reading import read_selected
 from bte_pipelines.stages.embed import map_note
 from bte_pipelines.stages.train import CHECKPOINT
 from bte_schemas.errors import InputError
@@ -36,24 +38,38 @@ def run(job: Job, name: str, newcomer: Policy, result: Result) -> None:
     candidates = [[*(job.policy("teammates", other) for other in names), newcomer]]
     encoder = build_encoder(job.recipe, job.task)
     weights = weights_from_bytes(job.result("train").folder.read(CHECKPOINT))
-    overlap, certainty = np.zeros((len(names) + 1,) * 2), np.zeros(len(names) + 1)
-    latents, votes = {}, np.zeros(len(names))
-    with bar("place", count * len(names), "episodes") as advance:
-        for partner in names:
+    n = len(names)
+    sums, counts = np.zeros((2, n + 1, n, n + 1)), np.zeros((n + 1, n), int)
+    latents, votes = {}, np.zeros(n)
+
+    def measure(teammate: int, partner: int, episodes: Logged) -> None:
+        who = np.full(len(episodes.lengths), teammate)
+        (seat,), gaps = score(game, candidates, episodes, who, [game.time_limit])
+        sums[:, teammate, partner] += gaps.sum(0), roster.certainty(seat[:, -1], who).sum(0)
+        counts[teammate, partner] += len(who)
+
+    with bar("place", count * n, "episodes") as advance:
+        for place, partner in enumerate(names):
             keys = start_keys(job.config.seed, "", partner, "placed", range(count))
             played = roll_out(game, newcomer, job.policy("best_responses", partner), keys)
             if (played.actions == NO_ACTION).any():
                 raise InputError(f"{name} gave action chances that are negative, NaN or all zero.")
-            logged = Logged.of(game, keys, played.lengths, played.actions)
-            scores = score(game, candidates, logged, [game.time_limit])
-            overlap += scores.overlap
-            certainty += roster.certainty(scores.log_likelihoods[0][:, -1], len(names))
+            measure(n, place, Logged.of(game, keys, played.lengths, played.actions))
             encoded = encode(encoder, weights, _sequences(job, played))
             latents[partner] = encoded.latents
-            votes += np.bincount(job.task.places[0][encoded.predictions], minlength=len(names))
+            votes += np.bincount(job.task.places[0][encoded.predictions], minlength=n)
             advance(count)
-    total = count * len(names)
-    distance, separability = roster.hellinger(overlap, total)[-1, :-1], certainty[:-1] / total
+        # It has no best response of its own, so it borrows that of the teammate it acts most like.
+        borrowed = int(sums[0, n, :, :n].sum(0).argmin())
+        for shard in job.study.selected_shards(job.record):
+            theirs = shard.partner in (shard.teammate, names[borrowed])
+            if theirs and shard.split == "test" and shard.first < count:
+                rows = read_selected(job, shard, ["start_key", "length", "actions"])
+                pair = names.index(shard.teammate), names.index(shard.partner)
+                measure(*pair, logged(rows.slice(0, count - shard.first), game))
+    owned = np.vstack([job.task.owned, np.arange(n) == borrowed])
+    gap, separability = (roster.between_each_two(s, counts, owned)[n, :n] for s in sums)
+    distance, total = np.sqrt(gap.clip(0, 1)), count * n
     neighbours = pl.DataFrame(
         {
             "placed": name,
@@ -65,7 +81,7 @@ def run(job: Job, name: str, newcomer: Policy, result: Result) -> None:
         }
     ).sort("distance", "teammate")
     result.publish_table("neighbours", neighbours)
-    nearest = neighbours["teammate"][0]
+    nearest = names[borrowed]
     notes = list(_verdict(job, name, neighbours))
     images = _map(job, name, nearest, latents[nearest], result)
     result.publish_notes(notes)
