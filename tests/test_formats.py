@@ -33,6 +33,14 @@ def test_it_opens_whole_and_unchanged(released):
     assert written(released) == before
 
 
+def test_views_add_the_columns_that_its_files_lack(released):
+    query = "SELECT bool_and(exact), count(action_values) FROM distances, steps"
+
+    assert bte(released, "sql", "pairs", query, "--format=csv").out.split()[-1].lower() == "true,0"
+    assert released.table("pairs", "map_quality").collect()["fidelity"].is_null().all()
+    assert rows(released, "pairs")["action_values"].is_null().all()
+
+
 def test_it_grows_and_its_episodes_are_still_what_the_code_makes(cluster, released):
     before = rows(released, "pairs")
     min(written(released, "pairs/episodes/test/*")).unlink()

@@ -108,6 +108,16 @@ class Train(Section):
     epochs: int | None = Field(default=None, gt=0, le=100_000)
     max_steps: int | None = Field(default=None, gt=0)
     workers: int = Field(default=1, gt=0, le=64)
+    reads: Literal["actions", "observations"] | None = None
+    labels: bool = True
+
+    @model_validator(mode="after")
+    def _fits_its_recipe(self) -> "Train":
+        if self.recipe != "fast" and (self.reads == "actions" or not self.labels):
+            raise ValueError(
+                f"the recipe {self.recipe} learns labels from observations. Set train.recipe=fast"
+            )
+        return self
 
 
 class Embed(Section):

@@ -7,9 +7,11 @@ from pydantic import BaseModel
 
 from bte_schemas.config import BOXNET, PipelineConfig, Split
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 SCRIPTED = "scripted"
+UNLABELLED = "unlabelled"
+"""The `teammate` of imported episodes that have no labels."""
 
 Role = Literal["teammates", "best_responses"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -25,6 +27,16 @@ class PolicyRecord(BaseModel):
 class ObsLayout(BaseModel):
     dtype: str
     names: list[str]
+
+
+class ActionLayout(BaseModel, frozen=True):
+    """No seats means that no actions are stored."""
+
+    seats: int = 0
+    choices: tuple[int, ...] = ()
+    """Every discrete action that occurs. Empty where actions are read as numbers."""
+    values: int = 0
+    """How many `action_values` a seat has at each step."""
 
 
 class ImportedClass(BaseModel):
@@ -47,6 +59,8 @@ class Imported(BaseModel):
     constants: dict[int, float]
     """The places in an observation that never change, with their values."""
     classifier: Classifier | None
+    actions: ActionLayout | None = None
+    """None in format 2, until the study is run."""
 
 
 class Comparison(BaseModel, frozen=True):
@@ -79,6 +93,12 @@ class StudyRecord(BaseModel):
     @property
     def of_trials(self) -> bool:
         return self.config.game == BOXNET
+
+    @property
+    def labelled(self) -> bool:
+        """Whether the encoder learns who played. One class leaves `fast` nothing to name."""
+        train = self.config.train
+        return train.labels and (len(self.pairs) > 1 or train.recipe != "fast")
 
     @property
     def remedy(self) -> str:

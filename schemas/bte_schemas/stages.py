@@ -4,22 +4,23 @@ from bte_schemas.errors import InputError, suggest
 
 STAGES = [
     "population", "collect", "stats", "metrics", "ceiling", "roster",
-    "train", "encode", "embed", "spies", "compare", "report",
+    "train", "encode", "baseline", "clusters", "embed", "spies", "compare", "report",
 ]  # fmt: skip
 
+_LEARNING = ["train", "encode", "baseline", "clusters", "embed"]
 _ROLLED_OUT = [stage for stage in STAGES if stage != "spies"]
-# Without policies, the roster's distances come from the latents.
-_IMPORTED = [*STAGES[:4], "train", "encode", "embed", "roster", "compare", "report"]
+# Without policies, the roster's distances come from the encoder.
+_IMPORTED = [*STAGES[:4], *_LEARNING, "roster", "compare", "report"]
 _TRIALS = ["collect", "metrics", "spies", "compare", "report"]
-_LEARNING = ["train", "encode", "embed"]
 
 
-def stages_until(until: str, trials: bool, imported: bool) -> list[str]:
+def stages_until(until: str, trials: bool, imported: bool, labelled: bool = True) -> list[str]:
     if until not in STAGES:
         raise InputError(f"There is no stage {until!r}. {suggest(until, STAGES)}")
     own = _TRIALS if trials else _IMPORTED if imported else _ROLLED_OUT
     order = own if until in own else STAGES
-    stages = [stage for stage in order[: order.index(until) + 1] if stage in own]
-    # The encoder needs none of the analyses that are listed before it.
-    skipped = ("metrics", "ceiling", "roster") if until in _LEARNING and not trials else ()
-    return [stage for stage in stages if stage not in skipped]
+    skipped = ["clusters" if labelled else "baseline"]
+    if until in _LEARNING and not trials:
+        # Of the analyses listed before the encoder, only the map needs one: to be judged by.
+        skipped += ["metrics", "roster", *(["ceiling"] if until != "embed" else [])]
+    return [s for s in order[: order.index(until) + 1] if s in own and s not in skipped]

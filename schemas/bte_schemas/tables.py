@@ -28,6 +28,8 @@ EPISODES = pa.schema(
         ("rewards", pa.list_(pa.float32())),
     ]
 )
+ACTION_VALUES = pa.field("action_values", pa.list_(pa.list_(pa.list_(pa.float32()))))
+"""Continuous actions, by step and seat. Only the shards of a study that has some hold it."""
 
 PAIRS = pa.schema(
     [
@@ -127,8 +129,20 @@ MAP_QUALITY = pa.schema(
     [
         ("split", _TEXT),
         *_all(_INTEGER, "n", "neighbours"),
-        *_all(_NUMBER, "trustworthiness", "purity", "chance"),
+        *_all(_NUMBER, "trustworthiness", "purity", "chance", "fidelity"),
     ]
+)
+CLUSTERS = pa.schema([*_all(_TEXT, "episode_id", "split"), ("cluster", _INTEGER)])
+CLUSTER_SUMMARY = pa.schema(
+    [
+        *_all(_INTEGER, "cluster", "n"),
+        *_estimate("mean_return"),
+        *_estimate("mean_length"),
+        ("typical", pa.list_(_TEXT)),
+    ]
+)
+CLUSTER_LABELS = pa.schema(
+    [*_all(_TEXT, "factor", "level"), *_all(_INTEGER, "cluster", "n"), ("adjusted_rand", _NUMBER)]
 )
 NEIGHBOURS = pa.schema(
     [
@@ -243,6 +257,12 @@ _BY_STAGE = {
     "roster": {"audit": AUDIT, "coverage": COVERAGE},
     "train": {"curves": CURVES, "updates": UPDATES},
     "encode": {"latents": LATENTS, "accuracy": ACCURACY, "accuracy_by_steps": ACCURACY_BY_STEPS},
+    "baseline": {"baseline": ACCURACY},
+    "clusters": {
+        "clusters": CLUSTERS,
+        "cluster_summary": CLUSTER_SUMMARY,
+        "cluster_labels": CLUSTER_LABELS,
+    },
     "embed": {"tsne": TSNE, "map_quality": MAP_QUALITY},
     "spies": {
         "similarity": SIMILARITY,
@@ -255,4 +275,14 @@ _BY_STAGE = {
 DERIVED: dict[str, tuple[str, pa.Schema]] = {
     name: (stage, schema) for stage, tables in _BY_STAGE.items() for name, schema in tables.items()
 }
-"""Each derived table, with the stage that writes it."""
+"""Each derived table, with the stage that writes it. For imports, `encode` writes `distances`."""
+
+LATER_COLUMNS: dict[str, dict[str, tuple[pa.DataType, bool | None]]] = {
+    "distances": {"exact": (_FLAG, True)},
+    "map_quality": {"fidelity": (_NUMBER, None)},
+    **{
+        view: {ACTION_VALUES.name: (ACTION_VALUES.type, None)}
+        for view in ("episodes", "stored_episodes", "steps")
+    },
+}
+"""The columns that a view adds where its files lack them, with their type and value."""

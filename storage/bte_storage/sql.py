@@ -10,7 +10,7 @@ import pyarrow as pa
 from bte_schemas.config import SPLITS
 from bte_schemas.errors import InputError, suggest
 from bte_schemas.tables import DERIVED
-from bte_storage.views import SELECTED, VIEWS, Views
+from bte_storage.views import SELECTED, VIEWS, Views, later_columns
 
 _NUMBER_TYPES = {
     "int8": "TINYINT",
@@ -32,7 +32,7 @@ def query(views: Views, statement: str) -> pa.Table:
         listing = re.search("show|describe|schema|catalog|duckdb_", statement, re.IGNORECASE)
         for view in (name for name in VIEWS if listing or name in statement.lower()):
             try:
-                connection.execute(f"CREATE VIEW {view} AS {_definition(views, view)}")
+                connection.execute(f"CREATE VIEW {view} AS {_definition(connection, views, view)}")
             except InputError as error:
                 unavailable[view] = error
             except duckdb.Error as error:
@@ -52,9 +52,15 @@ def query(views: Views, statement: str) -> pa.Table:
             raise InputError(hint or str(error)) from None
 
 
-def _definition(views: Views, view: str) -> str:
+def _definition(connection: duckdb.DuckDBPyConnection, views: Views, view: str) -> str:
     literals = (str(duckdb.ConstantExpression(glob.escape(url))) for url in views.urls(view))
     rows = f"read_parquet([{', '.join(literals)}], hive_partitioning = false)"
+    if later := later_columns(view, connection.sql(f"FROM {rows}").columns):
+        added = zip(later.to_pylist()[0].items(), connection.from_arrow(later).types, strict=True)
+        constants = (
+            f"{duckdb.ConstantExpression(x)}::{kind} AS {name}" for (name, x), kind in added
+        )
+        rows = f"(SELECT *, {', '.join(constants)} FROM {rows})"
     if view in SELECTED:
         counts = views.record.config.episodes
         cases = " ".join(f"WHEN '{split}' THEN {counts.of(split)}" for split in SPLITS)
@@ -72,10 +78,11 @@ def _definition(views: Views, view: str) -> str:
         f"FOR i IN range(0, {size * len(layout.names)}, {size})"
     )
     return f"""
-        SELECT episode_id, t, [{numbers}] AS obs, actions, reward
+        SELECT episode_id, t, [{numbers}] AS obs, actions, reward, action_values
         FROM (
             SELECT episode_id, unnest(range(length)) AS t, unnest(obs) AS frame,
-                   unnest(actions) AS actions, unnest(rewards) AS reward
+                   unnest(actions) AS actions, unnest(rewards) AS reward,
+                   unnest(action_values) AS action_values
             FROM {rows}
         )
     """

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from bte_schemas.config import SPLITS
 from bte_schemas.errors import InputError, suggest
 from bte_schemas.record import StudyRecord
 from bte_schemas.stages import stages_until
-from bte_schemas.tables import DERIVED
+from bte_schemas.tables import DERIVED, LATER_COLUMNS
 from bte_storage.study import Study
 
 VIEWS = {
@@ -37,33 +38,46 @@ class Views:
         if reason := self._why_never(view):
             raise InputError(f"Study {self.study.name!r} has no {view!r} table: {reason}.")
         urls = self._derived_urls(view) if view in DERIVED else self._shard_urls(view)
+        if not urls and (reason := self._why_not_now(view)):
+            raise InputError(f"Study {self.study.name!r} has no {view!r} table: {reason}.")
         if not urls and VIEWS[view] in ("compare", "place"):
             raise InputError(f"There is no {view!r} table yet. `bte {VIEWS[view]}` makes it.")
         if not urls:
             raise InputError(
                 f"Study {self.study.name!r} has no {view!r} table for its present settings: the "
-                f"{VIEWS[view]} stage has not finished. Run the study to make it."
+                f"{self._stage(view)} stage has not finished. Run the study to make it."
             )
         return urls
 
     def verify(self, view: str) -> None:
         """Refuse unless the result that holds this table is there and whole."""
-        stage = VIEWS[view]
+        stage = self._stage(view)
         self.urls(view)
         for result in self.study.present_results(self.record, stage).values():
             for name in result.damaged():
                 raise InputError(f"{result.folder.url(name)} is damaged. Run the study again.")
 
     def applies(self, view: str) -> bool:
-        return not self._why_never(view)
+        return not (self._why_never(view) or self._why_not_now(view))
+
+    def _stage(self, view: str) -> str:
+        return "encode" if view == "distances" and self.record.imported else VIEWS[view]
+
+    def _why_not_now(self, view: str) -> str:
+        if self.record.labelled:
+            clustered = VIEWS[view] == "clusters"
+            return "it learns its labels. Run it with --set train.labels=false" if clustered else ""
+        named = view in ("accuracy", "accuracy_by_steps", "baseline")
+        return "it is trained without labels, so nothing is named" if named else ""
 
     def _why_never(self, view: str) -> str:
-        stage, trials, imported = VIEWS[view], self.record.of_trials, bool(self.record.imported)
+        stage, trials = self._stage(view), self.record.of_trials
         if view == "texts" or stage == "spies":
             return "" if trials else "only BoxNet trials have texts"
         if view == "energy" and not trials and not self.record.config.game.startswith("lbf_"):
             return "its game defines no distance to a goal"
-        if ("ceiling" if stage == "place" else stage) in stages_until("report", trials, imported):
+        needed = {"place": "ceiling", "clusters": "encode"}.get(stage, stage)
+        if needed in stages_until("report", trials, bool(self.record.imported)):
             return ""
         return "BoxNet has no pairs of teammates" if trials else "imports come without policies"
 
@@ -78,6 +92,10 @@ class Views:
 
     def frame(self, view: str) -> pl.LazyFrame:
         rows = self.study.folder.scan(self.urls(view))
+        later = later_columns(view, rows.collect_schema().names())
+        rows = rows.with_columns(
+            pl.lit(column[0], column.dtype).alias(column.name) for column in pl.DataFrame(later)
+        )
         if view in SELECTED:
             counts = self.record.config.episodes
             rows = rows.filter(
@@ -92,7 +110,7 @@ class Views:
         return self._steps(rows) if view == "steps" else rows
 
     def _derived_urls(self, view: str) -> list[str]:
-        results = self.study.present_results(self.record, VIEWS[view]).values()
+        results = self.study.present_results(self.record, self._stage(view)).values()
         return [url for result in results for url in result.table_urls(view)]
 
     def _shard_urls(self, view: str) -> list[str]:
@@ -114,10 +132,17 @@ class Views:
                 "obs",
                 _per_step("actions", pl.List(pl.Int8)),
                 _per_step("rewards", pl.Float32()).alias("reward"),
+                _per_step("action_values", pl.List(pl.List(pl.Float32))),
             )
-            .explode("t", "obs", "actions", "reward")
+            .explode("t", "obs", "actions", "reward", "action_values")
             .with_columns(pl.col("obs").bin.reinterpret(dtype=frame).arr.to_list())
         )
+
+
+def later_columns(view: str, stored: list[str]) -> pa.Table:
+    """One row of the view's columns that its files lack."""
+    later = LATER_COLUMNS.get(view, {}).items()
+    return pa.table({n: pa.array([value], kind) for n, (kind, value) in later if n not in stored})
 
 
 def _per_step(column: str, kind: pl.DataType) -> pl.Expr:
