@@ -29,11 +29,15 @@ def between_each_two(
     Only the two teammates' partners count, so no third teammate can move the result. Where a
     teammate never met those, all its partners count. Both teammates weigh the same.
     """
-    theirs = owned[:, :, None] | owned.T
-    theirs = theirs | ~(theirs & (counts[..., None] > 0)).any(1, keepdims=True)
+    theirs = _partners_that_count(counts, owned)
     sides, episodes = (sums * theirs).sum(1), (counts[..., None] * theirs).sum(1)
     means, known = sides / np.maximum(episodes, 1), (episodes > 0).astype(int)
     return np.asarray((means + means.T) / np.maximum(known + known.T, 1))
+
+
+def _partners_that_count(counts: np.ndarray, owned: np.ndarray) -> Bool[np.ndarray, "n partners n"]:
+    theirs = owned[:, :, None] | owned.T
+    return np.asarray(theirs | ~(theirs & (counts[..., None] > 0)).any(1, keepdims=True))
 
 
 def certainty(
@@ -42,6 +46,28 @@ def certainty(
     """The chance of a right guess between the teammate who played and each other one."""
     own = np.take_along_axis(log_likelihoods, played[:, None], axis=1)
     return np.asarray(expit(abs(log_likelihoods - own)))
+
+
+def hits(
+    log_likelihoods: Float[np.ndarray, "episodes n"], played: Int[np.ndarray, "episodes"]
+) -> Float[np.ndarray, "episodes n"]:
+    """Whether that guess was right, for likelihoods that may be too sure of themselves."""
+    own = np.take_along_axis(log_likelihoods, played[:, None], axis=1)
+    return np.asarray((1 + np.sign(own - log_likelihoods)) / 2)
+
+
+def estimated_groups(
+    distance: Square,
+    hit_sums: Float[np.ndarray, "n partners n"],
+    counts: Int[np.ndarray, "n partners"],
+    owned: Bool[np.ndarray, "n partners"],
+) -> tuple[Square, Int[np.ndarray, "n"]]:
+    """The separability, NaN where episodes are lacking, and `groups` that allow for its noise."""
+    separability = between_each_two(hit_sums, counts, owned)
+    episodes = (counts[..., None] * _partners_that_count(counts, owned)).sum(1)
+    fewer = np.minimum(episodes, episodes.T)
+    least = np.where(fewer > 0, separability - 0.5 / np.sqrt(np.maximum(2 * fewer, 1)), 1)
+    return np.where(fewer > 0, separability, np.nan), groups(distance, least)
 
 
 def unlikeness(distance: np.ndarray, separability: np.ndarray) -> np.ndarray:

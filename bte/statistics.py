@@ -1,5 +1,8 @@
 """Per-pair statistics and accuracies, each with a 95% interval."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import polars as pl
 from scipy.special import ndtri, stdtrit
 
@@ -20,12 +23,12 @@ def wilson(name: str, successes: pl.Expr, n: pl.Expr) -> list[pl.Expr]:
     return [share.alias(name), low.alias(f"{name}_low"), high.alias(f"{name}_high")]
 
 
-def pair_statistics(episodes: pl.LazyFrame) -> pl.DataFrame:
+def pair_statistics(episodes: pl.LazyFrame, by: Sequence[str] = PAIR) -> pl.DataFrame:
     """Means with Student's t intervals, and the completion rate with Wilson's."""
     measures = {"mean_return": "episode_return", "mean_length": "length"}
     values = {name: pl.col(column).cast(pl.Float64) for name, column in measures.items()}
     pairs = (
-        episodes.group_by(PAIR)
+        episodes.group_by(by)
         .agg(
             pl.len().cast(pl.Int64).alias("n"),
             pl.col("terminated").sum().alias("completed"),
@@ -33,7 +36,7 @@ def pair_statistics(episodes: pl.LazyFrame) -> pl.DataFrame:
             *(value.mean().alias(name) for name, value in values.items()),
             *(value.std().alias(f"{name}_sd") for name, value in values.items()),
         )
-        .sort(PAIR)
+        .sort(by)
         .collect(engine="streaming")
     )
     reach = pl.Series(stdtrit(pairs["n"].to_numpy() - 1, _UPPER)) / pairs["n"].sqrt()
@@ -58,6 +61,16 @@ def cross_play(pairs: pl.DataFrame) -> pl.DataFrame:
     return named.pivot("partner", index="teammate", values="mean_return", sort_columns=True)
 
 
+def named(
+    episodes: pl.DataFrame, pairs: Sequence[tuple[str, str]], guesses: np.ndarray
+) -> pl.DataFrame:
+    """With the names of the classes that were guessed. An empty name is null."""
+    teammates, partners = (pl.Series(names).replace("", None) for names in zip(*pairs, strict=True))
+    return episodes.with_columns(
+        predicted_teammate=teammates.gather(guesses), predicted_partner=partners.gather(guesses)
+    )
+
+
 def pair_accuracy(latents: pl.LazyFrame) -> pl.DataFrame:
     teammate = pl.col("predicted_teammate") == pl.col("teammate")
     partner = pl.col("predicted_partner").eq_missing(pl.col("partner"))
@@ -78,21 +91,25 @@ def pair_accuracy(latents: pl.LazyFrame) -> pl.DataFrame:
 def summarise(accuracy: pl.DataFrame, split: str) -> dict[str, dict[str, float | None]]:
     """One split's accuracy, pooled in the ways that a report gives it."""
     rows = accuracy.filter(split=split)
-    pairs = accuracy.n_unique(PAIR)
-    pools = {"all_pairs": (rows, "correct", pairs)}
+    pools = {"all_pairs": (rows, "correct", PAIR)}
     if not accuracy["partner"].has_nulls():
         pools |= {
-            "own_br": (rows.filter("own_br"), "correct", pairs),
-            "other_br": (rows.filter(~pl.col("own_br")), "correct", pairs),
-            "teammate_only": (rows, "correct_teammate", accuracy["teammate"].n_unique()),
-            "partner_only": (rows, "correct_partner", accuracy["partner"].n_unique()),
+            "own_br": (rows.filter("own_br"), "correct", PAIR),
+            "other_br": (rows.filter(~pl.col("own_br")), "correct", PAIR),
+            "teammate_only": (rows, "correct_teammate", ["teammate"]),
+            "partner_only": (rows, "correct_partner", ["partner"]),
         }
     n = pl.col("n").sum()
+
+    def chance(classes: list[str]) -> pl.Expr:
+        """That of always naming the commonest class."""
+        return pl.lit(rows.group_by(classes).agg(n).select(pl.max("n") / n).item(), pl.Float64)
+
     return {
-        name: pool.select(*wilson("accuracy", pl.col(hits).sum(), n), n, chance=1 / classes).row(
+        name: pool.select(*wilson("accuracy", pl.col(hits).sum(), n), n, chance=chance(by)).row(
             0, named=True
         )
-        for name, (pool, hits, classes) in pools.items()
+        for name, (pool, hits, by) in pools.items()
     }
 
 

@@ -32,7 +32,7 @@ SMALL = {
     "episodes.train": 120,
     "episodes.val": 20,
     "episodes.test": 30,
-    "train.epochs": 6,
+    "train.epochs": 3,
 }
 TINY = {
     "teammates": ["seq_agent_lexi", "seq_agent_col"],

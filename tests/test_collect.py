@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
+from bte.encoder.task import Task
 from bte.play import draw_start
 from bte_pipelines import InputError, run
 from bte_pipelines.episode_tables import sequences
@@ -163,12 +164,13 @@ def test_a_stored_key_and_actions_replay_the_episode(finished):
 def test_the_encoder_reads_the_frames_that_were_stored(finished, max_steps):
     views = finished.lake.views("demo")
     shard = Shard("seq_agent_lexi", "seq_agent_lexi", "train", 0, 120)
-    table = views.study.read_shard(shard, ["obs"]).slice(3, 20)
+    table = views.study.read_shard(shard, ["obs", "actions"]).slice(3, 20)
 
-    read = sequences(table, views.record.obs, LBF.compact, 0, max_steps)
+    read = sequences(table, views.record.obs, Task.of_game(LBF, ()), 0).opening(max_steps)
 
     expected = [frames[:max_steps] for frames in table["obs"].to_pylist()]
     assert read.lengths.tolist() == [len(frames) for frames in expected]
+    assert read.actions.tolist() == [a for e in table["actions"].to_pylist() for a in e[:max_steps]]
     assert read.frames.tobytes() == b"".join(b"".join(frames) for frames in expected)
 
 

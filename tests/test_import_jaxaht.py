@@ -11,7 +11,7 @@ import pytest
 from bte_pipelines import InputError, import_jaxaht, run
 from bte_pipelines.importers import safe_pickle
 from bte_pipelines.job import Job
-from bte_pipelines.reading import read_for_training
+from bte_pipelines.training_data import read_for_training
 from support import bte, rows, written
 
 
@@ -66,7 +66,7 @@ def test_a_train_key_trains_anew_on_a_holdout_that_spares_the_test_split(
     assert job_with({}).recipe.name == "imported"
     anew = job_with({"train.epochs": 2})
     (train, val), (_, again) = (
-        [side.window(0) for side in read_for_training(anew, tmp_path_factory.mktemp("spool"))]
+        [side.window(0) for side in read_for_training(anew, tmp_path_factory.mktemp("spool"))[:2]]
         for _ in range(2)
     )
     assert (anew.recipe.name, anew.recipe.epochs) == ("fast", 2)

@@ -1,1 +1,1 @@
-"""The LSTM that names a pair from the teammate's observations."""
+"""The LSTM that learns from episodes how each policy acts, and JaxAHT's classifier."""

@@ -8,7 +8,7 @@ import numpy as np
 from flax.serialization import msgpack_restore, msgpack_serialize
 from jaxtyping import Float
 
-from bte.encoder.inference import Weights
+from bte.encoder.weights import Weights
 
 _CHECKSUM_BYTES = 32
 
@@ -18,9 +18,10 @@ class Scores:
     epoch: int
     seconds: float
     train_loss: float
-    train_accuracy: float
+    train_accuracy: float | None
     val_loss: float
-    val_accuracy: float
+    val_accuracy: float | None
+    best_so_far: bool = False
 
 
 @dataclass(frozen=True)

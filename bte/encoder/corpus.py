@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
 
-from bte.encoder.sequences import Batch, Sequences
+from bte.encoder.sequences import Sequences
 
 WINDOW_BYTES = 64 << 20
 
@@ -40,7 +40,7 @@ class Corpus:
             for offset in range(min(len(files), len(pile))):
                 hand = pile.take(np.arange(offset, len(pile), len(files)))
                 with files[(dealt + offset) % len(files)].open("ab") as file:
-                    for array in (hand.frames, hand.lengths, hand.labels):
+                    for array in hand.arrays:
                         np.save(file, array)
             dealt += len(pile)
         return cls(files[:dealt], dealt)
@@ -51,29 +51,35 @@ class Corpus:
         hands, size = [], held.stat().st_size
         with held.open("rb") as file:
             while file.tell() < size:
-                hands.append(Sequences(np.load(file), np.load(file), np.load(file)))
+                hands.append(Sequences(*(np.load(file) for _ in fields(Sequences))))
         return Sequences.join(hands)
 
     def __iter__(self) -> Iterator[Sequences]:
         return map(self.window, range(len(self.windows)))
 
-    def sample(self, most: int) -> "Corpus":
-        window = self.window(0)
-        rows = np.linspace(0, len(window) - 1, min(most, len(window))).round().astype(int)
-        return Corpus.of(window.take(rows))
-
     def shuffled(
-        self, count: int, size: int, steps: int, rng: np.random.Generator
-    ) -> Iterator[Batch]:
-        """One epoch of `count` episodes a batch, padded to `size` rows."""
+        self, count: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Sequences, np.ndarray]]:
+        """One pass, as a window and `count` of its rows at a time. No episode comes twice."""
         left: list[Sequences] = []
         for number in rng.permutation(len(self.windows)):
             window = Sequences.join([*left, self.window(number)])
             order = rng.permutation(len(window))
             whole = len(order) - len(order) % count
             for first in range(0, whole, count):
-                yield window.batch(order[first : first + count], size, steps)
+                yield window, order[first : first + count]
             left = [window.take(order[whole:])]
+
+    def endless(
+        self, count: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Sequences, np.ndarray]]:
+        """Pass after pass. A window's last rows are made up to `count` with its first."""
+        while True:
+            for window in map(self.window, rng.permutation(len(self.windows))):
+                shape = math.ceil(len(window) / count), count
+                yield from (
+                    (window, rows) for rows in np.resize(rng.permutation(len(window)), shape)
+                )
 
 
 def _piles(parts: Iterable[Sequences], least_bytes: int) -> Iterator[Sequences]:

@@ -1,25 +1,23 @@
-"""Labelled observation sequences, kept unpadded until a batch is cut from them."""
+"""Labelled episodes, kept unpadded until a batch is cut from them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Array, Float, Int, Num
+from jaxtyping import Int, Num
 
-
-class Batch(NamedTuple):
-    obs: Num[np.ndarray | Array, "batch time obs"]
-    lengths: Int[np.ndarray | Array, "batch"]
-    labels: Int[np.ndarray | Array, "batch"]
-    weights: Float[np.ndarray | Array, "batch"]
-    """0 for a row that only fills the batch."""
+MISSING = -1
+"""In place of a discrete action that a seat did not take. A continuous one is NaN."""
 
 
 @dataclass(frozen=True)
 class Sequences:
     frames: Num[np.ndarray, "steps obs"]
+    actions: Num[np.ndarray, "steps actions"]
+    """Each seat's place among the choices, or the seats' numbers side by side."""
+    times: Int[np.ndarray, "steps"]
+    """Each step's number in its episode. They have gaps once episodes are thinned."""
     lengths: Int[np.ndarray, "episodes"]
     labels: Int[np.ndarray, "episodes"]
 
@@ -27,33 +25,45 @@ class Sequences:
         return len(self.lengths)
 
     @classmethod
+    def of(
+        cls,
+        frames: np.ndarray,
+        lengths: np.ndarray,
+        labels: np.ndarray | int = 0,
+        actions: np.ndarray | None = None,
+    ) -> "Sequences":
+        times = places_within(lengths).astype(np.min_scalar_type(-int(lengths.max(initial=0)) - 1))
+        actions = np.empty((len(frames), 0), np.int8) if actions is None else actions
+        return cls(frames, actions, times, lengths, np.full(len(lengths), labels, np.int32))
+
+    @classmethod
     def join(cls, parts: Sequence["Sequences"]) -> "Sequences":
         if len(parts) == 1:
             return parts[0]
-        return cls(
-            np.concatenate([part.frames for part in parts]),
-            np.concatenate([part.lengths for part in parts]),
-            np.concatenate([part.labels for part in parts]),
-        )
+        return cls(*map(np.concatenate, zip(*(part.arrays for part in parts), strict=True)))
+
+    @property
+    def arrays(self) -> list[np.ndarray]:
+        return [getattr(self, field.name) for field in fields(self)]
 
     @cached_property
-    def _starts(self) -> Int[np.ndarray, "episodes"]:
+    def starts(self) -> Int[np.ndarray, "episodes"]:
         return np.cumsum(self.lengths, dtype=np.int64) - self.lengths
-
-    def batch(self, rows: Int[np.ndarray, "n"], size: int, steps: int) -> Batch:
-        """The first `steps` frames of these episodes, padded to `size` rows."""
-        weights = (np.arange(size) < len(rows)).astype(np.float32)
-        rows = np.resize(rows, size)
-        lengths = np.minimum(self.lengths[rows], steps).astype(np.int32)
-        at = self._starts[rows, None] + np.minimum(np.arange(steps), lengths[:, None] - 1)
-        return Batch(np.take(self.frames, at, axis=0), lengths, self.labels[rows], weights)
 
     def take(self, rows: Int[np.ndarray, "n"]) -> "Sequences":
         rows = np.sort(rows)
         lengths = self.lengths[rows]
-        shifts = self._starts[rows] - (np.cumsum(lengths) - lengths)
-        steps = np.repeat(shifts, lengths) + np.arange(lengths.sum())
-        return Sequences(np.take(self.frames, steps, axis=0), lengths, self.labels[rows])
+        steps = np.repeat(self.starts[rows], lengths) + places_within(lengths)
+        return self._at(steps, lengths, self.labels[rows])
+
+    def between(self, first: int, stop: int) -> "Sequences":
+        """These episodes, not copied."""
+        steps = slice(self.starts[first], self.starts[stop - 1] + self.lengths[stop - 1])
+        frames, actions, times = (array[steps] for array in self.arrays[:3])
+        return Sequences(frames, actions, times, self.lengths[first:stop], self.labels[first:stop])
+
+    def sample(self, most: int) -> "Sequences":
+        return self.take(np.linspace(0, len(self) - 1, min(most, len(self))).round().astype(int))
 
     def holding_out(
         self, share: float, rng: np.random.Generator
@@ -63,13 +73,34 @@ class Sequences:
         order = rng.permutation(len(self))
         return self.take(order[held:]), self.take(order[:held])
 
-    def scaling(self) -> Float[np.ndarray, "3 obs"]:
-        """The mean, the spread and the size of a step's change, from a sample of the steps."""
-        at = np.unique(np.linspace(0, len(self.frames) - 1, 20_000).astype(int))
-        sample = self.frames[at].astype(float)
-        last = np.isin(at + 1, np.cumsum(self.lengths))
-        change = self.frames[at + ~last] - sample
-        # A rare event would otherwise be scaled into a huge input.
-        floors = [np.ptp(sample, axis=0) / 10, abs(change).max(0) / 10]
-        sizes = np.maximum([sample.std(0), change.std(0)], floors)
-        return np.vstack([sample.mean(0), np.where(sizes > 0, sizes, 1)]).astype(np.float32)
+    def opening(self, steps: int) -> "Sequences":
+        if self.lengths.max(initial=0) <= steps:
+            return self
+        return self._at(
+            np.flatnonzero(self.times < steps), self.lengths.clip(0, steps), self.labels
+        )
+
+    def thinned(self, chunk: int, most: int, first_index: int) -> "Sequences":
+        """Each episode's first two chunks of steps, and up to `most` others spread over the rest.
+
+        Which those are turns with the episode's index, so that together they cover every time.
+        """
+        counts = -(-self.lengths // chunk)
+        episode, place = np.repeat(np.arange(len(self)), counts), places_within(counts)
+        stride = np.maximum(-(-(counts - 2) // most), 1)[episode]
+        kept = (place < 2) | ((place + episode + first_index) % stride == 0)
+        if kept.all():
+            return self
+        episode, first = episode[kept], place[kept] * chunk
+        sizes = np.minimum(self.lengths[episode] - first, chunk)
+        steps = np.repeat(self.starts[episode] + first, sizes) + places_within(sizes)
+        return self._at(steps, np.bincount(episode, sizes).astype(np.int32), self.labels)
+
+    def _at(self, steps: np.ndarray, lengths: np.ndarray, labels: np.ndarray) -> "Sequences":
+        frames, actions, times = (np.take(array, steps, axis=0) for array in self.arrays[:3])
+        return Sequences(frames, actions, times, lengths, labels)
+
+
+def places_within(sizes: Int[np.ndarray, "groups"]) -> Int[np.ndarray, "members"]:
+    """0, 1, 2 and so on, starting again with each group."""
+    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)

@@ -1,85 +1,95 @@
 """Fitting the encoder, on however many devices and processes JAX has."""
 
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import islice
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float
 
+from bte.encoder.base import Encoder
 from bte.encoder.checkpoint import Checkpoint, Scores
 from bte.encoder.corpus import Corpus
-from bte.encoder.inference import Weights, encode
-from bte.encoder.model import SCALING, Encoder
 from bte.encoder.recipes import Recipe
-from bte.encoder.sequences import Batch, Sequences
-from bte.seeding import as_key, stream
+from bte.encoder.sequences import Sequences
+from bte.encoder.weights import Weights
+from bte.seeding import stream
 
 CHECKPOINT_SECONDS = 20.0
-_UPDATES_PER_REPORT = 32
-_TRAIN_SAMPLE = 1024
+_CALLS_PER_REPORT = 4
+_SAMPLE_STEPS = 50_000
 
-State = tuple[Weights, optax.OptState]
+
+class State(NamedTuple):
+    weights: Weights
+    moments: optax.OptState
+    mean_params: Weights
+    """A running mean, which is free of the noise that a high learning rate leaves."""
 
 
 class Learner:
-    """The compiled update, with each batch split over every device."""
+    """The compiled updates, with each batch split over every device."""
 
     def __init__(self, encoder: Encoder, episodes: int) -> None:
         recipe, mesh = encoder.recipe, Mesh(jax.devices(), ("batch",))
-        self.encoder = encoder
-        self.count = min(recipe.batch, episodes)
-        self.size = -(-self.count // mesh.size) * mesh.size
+        self.encoder, self.devices = encoder, mesh.size
         self._optimiser = _optimiser(recipe, recipe.epochs * recipe.updates_per_epoch(episodes))
         self._whole = NamedSharding(mesh, PartitionSpec())
-        self._split = NamedSharding(mesh, PartitionSpec("batch"))
-        self._compiled = jax.jit(self._update, out_shardings=self._whole)
+        self._split = NamedSharding(mesh, PartitionSpec(None, "batch"))
+        # Left to itself, the compiler would add up gradients at every step of the LSTM.
+        on_each = jax.shard_map(
+            partial(jax.lax.scan, self._update),
+            mesh=mesh,
+            in_specs=(self._whole.spec, self._split.spec),
+            out_specs=self._whole.spec,
+            check_vma=False,
+        )
+        self._compiled = jax.jit(on_each)
 
     def start(self, sample: Sequences, seed: int, saved: Checkpoint | None = None) -> State:
-        example = sample.batch(np.arange(1), 1, 1)
+        weights = self.encoder.initial(seed, sample)
+        moments = jax.jit(self._optimiser.init)(weights["params"])
+        leaves, tree = jax.tree.flatten(State(weights, moments, weights["params"]))
+        placed = [_placed(np.asarray(x), self._whole) for x in (saved.state if saved else leaves)]
+        return cast(State, jax.tree.unflatten(tree, placed))
 
-        def initialise() -> State:
-            key = as_key(stream(seed, "weights"))
-            weights = self.encoder.init(key, example.obs, example.lengths)
-            if SCALING in weights:
-                weights = {**weights, SCALING: {"obs": sample.scaling()}}
-            return weights, self._optimiser.init(weights["params"])
-
-        if saved is None:
-            return cast(State, jax.jit(initialise, out_shardings=self._whole)())
-        leaves = [_placed(np.asarray(leaf), self._whole) for leaf in saved.state]
-        return cast(
-            State, jax.tree.unflatten(jax.tree.structure(jax.eval_shape(initialise)), leaves)
-        )
-
-    def update(self, state: State, batch: Batch) -> tuple[State, Float[Array, ""]]:
-        """The next state, and the batch's loss."""
-        placed = jax.tree.map(lambda rows: _placed(rows, self._split), batch)
-        # One update stays in flight while the next batch is cut, and no more.
+    def update(self, state: State, batches: Any) -> tuple[State, Float[Array, "updates"]]:
+        """The state after these batches, and the loss of each."""
+        placed = jax.tree.map(lambda rows: _placed(rows, self._split), batches)
+        # One call stays in flight while the next batches are cut, and no more.
         return cast(Any, self._compiled(jax.block_until_ready(state), placed))
 
-    def _update(self, state: State, batch: Batch) -> tuple[State, Float[Array, ""]]:
-        weights, moments = state
+    def _update(self, state: State, batch: Any) -> tuple[State, Float[Array, ""]]:
+        weights, moments, mean = state
+        pooled = partial(jax.lax.pmean, axis_name="batch")
 
         def objective(params: Weights) -> Array:
-            losses = self.encoder.apply({**weights, "params": params}, *batch[:3], method="losses")
-            return jnp.average(cast(Array, losses), weights=batch.weights)
+            return self.encoder.loss({**weights, "params": params}, batch, pooled)
 
-        loss, grads = jax.value_and_grad(objective)(weights["params"])
+        loss, grads = pooled(jax.value_and_grad(objective)(weights["params"]))
         changes, moments = self._optimiser.update(grads, moments, weights["params"])
         params = optax.apply_updates(weights["params"], changes)
-        return ({**weights, "params": params}, moments), loss
+        mean = optax.incremental_update(params, mean, 1 - self.encoder.recipe.averaging)
+        return State({**weights, "params": params}, moments, mean), loss
+
+
+class TrainingData(NamedTuple):
+    train: Corpus
+    val: Corpus
+    survey: Sequences
+    """Some whole training episodes of every class."""
 
 
 def fit(
     learner: Learner,
-    train: Corpus,
-    val: Corpus,
+    data: TrainingData,
     seed: int,
     saved: Checkpoint | None = None,
     on_updates: Callable[[int], None] = lambda _: None,
@@ -90,10 +100,13 @@ def fit(
     Every process passes the same episodes and takes its part of each batch, so all make the same
     number of updates.
     """
-    recipe = learner.encoder.recipe
+    encoder, recipe = learner.encoder, learner.encoder.recipe
     began = time.perf_counter() - (saved.seconds if saved else 0)
-    state, per_epoch = learner.start(train.window(0), seed, saved), len(train) // learner.count
-    sample = train.sample(_TRAIN_SAMPLE)
+    state, per_epoch = (
+        learner.start(data.survey, seed, saved),
+        recipe.updates_per_epoch(len(data.train)),
+    )
+    sample = Corpus.of(data.survey.sample(max(_SAMPLE_STEPS // recipe.max_steps, 32)))
     epochs, kept = (list(saved.epochs), saved.kept) if saved else ([], {})
     updates = [saved.updates if saved else np.empty(0, np.float32)]
 
@@ -104,44 +117,51 @@ def fit(
     due = time.perf_counter() + every
     while not _finished(recipe, epochs):
         rng = np.random.default_rng(stream(seed, "shuffle", str(len(epochs) + 1)))
-        batches = train.shuffled(learner.count, learner.size, recipe.training_steps, rng)
-        batches = islice(batches, sum(map(len, updates)) - len(epochs) * per_epoch, None)
+        done = (sum(map(len, updates)) - len(epochs) * per_epoch) // recipe.updates_per_call
+        calls = islice(encoder.batches(data.train, learner.devices, rng), done, None)
         while True:
             recent = []
-            for batch in islice(batches, _UPDATES_PER_REPORT):
-                state, loss = learner.update(state, batch)
-                recent.append(loss)
+            for batches in islice(calls, _CALLS_PER_REPORT):
+                state, losses = learner.update(state, batches)
+                recent.append(losses)
             if not recent:
                 break
-            updates.append(np.stack(jax.device_get(recent)))
-            on_updates(len(recent))
+            updates.append(np.concatenate(jax.device_get(recent)))
+            on_updates(len(updates[-1]))
             if time.perf_counter() >= due:
                 yield checkpoint()
                 due = time.perf_counter() + every
-        weights = jax.device_get(state[0])
-        fitted, held_out = (evaluate(learner.encoder, weights, part) for part in (sample, val))
+        weights = jax.device_get({**state.weights, "params": state.mean_params})
+        weights, held_out = encoder.calibrated(weights, data.val)
+        fitted = encoder.evaluate(weights, sample)
         epochs.append(Scores(len(epochs) + 1, time.perf_counter() - began, *fitted, *held_out))
-        kept = weights if chosen(recipe, epochs) == len(epochs) else kept
+        if is_better(recipe, epochs, len(data.val)):
+            kept, epochs[-1] = weights, replace(epochs[-1], best_so_far=True)
         yield checkpoint()
 
 
-def chosen(recipe: Recipe, epochs: Sequence[Scores]) -> int:
-    """The epoch to keep: the least validation loss, or the latest if the recipe says so."""
-    return min(epochs, key=lambda scores: scores.val_loss).epoch if recipe.patience else len(epochs)
+def chosen(epochs: Sequence[Scores]) -> int:
+    return max(scores.epoch for scores in epochs if scores.best_so_far)
 
 
-def evaluate(encoder: Encoder, weights: Weights, corpus: Corpus) -> tuple[float, float]:
-    """Mean cross-entropy and accuracy."""
-    loss = correct = 0.0
-    for window in corpus:
-        encoded = encode(encoder, weights, window)
-        loss += float(encoded.losses.sum(dtype=float))
-        correct += int((encoded.predictions == window.labels).sum())
-    return loss / len(corpus), correct / len(corpus)
+def is_better(recipe: Recipe, epochs: Sequence[Scores], val_episodes: int) -> bool:
+    """Whether the latest epoch beats the one that is kept.
+
+    Validation accuracy decides. Within two standard errors it cannot, and the loss does.
+    """
+    *earlier, new = epochs
+    if not (recipe.patience and earlier):
+        return True
+    old = epochs[chosen(earlier) - 1]
+    if new.val_accuracy is None or old.val_accuracy is None:
+        return new.val_loss < old.val_loss
+    best = max(scores.val_accuracy or 0 for scores in epochs)
+    enough = best - 2 * math.sqrt(best * (1 - best) / val_episodes)
+    return new.val_accuracy >= enough and (old.val_accuracy < enough or new.val_loss < old.val_loss)
 
 
 def _finished(recipe: Recipe, epochs: Sequence[Scores]) -> bool:
-    stalled = epochs and recipe.patience and len(epochs) - chosen(recipe, epochs) >= recipe.patience
+    stalled = epochs and recipe.patience and len(epochs) - chosen(epochs) >= recipe.patience
     return bool(stalled) or len(epochs) >= recipe.epochs
 
 
@@ -160,11 +180,24 @@ def _optimiser(recipe: Recipe, updates: int) -> optax.GradientTransformation:
         ],
         [warm_up],
     )
-    # Muon reaches a lower validation loss than AdamW in the same time at these sizes.
-    muon = optax.contrib.muon(
-        rate,
-        beta=0.9,
-        weight_decay=recipe.weight_decay,
-        adam_learning_rate=lambda update: recipe.adam_share * rate(update),
-    )
-    return optax.chain(optax.clip_by_global_norm(1.0), muon)
+    first, last = recipe.weight_decays
+    decay = optax.exponential_decay(first, updates, last / first)
+    if not recipe.muon:
+        steps = optax.adam(rate, b2=0.99)
+    else:
+        # Muon reaches a lower validation loss than AdamW in the same time at these sizes.
+        steps = optax.contrib.muon(
+            rate,
+            beta=0.9,
+            ns_steps=3,  # Five give the same loss, and at these sizes take a fifth of an update.
+            muon_weight_dimension_numbers=partial(jax.tree.map_with_path, _muon_axes),
+            adam_learning_rate=lambda update: recipe.adam_share * rate(update),
+        )
+    shrinking = optax.add_decayed_weights(lambda update: -rate(update) * decay(update))
+    return optax.chain(optax.clip_by_global_norm(1.0), steps, shrinking)
+
+
+def _muon_axes(path: tuple[Any, ...], leaf: Array) -> optax.contrib.MuonDimensionNumbers | None:
+    """Codes are left to Adam, since Muon would push those of like policies apart."""
+    is_layer = leaf.ndim == 2 and not path[0].key.endswith("codes")
+    return optax.contrib.MuonDimensionNumbers() if is_layer else None

@@ -6,8 +6,8 @@ from bte.games.overcooked import Overcooked
 from bte.games.overcooked_layout import LAYOUTS, Layout
 
 _GAMES: list[Game] = [
-    Foraging("lbf_7x7", size=7, foods=3, solo_foods=False, telling_steps=64),
-    Foraging("lbf_12x12", size=12, foods=6, solo_foods=True, telling_steps=100),
+    Foraging("lbf_7x7", size=7, foods=3, solo_foods=False),
+    Foraging("lbf_12x12", size=12, foods=6, solo_foods=True),
     *(
         Overcooked(name, Layout(plan), shaped=name != "asymm_advantages")
         for name, plan in LAYOUTS.items()

@@ -95,10 +95,6 @@ class Adapted:
         return frame
 
     @property
-    def telling_steps(self) -> int:
-        return min(self.time_limit, 400)
-
-    @property
     def actions(self) -> int:
         return self._example.legal.shape[1]
 
@@ -140,7 +136,7 @@ class Adapted:
         return state.frame.legal[seat]
 
     wait = 0
-    describe = moves = no_effect = energy = None
+    describe = no_effect = energy = None
 
 
 def adapt(

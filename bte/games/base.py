@@ -40,10 +40,6 @@ class Game(Protocol):
         """How many episodes a rollout plays side by side."""
 
     @property
-    def telling_steps(self) -> int:
-        """How many opening steps the `fast` encoder reads unless told otherwise."""
-
-    @property
     def actions(self) -> int: ...
 
     @property
@@ -70,14 +66,10 @@ class Game(Protocol):
     def legal(self, state: State, seat: int) -> Bool[Array, "actions"]: ...
 
     @property
-    def describe(self) -> Callable[[Array], Array] | None:
-        """From rows of compact observations to the `fast` encoder's input for each."""
+    def describe(self) -> Callable[[Array, Array], Array] | None:
+        """From rows of compact observations, and each one's episode's first, to features.
 
-    @property
-    def moves(self) -> Callable[[Array, Array], Array] | None:
-        """From those rows and the ones after to what each agent did, as (move, seat, row) flags.
-
-        Without these two, `fast` reads the standardised observation and its change.
+        They only help the `fast` encoder, which makes its own where this is None.
         """
 
     @property

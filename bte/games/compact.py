@@ -45,6 +45,9 @@ class Compact:
     def _complete(self) -> bool:
         return len(self.places) == len(self.source)
 
+    def narrow_rows(self, obs: Num[np.ndarray, "rows obs"]) -> Num[np.ndarray, "rows compact"]:
+        return obs if self._complete else np.take(obs, self.places, axis=1)
+
     def expand_rows(self, compact: Num[np.ndarray, "rows compact"]) -> Num[np.ndarray, "rows obs"]:
         """`expand` on the host, touching only the places that vary."""
         if self._complete:

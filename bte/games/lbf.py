@@ -18,7 +18,7 @@ from jaxtyping import Array, Bool, Float, Int, Num, PRNGKeyArray
 
 from bte.games.base import SEATS, Scalar
 from bte.games.compact import Compact
-from bte.games.lbf_features import describe_board, seen_moves
+from bte.games.lbf_features import describe_board
 from bte.trees import select
 
 NOOP, UP, DOWN, LEFT, RIGHT, LOAD = range(6)
@@ -99,7 +99,6 @@ class Foraging:
     foods: int
     solo_foods: bool
     """Whether two foods take the level of one agent each, and so need no help."""
-    telling_steps: int
     version: int = 1
     time_limit: int = 100
     has_goal: bool = True
@@ -181,13 +180,10 @@ class Foraging:
         load = any_of(food.beside(here) for food in state.foods)
         return jnp.stack([jnp.bool(True), *moves, load])
 
-    def describe(self, obs: Num[Array, "steps obs"]) -> Float[Array, "steps features"]:
-        return describe_board(obs, self.size)
-
-    def moves(
-        self, obs: Num[Array, "steps obs"], following: Num[Array, "steps obs"]
-    ) -> Bool[Array, "moves 2 steps"]:
-        return seen_moves(obs, following)
+    def describe(
+        self, obs: Num[Array, "steps obs"], first: Num[Array, "steps obs"]
+    ) -> Float[Array, "steps features"]:
+        return describe_board(obs, first, self.size)
 
     def no_effect(self, obs: Num[Array, "steps obs"]) -> Bool[Array, "2 actions steps"]:
         """A step into the edge or a piece, and a load that could not decide whether food goes."""

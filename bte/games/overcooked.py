@@ -47,7 +47,6 @@ class Overcooked:
     version: int = 1
     time_limit: int = 400
     has_goal: bool = False
-    telling_steps: int = 200
     slots: int = 72
     actions: int = 6
     obs_dtype: str = "uint8"
@@ -135,20 +134,13 @@ class Overcooked:
     def legal(self, state: Kitchen, seat: int) -> Bool[Array, "actions"]:
         return jnp.ones(self.actions, bool)
 
-    def describe(self, obs: Num[Array, "steps compact"]) -> Float[Array, "steps compact"]:
+    def describe(
+        self, obs: Num[Array, "steps compact"], first: Array
+    ) -> Float[Array, "steps compact"]:
         channels = [CHANNELS[place % len(CHANNELS)] for place in self.compact.places]
         most = {"cooking_time": POT_FULL, "onions_in_pot": 3, "onions_in_soup": 3}
         scale = np.array([1 / most.get(channel, 1) for channel in channels], np.float32)
         return obs * scale
-
-    def moves(
-        self, obs: Num[Array, "steps compact"], following: Num[Array, "steps compact"]
-    ) -> Bool[Array, "moves 2 steps"]:
-        """A step or turn in each direction, a change of what is held, or nothing to be seen."""
-        (cell, facing, hand), (then, turned, held) = self._cooks(obs), self._cooks(following)
-        went = (cell != then) | (facing != turned)
-        ways = [went & (turned == way) for way in (UP, DOWN, RIGHT, LEFT)]
-        return jnp.stack([*ways, ~went & (hand != held), ~went & (hand == held)])
 
     def no_effect(self, obs: Num[Array, "steps compact"]) -> Bool[Array, "2 actions steps"]:
         """A step into the fixture that a cook already faces, and a reach that moves nothing."""
@@ -181,14 +173,6 @@ class Overcooked:
         works = works.at[1].set(works[1] | follows)
         bumps = (stances * (layout.grid.ravel()[ahead] != FLOOR)[..., None]).sum(2) > 0
         return jnp.concatenate([bumps, jnp.zeros_like(works)[:, None], ~works[:, None]], axis=1)
-
-    def _cooks(self, obs: Num[Array, "steps compact"]) -> Float[Array, "3 2 steps"]:
-        """Each cook's place among the floor cells, facing and hand."""
-        floor = len(self.layout.cells(FLOOR))
-        planes = obs.T[: 13 * floor].reshape(13, floor, -1).astype(jnp.float32)
-        here, facings, items = planes[:2], planes[2:10].reshape(2, 4, floor, -1), planes[10:]
-        hands = (items * np.array([ONION, PLATE, SOUP])[:, None, None]).sum(0)
-        return jnp.stack([here.argmax(1), facings.sum(2).argmax(1), (here * hands).sum(1)])
 
     def _start_cells(self, key: PRNGKeyArray) -> Int[Array, "2"]:
         rooms = self.layout.rooms

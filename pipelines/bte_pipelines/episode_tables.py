@@ -7,13 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from jaxtyping import Int, Num
 
-from bte.encoder.sequences import Sequences
+from bte.encoder.sequences import MISSING, Sequences
+from bte.encoder.task import Task
 from bte.games import Game
-from bte.games.compact import Compact
 from bte.replay import Logged
 from bte.rollout import Episodes
 from bte_schemas.names import slug
-from bte_schemas.record import ObsLayout
+from bte_schemas.record import ActionLayout, ObsLayout
 from bte_schemas.tables import EPISODES
 from bte_storage import Shard
 
@@ -78,10 +78,33 @@ def logged(rows: pa.Table, game: Game) -> Logged:
     return Logged.of(game, keys, rows["length"].to_numpy(), actions(rows))
 
 
-def sequences(
-    rows: pa.Table, layout: ObsLayout, compact: Compact, label: int, max_steps: int
-) -> Sequences:
-    opening = pc.list_slice(rows["obs"].combine_chunks(), 0, max_steps)
-    kept = np.take(frames(opening, layout), compact.places, axis=1)
-    lengths = pc.list_value_length(opening).to_numpy()
-    return Sequences(kept, lengths, np.full(len(rows), label, np.int32))
+def sequences(rows: pa.Table, layout: ObsLayout, task: Task, label: int) -> Sequences:
+    """With actions if `rows` has a column of them."""
+    obs, taken = rows["obs"].combine_chunks(), None
+    lengths = pc.list_value_length(obs).to_numpy()
+    for name in {"actions", "action_values"} & set(rows.column_names):
+        taken = _actions_by_seat(rows[name].combine_chunks(), lengths, task.actions)
+    return Sequences.of(task.compact.narrow_rows(frames(obs, layout)), lengths, label, taken)
+
+
+def _actions_by_seat(
+    episodes: pa.Array, lengths: np.ndarray, layout: ActionLayout
+) -> Num[np.ndarray, "steps actions"]:
+    """An episode, a step or a seat can be null, and a step can have fewer seats than another."""
+    steps = episodes.flatten()
+    seats = pc.list_value_length(steps).fill_null(0).to_numpy()
+    given = np.zeros((lengths.sum(), layout.seats), bool)
+    recorded = np.repeat(episodes.is_valid().to_numpy(zero_copy_only=False), lengths)
+    given[recorded] = np.arange(layout.seats) < seats[:, None]
+    acted = steps.flatten()
+    if acted.null_count:
+        given[given] = acted.is_valid().to_numpy(zero_copy_only=False)
+        acted = acted.drop_null()
+    if layout.choices:
+        places = np.full(given.shape, MISSING, np.min_scalar_type(-len(layout.choices)))
+        places[given] = np.searchsorted(layout.choices, acted.to_numpy())
+        return places
+    numbers = np.full((*given.shape, layout.values or 1), np.nan, np.float32)
+    values = (acted.flatten() if layout.values else acted).to_numpy(zero_copy_only=False)
+    numbers[given] = values.reshape(-1, numbers.shape[-1])
+    return numbers.reshape(len(given), -1)

@@ -17,15 +17,15 @@ from bte.policies.policy import Policy
 from bte_pipelines.roster import stored_policy
 from bte_schemas.config import MAX_TEAMMATES, SPLITS, PipelineConfig
 from bte_schemas.errors import InputError
-from bte_schemas.record import FORMAT_VERSION, Role, StudyRecord
+from bte_schemas.record import FORMAT_VERSION, ActionLayout, Role, StudyRecord
 from bte_schemas.tables import EPISODES, METRICS, PAIR, TRIAL_FACTORS, TRIAL_METRICS, TRIALS
 from bte_storage import Study
 from bte_storage.results import Result
 from bte_storage.views import Views
 
 _METHODS = {
-    "stats": 1, "metrics": 1, "ceiling": 2, "roster": 1, "train": 2, "encode": 2, "embed": 2,
-    "spies": 1, "compare": 1, "place": 2, "report": 2,
+    "stats": 1, "metrics": 1, "ceiling": 2, "roster": 1, "train": 3, "encode": 3, "embed": 3,
+    "baseline": 1, "clusters": 1, "spies": 1, "compare": 1, "place": 2, "report": 3,
 }  # fmt: skip
 """Raise a stage's number when its code changes what it computes, so old results are not reused."""
 
@@ -53,10 +53,11 @@ class Job:
         pairs, imported = tuple(self.record.pairs), self.record.imported
         if imported:
             compact = Compact.without(imported.constants, len(self.record.obs.names))
-            return Task(pairs, compact, imported.longest, None)
-        return Task(pairs, self.game.compact, self.game.time_limit, self.game)
+            actions, sizes = imported.actions or ActionLayout(), tuple(self.record.counts("train"))
+            return Task(pairs, compact, imported.longest, actions, sizes=sizes)
+        return Task.of_game(self.game, pairs)
 
-    @property
+    @cached_property
     def recipe(self) -> Recipe:
         recipe = choose_recipe(self.config.train, self.task, self.record.count("train"))
         given = self.record.imported and self.record.imported.classifier
@@ -133,9 +134,10 @@ class Job:
                 key("train", source, counts.train, counts.val, recipe, workers),
                 counts.test,
             )
-            embed = key("embed", encode, config.embed.model_dump())
             distances = encode if record.imported else key("ceiling", source, counts.test)
-            key("report", self.study.name, embed, key("roster", stats, distances))
+            embed = key("embed", encode, distances, config.embed.model_dump())
+            beside = key("baseline", stats) if record.labelled else key("clusters", encode)
+            key("report", self.study.name, embed, beside, key("roster", stats, distances))
             for name, digest in record.placements.items():
                 key(f"place/{name}", embed, distances, name, digest)
         return record.model_copy(update={"keys": keys, "format_version": FORMAT_VERSION})

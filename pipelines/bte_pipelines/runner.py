@@ -71,6 +71,9 @@ def run(
             if changes := settings.changes(before, config):
                 say("note", f"Study {study.name!r} changes {changes}. Nothing is deleted.")
             job = Job(study, study.record())
+            stages = stages_until(
+                until, job.record.of_trials, request.imported, job.record.labelled
+            )
             if "spies" in stages:
                 job.amend(sentence_model=sentence_model)
             for sentence in duplicates(job.record):

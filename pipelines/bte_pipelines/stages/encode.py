@@ -1,19 +1,23 @@
 """Every selected episode's latent and predicted pair, and the accuracy that follows."""
 
-from functools import cache
 from itertools import groupby
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
+from scipy.spatial.distance import cdist
 
+from bte import roster
 from bte.encoder.sequences import Sequences
 from bte.likelihood import step_cuts
-from bte.statistics import pair_accuracy
+from bte.statistics import named, pair_accuracy
 from bte_pipelines.cluster import Cluster
+from bte_pipelines.distances import distance_rows
 from bte_pipelines.job import Job
 from bte_pipelines.progress import bar
-from bte_pipelines.reading import in_parts, read_shards
-from bte_pipelines.stages.train import CHECKPOINT
+from bte_pipelines.reading import in_parts, read_sequences
+from bte_pipelines.stages.train import trained_weights
 from bte_schemas.config import SPLITS
 from bte_schemas.tables import PAIR
 from bte_storage import Shard
@@ -23,57 +27,87 @@ _PART_EPISODES = 16_384
 _PART_VALUES = 32 << 20
 
 
+class _Part(NamedTuple):
+    episodes: int
+    by_steps: list[pl.DataFrame]
+    hits: dict[int, np.ndarray]
+    """By class, how many test episodes fit their own teammate better than each other one."""
+
+
 def run(job: Job, cluster: Cluster) -> None:
     shards = sorted(job.study.selected_shards(job.record), key=_part)
     frame = len(job.task.compact.places) * job.recipe.max_steps
     most = min(_PART_EPISODES, _PART_VALUES // frame)
-    parts = [part for _, group in groupby(shards, _part) for part in in_parts(group, most)]
-    total = sum(map(job.record.count, SPLITS))
-    with bar("encode", total, "episodes") as advance:
-        shared = cluster.share(job)
-        early = []
-        for count, by_steps in cluster.accelerate(
-            _encode_part, ((shared, *part) for part in enumerate(parts))
-        ):
-            advance(count)
-            early += by_steps
+    groups = [part for _, group in groupby(shards, _part) for part in in_parts(group, most)]
+    with bar("encode", sum(map(job.record.count, SPLITS)), "episodes") as advance:
+        shared, parts = cluster.share(job), []
+        for part in cluster.accelerate(_encode_part, ((shared, *g) for g in enumerate(groups))):
+            advance(part.episodes)
+            parts.append(part)
     result, keys = job.result("encode"), [*PAIR, "split", "steps"]
-    result.publish_table("accuracy", pair_accuracy(result.scan("latents")))
-    counted = pl.concat(early).group_by(keys).agg(pl.sum("n"), pl.sum("^correct.*$"))
-    result.publish_table("accuracy_by_steps", counted.sort(keys))
+    if job.recipe.labels:
+        result.publish_table("accuracy", pair_accuracy(result.scan("latents")))
+        early = pl.concat(rows for part in parts for rows in part.by_steps)
+        counted = early.group_by(keys).agg(pl.sum("n"), pl.sum("^correct.*$"))
+        result.publish_table("accuracy_by_steps", counted.sort(keys))
+    if job.record.imported:
+        learned = any(part.hits for part in parts)
+        rows = _learned_distances(job, parts) if learned else _distances_of_mean_latents(job)
+        result.publish_table("distances", rows)
 
 
 def _part(shard: Shard) -> tuple[str, str]:
     return shard.split, shard.teammate
 
 
-def _encode_part(job: Job, number: int, shards: list[Shard]) -> tuple[int, list[pl.DataFrame]]:
-    """How many episodes it had, and for the test split their accuracy by steps seen."""
-    # Only workers need these, and they take the driver seconds to import.
-    from bte.encoder.inference import encode, weights_from_bytes
-    from bte.encoder.model import build_encoder
+def _encode_part(job: Job, number: int, shards: list[Shard]) -> _Part:
+    # Only workers need this, and it takes the driver seconds to import.
+    from bte.encoder.base import build_encoder
 
-    recipe = job.recipe
-    per_pair = job.config.episodes.of(shards[0].split)
-    rows, parts = zip(*read_shards(job, shards, per_pair, recipe.max_steps, _IDENTITY), strict=True)
-    weights = weights_from_bytes(job.result("train").folder.read(CHECKPOINT))
-    encoder, whole = build_encoder(recipe, job.task), Sequences.join(parts)
-    identity = pl.DataFrame(pa.concat_tables(rows))
-    teammates, partners = (
-        pl.Series(names).replace("", None) for names in zip(*job.task.pairs, strict=True)
+    recipe, split = job.recipe, shards[0].split
+    read = (read_sequences(job, s, job.config.episodes.of(split), _IDENTITY) for s in shards)
+    rows, parts = zip(*read, strict=True)
+    identity, whole = pl.DataFrame(pa.concat_tables(rows)), Sequences.join(parts)
+    cuts = step_cuts(recipe.max_steps) if recipe.labels and split == "test" else []
+    encoded = build_encoder(recipe, job.task).encode(trained_weights(job), whole, cuts)
+    classes = job.task.pairs if recipe.labels else (("", ""),)
+    latents = named(identity, classes, encoded.predictions).with_columns(
+        latent=pl.Series(encoded.latents).arr.to_list()
     )
-
-    @cache
-    def after(steps: int) -> pl.DataFrame:
-        encoded = encode(encoder, weights, whole, steps)
-        return identity.with_columns(
-            latent=pl.Series(encoded.latents).arr.to_list(),
-            predicted_teammate=teammates.gather(encoded.predictions),
-            predicted_partner=partners.gather(encoded.predictions),
-        )
-
-    job.result("encode").publish_table("latents", after(recipe.max_steps), number)
-    return len(whole), [
-        pair_accuracy(after(min(cut, recipe.max_steps)).lazy()).with_columns(steps=cut)
-        for cut in (step_cuts(job.task.longest) if shards[0].split == "test" else [])
+    job.result("encode").publish_table("latents", latents, number)
+    by_steps = [
+        pair_accuracy(named(identity, classes, guesses).lazy()).with_columns(steps=cut)
+        for cut, guesses in zip(cuts, encoded.early_predictions, strict=True)
     ]
+    hits = {}
+    if cuts and encoded.teammate_evidence is not None:
+        wins = roster.hits(encoded.teammate_evidence, job.task.places[0, whole.labels])
+        hits = {int(c): wins[whole.labels == c].sum(0) for c in np.unique(whole.labels)}
+    return _Part(len(whole), by_steps, hits)
+
+
+def _learned_distances(job: Job, parts: list[_Part]) -> pl.DataFrame:
+    task, n = job.task, len(job.task.teammates)
+    sums, counts = np.zeros((n, len(task.partners), n)), np.zeros((n, len(task.partners)), int)
+    counts[tuple(task.places)] = job.record.counts("test")
+    for part in parts:
+        for label, hits in part.hits.items():
+            sums[tuple(task.places[:, label])] += hits
+    distance = trained_weights(job)["distance"].astype(float)
+    separability, group = roster.estimated_groups(distance, sums, counts, task.owned)
+    return distance_rows(task.teammates, distance, separability, group, exact=False)
+
+
+def _distances_of_mean_latents(job: Job) -> pl.DataFrame:
+    """These have no scale by which to call two teammates the same."""
+    means = (
+        job.result("encode")
+        .scan("latents")
+        .filter(split="test")
+        .group_by("teammate")
+        .agg(pl.col("latent").list.get(at).mean().alias(str(at)) for at in range(job.recipe.latent))
+        .sort("teammate")
+        .collect(engine="streaming")
+    )
+    centres = np.nan_to_num(means.drop("teammate").to_numpy())
+    return distance_rows(means["teammate"].to_list(), cdist(centres, centres), None, None, False)

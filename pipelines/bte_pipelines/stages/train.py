@@ -12,12 +12,12 @@ from pathlib import Path
 import polars as pl
 from pyarrow.fs import FSSpecHandler, PyFileSystem
 
+from bte.encoder.weights import Weights, weights_from_bytes, weights_to_bytes
 from bte_pipelines.briefing import Briefing
 from bte_pipelines.cluster import WORKER_ENV, Cluster
 from bte_pipelines.gpus import gpu_env, require_gpu
 from bte_pipelines.job import Job
 from bte_pipelines.progress import Advance, bar, say
-from bte_pipelines.reading import read_for_training
 from bte_schemas.errors import InputError
 from bte_storage.folder import Folder
 from bte_storage.results import PROGRESS
@@ -25,6 +25,11 @@ from bte_storage.study import IMPORTED_CHECKPOINT, STAGING
 
 CHECKPOINT = "encoder.safetensors"
 _ATTEMPTS = 4
+_QUICK_CONTROLLER = {
+    # By default it notices the end up to 2 s late, and starts a watcher that nothing here asks.
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.3",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+}
 
 
 def run(job: Job, cluster: Cluster) -> None:
@@ -58,6 +63,10 @@ def run(job: Job, cluster: Cluster) -> None:
     _scratch(job).clear()
 
 
+def trained_weights(job: Job) -> Weights:
+    return weights_from_bytes(job.result("train").folder.read(CHECKPOINT))
+
+
 def _scratch(job: Job) -> Folder:
     return job.study.folder / STAGING / "train"
 
@@ -71,6 +80,9 @@ def _launch(job: Job, cluster: Cluster, advance: Advance) -> None:
     on_gpu, cpus = "GPU" in resources, resources["CPU"]
     # XLA cannot spread an LSTM's small products over cores, but it can run two half-batches.
     threads = {"PJRT_NPROC": str(cpus), "JAX_NUM_CPU_DEVICES": str(min(cpus, 2))}
+    threads["MALLOC_ARENA_MAX"] = "8"  # With one, those threads would queue for its lock.
+    for name, value in _QUICK_CONTROLLER.items():
+        os.environ.setdefault(name, value)
     # Not JaxTrainer, which gives every worker on a node the same GPU and joins none on CPUs.
     DataParallelTrainer(
         partial(_loop, cluster.briefing, job, advance),
@@ -90,11 +102,11 @@ def _loop(briefing: Briefing, job: Job, advance: Advance) -> None:
     # Only workers need these, and they take the driver seconds to import.
     import ray.train
 
+    from bte.encoder.base import build_encoder
     from bte.encoder.checkpoint import Checkpoint
-    from bte.encoder.inference import weights_to_bytes
-    from bte.encoder.model import build_encoder
     from bte.encoder.training import Learner, chosen, fit
     from bte_pipelines.data_parallel import join_workers
+    from bte_pipelines.training_data import read_for_training
 
     briefing.accept()
     rank, result, saved = ray.train.get_context().get_world_rank(), job.result("train"), None
@@ -108,18 +120,19 @@ def _loop(briefing: Briefing, job: Job, advance: Advance) -> None:
     report: Advance = advance if rank == 0 else lambda _: None
     report(len(saved.updates) if saved else 0)
     with tempfile.TemporaryDirectory(prefix="bte-train-") as spool:
-        train, val = read_for_training(job, Path(spool))
-        learner = Learner(build_encoder(job.recipe, job.task), len(train))
-        for latest in fit(learner, train, val, job.config.seed, saved, report):
+        data, encoder = read_for_training(job, Path(spool)), build_encoder(job.recipe, job.task)
+        for latest in fit(Learner(encoder, len(data.train)), data, job.config.seed, saved, report):
             saved = latest
             if rank == 0:
                 result.folder.publish(PROGRESS, saved.to_bytes())
-    if rank == 0 and saved:
-        kept = pl.col("epoch") == chosen(job.recipe, saved.epochs)
-        result.publish_table("curves", pl.DataFrame(saved.epochs).with_columns(chosen=kept))
-        updates = pl.DataFrame({"loss": saved.updates})
-        result.publish_table("updates", updates.with_row_index("update", 1))
-        result.folder.publish(CHECKPOINT, weights_to_bytes(saved.kept))
+        if rank != 0 or not saved:
+            return
+        weights = encoder.finished(saved.kept, data.survey, data.val)
+    kept = pl.col("epoch") == chosen(saved.epochs)
+    result.publish_table("curves", pl.DataFrame(saved.epochs).with_columns(chosen=kept))
+    updates = pl.DataFrame({"loss": saved.updates})
+    result.publish_table("updates", updates.with_row_index("update", 1))
+    result.folder.publish(CHECKPOINT, weights_to_bytes(weights))
 
 
 def _visible_gpus() -> str:
