@@ -3,12 +3,15 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from bte_pipelines import InputError, import_episodes, run
+from bte_pipelines.job import Job
+from bte_pipelines.reading import read_sequences
 from bte_storage import Study
 from support import bte, rows
 
@@ -161,3 +164,87 @@ def test_an_incomplete_grid_of_pairs_with_rewards_reaches_the_report(cluster, la
     assert outcome.table("accuracy").filter(split="test").collect()["correct"].to_list() == [10] * 3
     assert len(rows(lake, "s", "tsne")) == 90
     assert "What a mismatch costs" in Path(outcome.report).read_text()
+
+
+@pytest.mark.parametrize(
+    ("given", "column", "stored"),
+    [
+        ([3, 300], "actions", [[3], [300]]),
+        ([[1.0, 2.0], [0.0, np.nan]], "actions", [[1, 2], [0, None]]),
+        ([[1, 2, 3], [4, None, 6]], "actions", [[1, 2, 3], [4, None, 6]]),
+        ([1, 0.5], "action_values", [[[1.0]], [[0.5]]]),
+        ([[1, -0.25], [0.5, 2]], "action_values", [[[1.0, -0.25]], [[0.5, 2.0]]]),
+        ([[[0.5], [1]], [[2], [3]]], "action_values", [[[0.5], [1.0]], [[2.0], [3.0]]]),
+    ],
+)
+@pytest.mark.parametrize("as_table", [False, True])
+def test_actions_are_stored_as_they_were_given(lake, given, column, stored, as_table):
+    columns = {"obs": [[[0], [1]]] * 3, "Actions": [given] * 3}
+
+    import_episodes(pa.table(columns) if as_table else columns, name="s", lake=lake)
+
+    other = ({"actions", "action_values"} - {column}).pop()
+    assert rows(lake, "s").select(column, other).row(0) == (stored, None)
+    assert rows(lake, "s", "steps").sort("episode_id", "t")[column][:2].to_list() == stored
+    query = f"SELECT {column} AS a FROM steps ORDER BY episode_id, t LIMIT 2"
+    assert [
+        row["a"] for row in json.loads(bte(lake, "sql", "s", query, "--format=json").out)
+    ] == stored
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        (["up", "down"], "For each step give a number"),
+        ([0.5, np.inf], "infinity"),
+        ([[0.5], [1.0, 2.0]], "mixed lengths"),
+        ([0.5], "another number of actions than of steps"),
+        ([[0.5] * 1025] * 2, "limit of 1,024"),
+    ],
+)
+def test_actions_that_cannot_be_stored_are_refused(lake, given, cause):
+    with pytest.raises(InputError, match=cause):
+        import_episodes(
+            pa.table({"obs": [[[0], [1]]] * 3, "actions": [given] * 3}), name="s", lake=lake
+        )
+
+
+def test_the_encoder_reads_a_missing_action_as_missing(lake):
+    actions = [[[7, 9], [None, 7]], None, [[9], [7, 7]]]
+    columns = {"obs": [[[0], [1]]] * 3, "actions": actions, "split": ["train", "train", "test"]}
+    import_episodes(pa.table(columns), name="s", lake=lake)
+    job = Job(study := lake.study("s"), study.record())
+
+    test, train = (read_sequences(job, shard, 2)[1] for shard in study.shards(job.record))
+
+    assert train.actions.tolist() == [[0, 1], [-1, 0], [-1, -1], [-1, -1]]
+    assert test.actions.tolist() == [[1, -1], [0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "teammates"),
+    [
+        ({}, {}, {"unlabelled"}),
+        ({"note": ["same"] * 20}, {}, {"same"}),
+        ({"run": list(map(str, range(20)))}, {"no_labels": True}, {"unlabelled"}),
+        ({"teammate": list(map(str, range(20)))}, {"no_labels": True}, {"unlabelled"}),
+        ({"teammate": ["a", "b"] * 10}, {"no_labels": True}, {"a", "b"}),
+    ],
+)
+def test_an_import_with_nothing_to_name_is_unlabelled(lake, columns, options, teammates):
+    import_episodes({"obs": recorded()["obs"], **columns}, name="s", lake=lake, **options)
+
+    assert set(rows(lake, "s")["teammate"]) == teammates
+    assert "trained without labels" in bte(lake, "sql", "s", "FROM accuracy").err
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [("train.reads=actions", "has none"), ("train.recipe=paper", "needs two classes")],
+)
+def test_settings_that_an_import_cannot_meet_are_refused_at_once(lake, setting, cause):
+    import_episodes({"obs": recorded()["obs"]}, name="s", lake=lake)
+
+    reply = bte(lake, "run", "s", "--set", setting)
+
+    assert (reply.code, cause in reply.err) == (2, True)

@@ -8,6 +8,7 @@ from bte.games import GAMES, Game
 from bte.games.adapter import load_game
 from bte.seeding import RANDOM_SCHEME
 from bte.user_code import is_reference
+from bte_pipelines.importers.actions import action_layout
 from bte_pipelines.job import Job
 from bte_pipelines.roster import Roster, resolve, stored_policy
 from bte_pipelines.settings import Request
@@ -97,7 +98,16 @@ def readmit_import(study: Study, config: PipelineConfig) -> None:
             raise InputError(
                 f"Study {study.name!r} was imported, so episodes.{split} cannot exceed {most}."
             )
+    if before.imported.actions is None and not before.of_trials:
+        before.imported.actions = action_layout(Job(study, before).table("stored_episodes"))
     job = Job(study, before.model_copy(update={"config": config}))
+    if config.train.reads == "actions" and not job.task.actions.seats:
+        raise InputError(
+            f"train.reads is 'actions', but study {study.name!r} has none. Import them, or set "
+            "train.reads=observations."
+        )
+    if config.train.recipe == "paper" and len(job.task.pairs) < 2:
+        raise InputError("train.recipe is 'paper', which needs two classes or more. Use 'fast'.")
     if config.train.recipe == "imported" and not (
         before.imported.classifier and config.names == known
     ):

@@ -99,6 +99,9 @@ def import_(
         list[str] | None,
         typer.Option("--label", metavar="COLUMN", help="episodes: a column to learn. Repeatable."),
     ] = None,
+    no_labels: Annotated[
+        bool, typer.Option("--no-labels", help="episodes: learn no column, and find clusters.")
+    ] = False,
     seed: Annotated[int, typer.Option(help="episodes: decides the split, if there is none.")] = 0,
     factors: Annotated[
         list[str] | None,
@@ -123,10 +126,18 @@ def import_(
         raise InputError("--factor and --spy are for RPLH's logs. Drop them.")
     if kind == Kind.episodes:
         bte_pipelines.import_episodes(
-            source, name=name, lake=opened, labels=labels or (), seed=seed, replace=replace
+            source,
+            name=name,
+            lake=opened,
+            labels=labels or (),
+            no_labels=no_labels,
+            seed=seed,
+            replace=replace,
         )
-    elif labels or seed:
-        raise InputError("--label and --seed are for `bte import episodes`. Drop them.")
+    elif labels or no_labels or seed:
+        raise InputError(
+            "--label, --no-labels and --seed are for `bte import episodes`. Drop them."
+        )
     elif kind == Kind.rplh:
         given = dict(factor.partition("=")[::2] for factor in factors or [])
         bte_pipelines.import_rplh(

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from bte_pipelines.importers import actions
 from bte_pipelines.importers.labels import labelled
 from bte_pipelines.importers.recording import Recording, store
 from bte_schemas.errors import InputError
@@ -26,6 +27,7 @@ def import_episodes(
     name: str,
     lake: Lake | str | os.PathLike[str] | None = None,
     labels: Sequence[str] = (),
+    no_labels: bool = False,
     seed: int = 0,
     replace: bool = False,
 ) -> None:
@@ -33,6 +35,8 @@ def import_episodes(
     study = Lake.of(lake).vacant(name, replace)
     if not 0 <= seed < 2**63:
         raise InputError(f"The seed is {seed}, but it should be from 0 to 2^63 - 1.")
+    if labels and no_labels:
+        raise InputError("--label and --no-labels contradict each other. Keep one.")
     described = os.fspath(source) if isinstance(source, str | os.PathLike) else "the episodes"
     try:
         if isinstance(source, str | os.PathLike):
@@ -54,8 +58,9 @@ def import_episodes(
     ) as error:
         raise InputError(f"Cannot read {described}: {str(error).partition(chr(10))[0]}") from error
     lengths = [len(episode) for episode in obs]
-    rows = labelled(columns, [labels] if isinstance(labels, str) else labels, lengths, described)
-    store(Recording(described, obs, rows), study, seed, replace)
+    wanted = None if no_labels else [labels] if isinstance(labels, str) else labels
+    rows = labelled(columns, wanted, lengths, described)
+    store(Recording(described, obs, rows, learn_labels=not no_labels), study, seed, replace)
 
 
 def _read(path: Path) -> tuple[list[np.ndarray], pl.DataFrame]:
@@ -137,8 +142,9 @@ def _from_arrays(arrays: Mapping[str, Any], source: str) -> tuple[list[np.ndarra
     episodes = [_as_array(steps, number, source) for number, steps in enumerate(per_episode(obs))]
     series = []
     for name, values in columns.items():
-        if name in ("actions", "rewards"):
-            values = [np.asarray(steps).tolist() for steps in per_episode(values)]
+        if name.strip().lower() in (*actions.COLUMNS, "rewards"):
+            # Arrow looks at every value for the type. polars would go by the first, and truncate.
+            values = pa.array([np.asarray(steps).tolist() for steps in per_episode(values)])
         elif np.ndim(values) == 0:
             continue  # A note about the whole file.
         if len(values) != len(episodes):

@@ -1,51 +1,73 @@
 """From a user's own columns to the lake's."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import polars as pl
 
-from bte_schemas.config import SPLITS
+from bte_pipelines.importers import actions
+from bte_schemas.config import MAX_TEAMMATES, SPLITS
 from bte_schemas.errors import InputError, suggest
 from bte_schemas.names import check_teammate_name
+from bte_schemas.record import UNLABELLED
 from bte_schemas.tables import EPISODES
 
 _PAIR = ["teammate", "partner"]
 _SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
 _PASSED_ON = (
     pl.DataFrame(EPISODES.empty_table())
-    .select("episode_id", "episode_return", "terminated", "actions", "rewards")
+    .select("episode_id", "episode_return", "terminated", "rewards")
     .schema
 )
 
 
 def labelled(
-    columns: pl.DataFrame, labels: Sequence[str], lengths: list[int], source: str
+    columns: pl.DataFrame, labels: Sequence[str] | None, lengths: list[int], source: str
 ) -> pl.DataFrame:
-    """With `teammate` and `partner` as the class to learn, and every given column kept."""
+    """With `teammate` and `partner` as the class to learn, and every given column kept.
+
+    `labels` is None where none are wanted, and empty where they are to be found.
+    """
     known = {
         name: name.strip().lower()
         for name in columns.columns
-        if name.strip().lower() in EPISODES.names
+        if name.strip().lower() in [*EPISODES.names, *actions.COLUMNS]
     }
     if len(set(known.values())) < len(known):
         raise InputError(f"{source} has columns that differ only in case: {', '.join(known)}.")
     columns = columns.rename(known).with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
-    chosen = _label_columns(columns, [known.get(label, label) for label in labels], source)
+    if labels is None:
+        chosen = _usable_roles(columns)
+    else:
+        chosen = _label_columns(columns, [known.get(label, label) for label in labels], source)
     for name in [*chosen, *({"split", "episode_id"} & set(columns.columns))]:
         blank = columns[name].cast(pl.String).str.strip_chars().fill_null("").is_in(["", "NaN"])
         _refuse_any(blank, f"has no {name}", source)
     if set(chosen) == set(_PAIR):
         teammate, partner = (_names(columns, [role], prefix="agent") for role in _PAIR)
     else:
-        teammate, partner = _names(columns, chosen), pl.repeat("", len(columns), eager=True)
+        teammate = _names(columns, chosen) if chosen else pl.Series([UNLABELLED] * len(lengths))
+        partner = pl.repeat("", len(lengths), eager=True)
     # What the lake works out for itself gives way, under another name.
-    clashing = set(columns.columns) & set(EPISODES.names) - {*_PASSED_ON, "split"}
+    clashing = set(columns.columns) & set(EPISODES.names) - {*_PASSED_ON, "actions", "split"}
     replaced = set(chosen) & set(_PAIR) if set(chosen) <= set(_PAIR) else set()
     rows = columns.drop(replaced).rename({name: f"source_{name}" for name in clashing - replaced})
-    rows = rows.with_columns(
-        teammate=teammate, partner=partner, source_index=pl.int_range(len(teammate), eager=True)
-    )
-    return _checked(rows, lengths, source)
+    ours = {"teammate": teammate, "partner": partner, "source_index": range(len(lengths))}
+    rows = pl.DataFrame(rows.to_dict() | ours)
+    return _checked(actions.with_stored_actions(rows, source), lengths, source)
+
+
+def _usable_roles(columns: pl.DataFrame) -> list[str]:
+    """Unlearned, `teammate` and `partner` still name the episodes, if they could be classes."""
+    roles = [role for role in _PAIR if role in columns.columns]
+    if "teammate" in roles and not any(
+        columns[role].dtype.is_nested() or columns[role].has_nulls() for role in roles
+    ):
+        few = max(columns[role].n_unique() for role in roles) <= MAX_TEAMMATES
+        if few and min(columns.group_by(roles).len()["len"]) >= len(SPLITS):
+            with suppress(InputError):
+                return [role for role in roles if len(_names(columns, [role]))]
+    return []
 
 
 def _label_columns(columns: pl.DataFrame, asked: list[str], source: str) -> list[str]:
@@ -59,9 +81,7 @@ def _label_columns(columns: pl.DataFrame, asked: list[str], source: str) -> list
     text = [name for name, kind in free.items() if kind == pl.String]
     whole = [name for name, kind in free.items() if kind.is_integer() or kind == pl.Boolean]
     roles = [role for role in _PAIR if role in free] if "teammate" in free else []
-    if not (chosen := list(dict.fromkeys(asked)) or roles or text or whole):
-        raise InputError(f"{source} has no column of labels. Add one, such as `teammate`.")
-    return chosen
+    return list(dict.fromkeys(asked)) or roles or text or whole
 
 
 def _names(columns: pl.DataFrame, labels: list[str], prefix: str = "") -> pl.Series:
@@ -86,16 +106,13 @@ def _checked(rows: pl.DataFrame, lengths: list[int], source: str) -> pl.DataFram
         try:
             rows = rows.cast({name: _PASSED_ON[name]})
         except pl.exceptions.PolarsError:
-            hint = ", with [teammate's, partner's] for each step" if name == "actions" else ""
             raise InputError(
-                f"`{name}` in {source} must be {_PASSED_ON[name]}{hint}. Mend or rename it."
+                f"`{name}` in {source} must be {_PASSED_ON[name]}. Mend or rename it."
             ) from None
-        if name in ("actions", "rewards"):
-            _refuse_any(
-                rows[name].list.len() != pl.Series(lengths),
-                f"has another number of {name} than of steps",
-                source,
-            )
+    for name in sorted({*actions.COLUMNS, "rewards"} & set(rows.columns)):
+        miscounted = rows[name].list.len() != pl.Series(lengths)
+        what = name if name == "rewards" else "actions"
+        _refuse_any(miscounted, f"has another number of {what} than of steps", source)
     if "rewards" in rows.columns and "episode_return" not in rows.columns:
         rows = rows.with_columns(episode_return=pl.col("rewards").list.sum())
     if "episode_return" in rows.columns:

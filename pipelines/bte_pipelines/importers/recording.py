@@ -10,11 +10,19 @@ import pyarrow as pa
 
 from bte.seeding import RANDOM_SCHEME, stream
 from bte_pipelines.episode_tables import frames_column, identity_columns
+from bte_pipelines.importers.actions import action_layout
 from bte_pipelines.job import Job
 from bte_pipelines.progress import bar
 from bte_schemas.config import MAX_TEAMMATES, SPLITS, EpisodeCounts, PipelineConfig, Teammate, Train
 from bte_schemas.errors import InputError
-from bte_schemas.record import Classifier, Imported, ImportedClass, ObsLayout, StudyRecord
+from bte_schemas.record import (
+    UNLABELLED,
+    Classifier,
+    Imported,
+    ImportedClass,
+    ObsLayout,
+    StudyRecord,
+)
 from bte_schemas.tables import EPISODES
 from bte_storage import Shard, Study
 from bte_storage.study import IMPORTED_CHECKPOINT
@@ -34,6 +42,7 @@ class Recording:
     classifier: tuple[Classifier, bytes] | None = None
     origin: Sequence[tuple[str, int]] = field(default=())
     """The files that the episodes came from, with how many each, if there were several."""
+    learn_labels: bool = True
 
     def name(self, episode: int) -> str:
         for file, count in self.origin:
@@ -110,11 +119,13 @@ def _with_splits(rows: pl.DataFrame, seed: int) -> pl.DataFrame:
     """A seeded 70/10/20 split within each class."""
     splits = np.full(len(rows), "train")
     for teammate, partner, members in rows.group_by("teammate", "partner").agg("_row").iter_rows():
+        if len(members) < len(SPLITS) and teammate == UNLABELLED:
+            raise InputError(f"A split needs 3 episodes, and there are {len(members)}. Add more.")
         if len(members) < len(SPLITS):
             raise InputError(
                 f"The class {' with '.join(filter(None, (teammate, partner)))!r} has under the "
                 "3 episodes that a split needs. If a column of IDs was taken for a label, name the "
-                "labels with --label; or give a split column."
+                "labels with --label, or use --no-labels; or give a split column."
             )
         order = np.random.default_rng(stream(seed, "split", teammate, partner)).permutation(members)
         for split, share in _SHARES.items():
@@ -138,7 +149,7 @@ def _record(
     ) > MAX_TEAMMATES:
         raise InputError(
             f"The labels give {names:,} teammates or classes, over the limit of {MAX_TEAMMATES}. "
-            "Choose fewer label columns with --label."
+            "Choose fewer label columns with --label, or use --no-labels."
         )
     most = counted.select(pl.max(*SPLITS)).row(0, named=True)
     if not most["test"] or most["train"] < (1 if most["val"] else 2):
@@ -151,7 +162,9 @@ def _record(
         seed=seed,
         teammates=[Teammate(name=name) for name in counted["teammate"].unique().sort()],
         episodes=EpisodeCounts(**{split: max(count, 1) for split, count in most.items()}),
-        train=Train(recipe="imported" if recording.classifier else "fast"),
+        train=Train(
+            recipe="imported" if recording.classifier else "fast", labels=recording.learn_labels
+        ),
     )
     imported = Imported(
         source=recording.source,
@@ -164,6 +177,7 @@ def _record(
         longest=rows.select(pl.max("length")).item(),
         constants=constants,
         classifier=recording.classifier[0] if recording.classifier else None,
+        actions=action_layout(rows.lazy()),
     )
     return StudyRecord(
         game_version=0, random_scheme=RANDOM_SCHEME, obs=layout, config=config, imported=imported
@@ -193,5 +207,7 @@ def _table(
         "obs": frames_column(frames, np.append(0, rows["length"].cum_sum())),
         **dict(zip(given.column_names, given.columns, strict=True)),
     }
-    others = [column for column in given.schema if column.name not in EPISODES.names]
-    return pa.table(columns, pa.schema([*EPISODES, *others]))
+    # Actions keep the width that their numbers need.
+    ours = {known.name: known for known in EPISODES}
+    theirs = {c.name: c for c in given.schema if c.name == "actions" or c.name not in ours}
+    return pa.table(columns, pa.schema((ours | theirs).values()))
