@@ -4,14 +4,20 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from openTSNE import TSNE, TSNEEmbedding
-from openTSNE.affinity import PerplexityBasedNN
-from scipy.spatial.distance import cdist
+from openTSNE.affinity import Multiscale, PerplexityBasedNN
+from scipy.spatial.distance import cdist, pdist, squareform
+from scipy.stats import spearmanr
+from sklearn.preprocessing import normalize
+
+from bte.layout import Latents, overview
+from bte.roster import Square
 
 SEED = 42
 _FEWEST_POINTS = 4
 _NEIGHBOURS = 10
+_PULLS = 30
 _MOST_JUDGED = 5000
 
 
@@ -22,7 +28,8 @@ class Map:
     """How the map was made, or why there is none."""
 
 
-def map_latents(latents: Float[np.ndarray, "n latent"], perplexity: float) -> Map:
+def map_latents(latents: Latents, perplexity: float, held: bool = False) -> Map:
+    """With `held`, groups stay where an `overview` puts them. Without, it is plain t-SNE."""
     count = len(latents)
     if count < _FEWEST_POINTS:
         return Map(None, f"No map: t-SNE needs {_FEWEST_POINTS} episodes, and there are {count}.")
@@ -34,20 +41,41 @@ def map_latents(latents: Float[np.ndarray, "n latent"], perplexity: float) -> Ma
     used = min(perplexity, (count - 1) / 3)
     # A fixed thread count and exact neighbours, so that the same latents give the same map.
     tsne = TSNE(perplexity=used, random_state=SEED, n_jobs=2, neighbors="exact")
-    points = np.array(tsne.fit(latents.astype(np.float64)))
+    latents = latents.astype(np.float64)
+    points = _held(latents, used) if held else np.array(tsne.fit(latents))
     if not np.isfinite(points).all():
         return Map(None, "No map: the latents are too alike for t-SNE to spread.")
     lowered = f" (lowered from {perplexity:g} for so few)" if used < perplexity else ""
     return Map(points, f"{count:,} episodes, perplexity {used:.3g}{lowered}, seed {SEED}.")
 
 
+def _held(latents: Latents, perplexity: float) -> Float[np.ndarray, "n 2"]:
+    """t-SNE keeps neighbours together, but left alone it lets far groups drift anywhere."""
+    count, guide = len(latents), overview(latents)
+    guide *= np.sqrt(count) / 2 / guide.std()
+    # A second, small perplexity keeps a group of fewer episodes than the first from being one dot.
+    scales = sorted({max(perplexity / 5, 1), perplexity})
+    affinities = Multiscale(latents, scales, method="exact", random_state=SEED, n_jobs=2)
+    around = normalize(affinities.P, "l1")
+    start = guide + np.random.default_rng(SEED).normal(0, 0.01, guide.shape)
+    points = TSNEEmbedding(
+        start, affinities, random_state=SEED, n_jobs=2, negative_gradient_method="auto"
+    )
+    for _ in range(_PULLS):
+        # Mostly by the neighbourhood's mean offset, which leaves its inner order to t-SNE.
+        offsets = guide - np.asarray(points)
+        points += 0.4 * (around @ (around @ (around @ offsets))) + 0.05 * offsets
+        points = points.optimize(10, inplace=True, momentum=0.8, learning_rate=count / 20)
+    return np.array(points)
+
+
 class Quality(NamedTuple):
     neighbours: int
     trustworthiness: float
     """1 when each point's neighbours on the map are its nearest among the latents too."""
-    purity: float
+    purity: float | None
     """The share of a latent's neighbours that have its label."""
-    chance: float
+    chance: float | None
 
 
 def judge_map(
@@ -67,7 +95,25 @@ def judge_map(
         same += (labels[near] == labels[rows, None]).sum()
     sizes, pairs = np.unique(labels, return_counts=True)[1], len(judged) * k
     chance = float((sizes * (sizes - 1)).sum() / (n * (n - 1)))
-    return Quality(k, 1 - 2 * excess / (pairs * (2 * n - 3 * k - 1)), same / pairs, chance)
+    trust = 1 - 2 * excess / (pairs * (2 * n - 3 * k - 1))
+    return (
+        Quality(k, trust, same / pairs, chance) if len(sizes) > 1 else Quality(k, trust, None, None)
+    )
+
+
+def fidelity(
+    points: Float[np.ndarray, "n 2"], teammates: Int[np.ndarray, "n"], distance: Square
+) -> float | None:
+    """Spearman's rho between the teammates' centres' distances and `distance`, if that has one.
+
+    `teammates` are places in `distance`, and -1 for one that it lacks.
+    """
+    shown = np.unique(teammates[teammates >= 0])
+    given = squareform(distance[np.ix_(shown, shown)], checks=False)
+    if len(np.unique(given)) < 2:
+        return None
+    drawn = pdist([points[teammates == teammate].mean(0) for teammate in shown])
+    return float(spearmanr(drawn, given).statistic)
 
 
 def place_on_map(

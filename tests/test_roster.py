@@ -13,7 +13,7 @@ from sklearn.manifold import trustworthiness
 
 from bte import films, roster
 from bte.audit import audit
-from bte.embedding import judge_map
+from bte.embedding import fidelity, judge_map, map_latents
 from bte.games import GAMES
 from bte.policies.catalogue import bundled_policies
 from bte.rollout import roll_out, start_keys
@@ -79,6 +79,18 @@ def test_trustworthiness_is_scikit_learns_and_purity_counts_neighbours():
     )
     assert (judged.purity, judged.chance) == (1, 39 / 119)
     assert judge_map(latents, latents[:, :2], rng.permutation(labels)).purity < 0.4
+
+
+def test_the_map_keeps_far_groups_far_and_gives_each_its_spread():
+    rng, group = np.random.default_rng(0), np.arange(240) % 12
+    centres = rng.normal(size=(12, 8)) * [3, 2, 1, 0.5, 0.5, 0.5, 0.5, 0.5]
+    latents = centres[group] + rng.normal(0, 0.05, (240, 8))
+
+    points = map_latents(latents, 30, held=True).points
+
+    assert fidelity(points, group, cdist(centres, centres)) > 0.9
+    assert min(points[group == g].std(0).min() for g in range(12)) > points.std() / 50
+    assert fidelity(points, group % 2, np.array([[0, 1], [1, 0]])) is None
 
 
 def test_select_names_k_teammates_and_refuses_more_than_there_are(finished):

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from bte_pipelines.cluster import Cluster
+from bte_pipelines.distances import distance_matrix
 from bte_pipelines.job import Job
 from bte_pipelines.progress import bar
 from bte_schemas.config import REPORTED_SPLITS, Split
@@ -26,7 +27,7 @@ def run(job: Job, cluster: Cluster) -> None:
 
 def _map_split(job: Job, number: int, split: Split) -> None:
     # Only workers need this, and it takes the driver seconds to import.
-    from bte.embedding import judge_map, map_latents
+    from bte.embedding import fidelity, judge_map, map_latents
 
     config, result = job.config, job.result("embed")
     own = job.task.own_pairs
@@ -42,19 +43,38 @@ def _map_split(job: Job, number: int, split: Split) -> None:
         .collect()
     )
     latents = np.array(rows["latent"].to_list())
-    made = map_latents(latents, config.embed.perplexity)
+    made = map_latents(latents, config.embed.perplexity, held=job.recipe.name == "fast")
     note = made.note
     if share < available:
         note += f" A sample: {share:,} of each class's {available:,} episodes."
     quality = pl.DataFrame(MAP_QUALITY.empty_table())
     if made.points is not None:
+        names, distance = distance_matrix(job)
+        labels = rows["teammate"].replace_strict(names, range(len(names)), default=-1).to_numpy()
         judged = judge_map(latents, made.points, rows["teammate"].rank("dense").to_numpy())
-        quality = pl.DataFrame([{"split": split, "n": len(rows), **judged._asdict()}])
+        rho = fidelity(made.points, labels, distance)
+        quality = pl.DataFrame(
+            [{"split": split, "n": len(rows), **judged._asdict(), "fidelity": rho}]
+        )
+        note = f"{_fidelity_in_words(job, rho)}{note} Over {judged.neighbours} neighbours: "
+        note += f"trustworthiness {judged.trustworthiness:.2f}"
         note += (
-            f" Over {judged.neighbours} neighbours: trustworthiness {judged.trustworthiness:.2f}, "
-            f"purity {judged.purity:.2f} (chance {judged.chance:.2f})."
+            "."
+            if judged.purity is None
+            else f", purity {judged.purity:.2f} (chance {judged.chance:.2f})."
         )
     result.publish_table("map_quality", quality, number)
     x, y = np.empty((2, 0)) if made.points is None else made.points.T
     result.publish_table("tsne", rows.head(len(x)).with_columns(x=x, y=y), number)
     result.folder.publish(_note_file(split), note.encode())
+
+
+def _fidelity_in_words(job: Job, rho: float | None) -> str:
+    if rho is None:
+        return ""
+    how = "well" if rho >= 0.7 else "only roughly" if rho >= 0.4 else "poorly, so do not read them"
+    kind = "learned" if job.record.imported else "exact"
+    return (
+        f"Distances between the teammates' centres follow their {kind} distances {how} "
+        f"(fidelity {rho:.2f}). "
+    )
