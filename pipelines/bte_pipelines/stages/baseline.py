@@ -1,0 +1,62 @@
+"""The test accuracy of a simple classifier, to set beside the encoder's."""
+
+import math
+from collections import defaultdict
+
+import numpy as np
+import polars as pl
+
+from bte.statistics import named, pair_accuracy
+from bte_pipelines.cluster import Cluster
+from bte_pipelines.job import Job
+from bte_pipelines.progress import bar
+from bte_pipelines.reading import in_parts, read_sequences
+from bte_schemas.config import Split
+from bte_schemas.tables import PAIR
+from bte_storage import Shard
+
+_MOST_EPISODES = 10_000
+_MOST_STEPS = 1_500_000
+_PART_EPISODES = 4096
+
+
+def run(job: Job, cluster: Cluster) -> None:
+    wanted = defaultdict(int, _sample(job, "train") | _sample(job, "test"))
+    shards = [s for s in job.study.selected_shards(job.record) if s.first < wanted[s.series]]
+    parts = [[(s, wanted[s.series]) for s in part] for part in in_parts(shards, _PART_EPISODES)]
+    with bar("baseline", len(parts) + 1, "parts") as advance:
+        shared, found = cluster.share(job), {}
+        for number, rows in cluster.map(_summarise, ((shared, *p) for p in enumerate(parts))):
+            found[number] = rows
+            advance(1)
+        for _ in cluster.map(_classify, [(shared, pl.concat(found[at] for at in sorted(found)))]):
+            advance(1)
+
+
+def _sample(job: Job, split: Split) -> dict[tuple[str, str, Split], int]:
+    """How many episodes of each class to take: the same share of all, so chance is unchanged."""
+    most = min(_MOST_EPISODES, max(_MOST_STEPS // job.task.longest, 1000))
+    share, counts = min(most / job.record.count(split), 1), job.record.counts(split)
+    pairs = zip(job.task.pairs, counts, strict=True)
+    return {(*pair, split): math.ceil(n * share) for pair, n in pairs}
+
+
+def _summarise(job: Job, number: int, shards: list[tuple[Shard, int]]) -> tuple[int, pl.DataFrame]:
+    from bte.baseline import summaries  # Only workers need scikit-learn.
+
+    parts = []
+    for shard, count in shards:
+        rows, episodes = read_sequences(job, shard, count, ["split", *PAIR], whole=True)
+        found = {"summary": summaries(episodes, job.task), "label": episodes.labels}
+        parts.append(pl.DataFrame(rows).with_columns(**{k: pl.Series(v) for k, v in found.items()}))
+    return number, pl.concat(parts)
+
+
+def _classify(job: Job, rows: pl.DataFrame) -> None:
+    from bte.baseline import guess_classes
+
+    train, test = rows.filter(split="train"), rows.filter(split="test")
+    known, unknown = (np.asarray(part["summary"]) for part in (train, test))
+    guesses = guess_classes(known, train["label"].to_numpy(), unknown, job.task)
+    accuracy = pair_accuracy(named(test, job.task.pairs, guesses).lazy())
+    job.result("baseline").publish_table("baseline", accuracy)
