@@ -1,0 +1,82 @@
+"""Each episode's cluster, what the clusters are like, and how they line up with any labels."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from bte.statistics import pair_statistics
+from bte_pipelines.cautions import found_behaviour
+from bte_pipelines.cluster import Cluster
+from bte_pipelines.job import Job
+from bte_pipelines.progress import bar
+from bte_schemas.tables import CLUSTER_LABELS
+
+if TYPE_CHECKING:
+    from bte.clusters import Clustering
+
+_MOST_FITTED = 5000
+_TYPICAL = 3
+
+
+def run(job: Job, cluster: Cluster) -> None:
+    with bar("clusters", 1, "search") as advance:
+        for _ in cluster.map(_cluster, [(job,)]):
+            advance(1)
+
+
+def _cluster(job: Job) -> None:
+    result, clustering, tested = job.result("clusters"), _search(job), []
+    # A file at a time, which bounds the latents that are held.
+    for number, url in enumerate(job.views.urls("latents")):
+        rows = job.study.folder.scan([url]).select("episode_id", "split", "latent").collect()
+        rows = rows.with_columns(cluster=clustering.of(_matrix(rows)))
+        result.publish_table("clusters", rows, number)
+        tested.append(rows.filter(split="test").head(_MOST_FITTED))
+    # The source may have a column of that name.
+    episodes = job.table("episodes").rename({"cluster": "source_cluster"}, strict=False)
+    members = episodes.join(result.scan("clusters").drop("split"), on="episode_id")
+    summary = pair_statistics(members, ["cluster"])
+    typical = _typical(pl.concat(tested))
+    result.publish_table(
+        "cluster_summary", summary.join(typical, "cluster", "left").sort("cluster")
+    )
+    result.publish_table("cluster_labels", _line_up(job, members))
+
+
+def _matrix(rows: pl.DataFrame) -> np.ndarray:
+    return np.nan_to_num(rows["latent"].explode().to_numpy().reshape(len(rows), -1))
+
+
+def _search(job: Job) -> "Clustering":
+    from bte.clusters import ONE_CLUSTER, find_clusters  # Only workers need scikit-learn.
+
+    if not found_behaviour(job):
+        return ONE_CLUSTER
+    share = _MOST_FITTED / (job.record.count("train") + job.record.count("val"))
+    most = np.ceil(share * max(job.record.counts("train")))
+    known = job.table("latents").filter(pl.col("split") != "test", pl.col("episode_index") < most)
+    return find_clusters(_matrix(known.sort("episode_id").collect()), job.config.seed)
+
+
+def _typical(tested: pl.DataFrame) -> pl.DataFrame:
+    """The test episodes nearest to each cluster's centre."""
+    rows = []
+    for (number,), members in tested.group_by("cluster"):
+        far = np.linalg.norm(_matrix(members) - _matrix(members).mean(0), axis=1)
+        rows.append((number, members["episode_id"].gather(far.argsort()[:_TYPICAL]).to_list()))
+    return pl.DataFrame(rows, ["cluster", "typical"], orient="row")
+
+
+def _line_up(job: Job, members: pl.LazyFrame) -> pl.DataFrame:
+    from sklearn.metrics import adjusted_rand_score
+
+    parts = [pl.DataFrame(CLUSTER_LABELS.empty_table())]
+    for factor in (name for name in job.factors if name not in ("split", "own_br")):
+        column = pl.col("source_cluster" if factor == "cluster" else factor)
+        rows = members.select("cluster", level=column.cast(pl.String)).drop_nulls().collect()
+        if rows["level"].n_unique() > 1:
+            agreement = adjusted_rand_score(rows["level"].rank("dense"), rows["cluster"])
+            counted = rows.group_by("level", "cluster").len("n").sort("level", "cluster")
+            parts.append(counted.with_columns(factor=pl.lit(factor), adjusted_rand=agreement))
+    return pl.concat(parts, how="diagonal_relaxed")
