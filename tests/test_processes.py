@@ -82,6 +82,7 @@ def test_the_wheel_runs_from_any_folder_with_only_progress_on_stderr(installed):
     assert (place / "out").read_text().endswith(f"Report: {place}/project/lake/demo/report.html\n")
     assert [line.split()[0] for line in (place / "err").read_text().splitlines()] == [
         "population", "collect", "stats", "metrics", "ceiling", "roster", "train", "encode",
+        "baseline",
         "embed", "report",
     ]  # fmt: skip
     assert not list((place / "home").glob("*ray*"))

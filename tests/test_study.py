@@ -106,6 +106,7 @@ def test_a_changed_setting_redoes_only_what_depends_on_it_and_destroys_nothing(c
         "ceiling",
         "roster",
         "encode",
+        "baseline",
         "embed",
         "report",
     ]
@@ -226,7 +227,7 @@ for folder in ["lake/demo/episodes", *sorted(glob.glob("lake/demo/results/*/*/*/
         "pairs": 9,
         "accuracy": 27,
         "tsne": 450,
-        "curves": 6,
+        "curves": 3,
     }
     assert expected.items() <= {table: int(size) for table, size in sizes.items()}.items()
 

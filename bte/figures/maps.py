@@ -26,12 +26,16 @@ def tsne_figure(
     names: Sequence[str],
     title: str,
     note: str,
+    cautions: Sequence[str] = (),
     placed: pl.DataFrame | None = None,
 ) -> Figure:
-    columns = -(-len(names) // _LEGEND_ROWS)
+    """`points` are coloured by their `teammate`, which is one of `names`."""
+    columns = -(-(len(names) + (placed is not None)) // _LEGEND_ROWS)
     figure = Figure(figsize=(5.2 + 2 * columns, 5.2))
     axes = figure.subplots()
     axes.set(xticks=[], yticks=[], title=title)
+    if cautions:
+        figure.suptitle(textwrap.fill(" ".join(cautions), 105), color="#a11111", size=8)
     axes.spines[:].set(visible=True, color="0.8")
     if points.is_empty():
         axes.text(0.5, 0.5, textwrap.fill(note, 50), ha="center", transform=axes.transAxes)
@@ -45,11 +49,13 @@ def tsne_figure(
     for (_, name), rows in layered.sort("layer").group_by("layer", "teammate", maintain_order=True):
         colour, marker = styles[str(name)]
         axes.scatter(rows["x"], rows["y"], size, colour, marker=marker, alpha=0.85, linewidths=0)
+    entries = list(styles.items())
     if placed is not None:
         axes.scatter(placed["x"], placed["y"], 2 * size, "black", marker="x", linewidths=0.8)
+        entries.append((placed["placed"][0], ("black", "x")))
     figure.legend(
-        [Line2D([], [], color=colour, marker=shape, ls="") for colour, shape in styles.values()],
-        [label(name) for name in names],
+        [Line2D([], [], color=colour, marker=shape, ls="") for _, (colour, shape) in entries],
+        [label(name) for name, _ in entries],
         loc="outside right center",
         ncols=columns,
         fontsize=8,

@@ -34,17 +34,23 @@ def estimate(row: Mapping[str, Any], name: str, digits: int = 3) -> str:
     return f"{value} [{low}, {high}]"
 
 
-def summary_table(accuracy: pl.DataFrame) -> TextTable:
+def _figure(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.3f}"
+
+
+def summary_table(accuracy: pl.DataFrame, baseline: pl.DataFrame | None) -> TextTable:
     train, test = (summarise(accuracy, split) for split in REPORTED_SPLITS)
+    simple = [] if baseline is None else [summarise(baseline, "test")]
     return TextTable(
         "Accuracy, with 95% Wilson intervals",
-        ["", "train", "test", "chance", "n_train", "n_test"],
+        ["", "train", "test", *(["baseline"] * len(simple)), "chance", "n_train", "n_test"],
         [
             [
                 _POOLS[pool] if len(test) > 1 else "all classes",
                 estimate(train[pool], "accuracy"),
                 estimate(test[pool], "accuracy"),
-                f"{test[pool]['chance']:.3f}",
+                *(_figure(scores[pool]["accuracy"]) for scores in simple),
+                _figure(test[pool]["chance"]),
                 f"{train[pool]['n']:,}",
                 f"{test[pool]['n']:,}",
             ]
@@ -88,7 +94,7 @@ def play_table(pairs: pl.DataFrame) -> TextTable:
                 estimate(row, "mean_length", digits=1),
                 estimate(row, "completion_rate"),
                 f"{row['n']:,}",
-                "undefined" if (other := others.get(row["teammate"])) is None else f"{other:.3f}",
+                _figure(others.get(row["teammate"])),
             ]
             for row in pairs.filter(pl.col("own_br").fill_null(True)).iter_rows(named=True)
         ],
@@ -115,6 +121,42 @@ def ceiling_table(accuracy: pl.DataFrame, ceiling: pl.DataFrame) -> TextTable:
             for (name, *ours), (_, *best) in zip(shares(accuracy), shares(ceiling), strict=True)
         ],
     )
+
+
+def cluster_table(summary: pl.DataFrame) -> TextTable:
+    return TextTable(
+        "Each cluster, with 95% intervals",
+        ["cluster", "episodes", "return", "length", "typical test episodes"],
+        [
+            [
+                str(row["cluster"]),
+                f"{row['n']:,}",
+                estimate(row, "mean_return"),
+                estimate(row, "mean_length", digits=1),
+                ", ".join(row["typical"] or []),
+            ]
+            for row in summary.to_dicts()
+        ],
+    )
+
+
+def line_ups(labels: pl.DataFrame) -> list[tuple[Any, ...]]:
+    """Each factor and its adjusted Rand index with the clusters, the best first."""
+    factors = labels.select("factor", "adjusted_rand").unique()
+    return factors.sort("adjusted_rand", "factor", descending=[True, False]).rows()
+
+
+def line_up_tables(labels: pl.DataFrame) -> list[TextTable]:
+    tables = []
+    for factor, agreement in line_ups(labels):
+        ranked = labels.filter(factor=factor).sort("cluster", -pl.col("n"), "level")
+        rows = []
+        for (cluster,), levels in ranked.group_by("cluster", maintain_order=True):
+            shares = levels.select("level", pl.col("n") / pl.sum("n")).head(3).rows()
+            rows.append([str(cluster), ", ".join(f"{level} {part:.0%}" for level, part in shares)])
+        title = f"Clusters against {factor}: adjusted Rand index {agreement:z.2f}"
+        tables.append(TextTable(title, ["cluster", "its commonest values"], rows))
+    return tables
 
 
 def audit_table(audit: pl.DataFrame) -> TextTable:
@@ -150,5 +192,5 @@ def neighbours_table(neighbours: pl.DataFrame) -> TextTable:
     return TextTable(
         f"{neighbours['placed'][0]} against each teammate",
         ["teammate", "distance", "separability", "share named so by the encoder"],
-        [[row["teammate"], *(f"{row[n]:.3f}" for n in figures)] for row in neighbours.to_dicts()],
+        [[row["teammate"], *(_figure(row[n]) for n in figures)] for row in neighbours.to_dicts()],
     )

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from bte.compare.bootstrap import ALPHA
-from bte.statistics import summarise
+from bte_pipelines.cautions import cautions, pooled_accuracy
 from bte_pipelines.comparison_text import who_played
+from bte_pipelines.findings import line_ups
 from bte_pipelines.job import Job
 from bte_pipelines.roster import duplicates
 
@@ -15,27 +16,20 @@ _MOST_NAMED = 6
 
 
 def of_pairs(job: Job) -> Iterator[str]:
-    test = summarise(job.table("accuracy").collect(), "test")
-    whole, named = test["all_pairs"], "pair" if job.task.paired else "class"
-    yield (
-        f"From the teammate's observations alone, the encoder names the {named} in "
-        f"{whole['accuracy']:.1%} of test episodes (95% interval {whole['accuracy_low']:.1%} to "
-        f"{whole['accuracy_high']:.1%}; chance is {whole['chance']:.1%})."
-    )
+    yield from cautions(job)
+    yield from _naming(job) if job.recipe.labels else _clustering(job)
+    if (steps := job.recipe.max_steps) < job.task.longest:
+        yield f"The encoder reads only the first {steps:,} steps of up to {job.task.longest:,}."
     if job.record.imported:
-        yield (
-            "Imported episodes come without policies, so there is no ceiling, no distance between "
-            "action distributions and no placing of new teammates."
+        how = (
+            "learned" if job.recipe.name == "fast" and job.recipe.labels else "between mean latents"
         )
-    else:
-        best = summarise(job.table("ceiling").collect(), "test")["all_pairs"]["accuracy"]
-        if best and whole["accuracy"] is not None:
-            yield (
-                f"Knowing the policies and seeing the actions, the best possible is {best:.1%}. "
-                f"The encoder reaches {whole['accuracy'] / best:.0%} of that ceiling."
-            )
-        yield from _alike(job.table("distances").collect())
-        yield from (s for s in duplicates(job.record) if not s.startswith("Teammates"))
+        yield (
+            "Imported episodes come without policies, so there is no ceiling"
+            + (f", and distances are {how}, not exact." if len(job.task.teammates) > 1 else ".")
+        )
+    yield from _alike(job.table("distances").collect())
+    yield from (s for s in duplicates(job.record) if not s.startswith("Teammates"))
     enough = job.table("coverage").filter(pl.col("coverage") >= _ENOUGH_COVERAGE).collect()
     if len(enough) > 1:
         yield (
@@ -90,17 +84,50 @@ def of_trials(job: Job) -> Iterator[str]:
         )
 
 
+def _naming(job: Job) -> Iterator[str]:
+    whole, named = pooled_accuracy(job, "accuracy"), "pair" if job.task.paired else "class"
+    read = "actions" if job.recipe.reads == "actions" else "teammate's observations alone"
+    yield (
+        f"From the {read}, the encoder names the {named} in {whole['accuracy']:.1%} of test "
+        f"episodes (95% interval {whole['accuracy_low']:.1%} to {whole['accuracy_high']:.1%}; "
+        f"chance is {whole['chance']:.1%}). A baseline, logistic regression on episode summaries, "
+        f"scores {pooled_accuracy(job, 'baseline')['accuracy']:.1%}."
+    )
+    if not job.record.imported and (best := pooled_accuracy(job, "ceiling")["accuracy"]):
+        yield (
+            f"Knowing the policies and seeing the actions, the best possible is {best:.1%}. "
+            f"The encoder reaches {whole['accuracy'] / best:.0%} of that ceiling."
+        )
+
+
+def _clustering(job: Job) -> Iterator[str]:
+    sizes = job.table("cluster_summary").collect()["n"]
+    if len(sizes) == 1:
+        yield "Without labels, the episodes form one cluster: no clear gap parts them."
+        return
+    shares = [f"{size / sum(sizes):.0%}" for size in sizes]
+    yield f"Without labels, the episodes form {len(sizes)} clusters, which hold {_listed(shares)}."
+    for factor, agreement in line_ups(job.table("cluster_labels").collect())[:1]:
+        yield (
+            f"Of the labels, they line up best with {factor}: an adjusted Rand index of "
+            f"{agreement:z.2f}, where 1 is the same grouping and 0 is chance."
+        )
+
+
 def _alike(distances: pl.DataFrame) -> Iterator[str]:
+    exact = distances["exact"].all()
     members = distances.filter("alike").group_by("teammate").agg(pl.col("other").sort())["other"]
     groups = sorted({tuple(group) for group in members if len(group) > 1})
     for group in groups:
-        yield f"{_listed(group, len(group))} cannot be told apart, even from their actions."
-    others = distances.filter(pl.col("teammate") < pl.col("other"))
+        how = ", even from their actions" if exact else " by the encoder, and may be near copies"
+        yield f"{_listed(group, len(group))} cannot be told apart{how}."
+    others = distances.filter(pl.col("teammate") < pl.col("other")).drop_nulls("separability")
     if len(others) and not groups:
         first, second, _, separability, *_ = others.sort("separability").row(0)
+        judge = "one episode's actions pick" if exact else "from one episode, the encoder picks"
         yield (
-            f"No two teammates are the same. The hardest to tell apart are {first} and {second}: "
-            f"one episode's actions pick the right one of the two {separability:.0%} of the time."
+            f"{'No two teammates are the same. ' * exact}The hardest to tell apart are {first} and "
+            f"{second}: {judge} the right one of the two {separability:.0%} of the time."
         )
 
 

@@ -27,6 +27,16 @@ _MOST_REPLAYS = 4000
 _LONGEST_TEXT = 600
 
 
+def by_cluster(job: Job, points: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+    """The points with their cluster's name as their `teammate`, and all those names."""
+    named = pl.format("cluster {}", "cluster")
+    clusters = job.table("clusters").select("episode_id", teammate=named)
+    points = (
+        points.lazy().drop("teammate").join(clusters, "episode_id", maintain_order="left").collect()
+    )
+    return points, job.table("cluster_summary").select(named).collect().to_series().to_list()
+
+
 def pair_data(job: Job) -> dict[str, Any]:
     names, partners = job.task.teammates, job.task.partners
     points = (
@@ -37,30 +47,44 @@ def pair_data(job: Job) -> dict[str, Any]:
         .head(MOST_POINTS)
         .collect()
     )
+    groups, typical = names, []
+    if not job.recipe.labels:
+        points, groups = by_cluster(job, points)
+        typical = (
+            job.table("cluster_summary").select("cluster", "typical").drop_nulls().collect().rows()
+        )
     test = job.table("episodes").filter(split="test")
+    is_typical = pl.col("episode_id").is_in([name for _, some in typical for name in some])
     # First one episode of each pair, own best responses ahead, and then the map's by their index.
     wanted = (
         test.filter(
             (pl.col("episode_index") == 0)
+            | is_typical
             | pl.col("episode_id").is_in(points["episode_id"].implode())
         )
         .select("episode_id", *PAIR, "episode_index", "length", "episode_return")
-        .sort("episode_index", ~pl.col("own_br"), "episode_id")
+        .sort(~is_typical, "episode_index", ~pl.col("own_br"), "episode_id")
         .collect()
     )
     frame_bytes = len(job.record.obs.names) * np.dtype(job.record.obs.dtype).itemsize
     fitting = wanted.filter(
         pl.col("length").cast(pl.Int64).cum_sum() * frame_bytes <= _MOST_OBS_BYTES
     )
-    rows = _rows(job, fitting["episode_id"].head(_MOST_REPLAYS))
+    rows = _rows(job, fitting.head(_MOST_REPLAYS))
     confused = confusions(job.table("latents"), "test").group_by("teammate", "predicted_teammate")
     firsts = {row[1:3]: row[0] for row in wanted.filter(episode_index=0).rows()}
     return {
         "teammates": names,
         "partners": partners,
-        "colours": [colour for colour, _ in marks(len(names))],
+        "groups": groups,
+        "colours": [colour for colour, _ in marks(len(groups))],
+        "typical": typical,
         "points": points.select(
-            "episode_id", "predicted_teammate", "predicted_partner", pl.col("x", "y").round(2)
+            "episode_id",
+            "predicted_teammate",
+            "predicted_partner",
+            pl.col("x", "y").round(2),
+            "teammate",
         ).rows(),
         "episodes": {row[0]: row[1:] for row in wanted.drop("own_br", "episode_index").rows()},
         "confusions": confused.agg(pl.sum("n")).sort(pl.all()).rows(),
@@ -84,12 +108,12 @@ def trial_data(job: Job) -> dict[str, Any]:
         job.table("metrics")
         .sort("episode_index", "condition")
         .head(_MOST_REPLAYS)
-        .select("episode_id", "condition", "seed", "outcome", "length")
+        .select("episode_id", "condition", "seed", "outcome", "length", "episode_index")
         .collect()
     )
-    rows = _rows(job, listed["episode_id"], "texts", "plans")
+    rows = _rows(job, listed, "texts", "plans")
     replays = _packed(job, rows, _commentary(job, rows))
-    shown = listed.filter(pl.col("episode_id").is_in(list(replays)))
+    shown = listed.drop("episode_index").filter(pl.col("episode_id").is_in(list(replays)))
     return {"trials": shown.sort("condition", maintain_order=True).rows(), "replays": replays}
 
 
@@ -111,10 +135,11 @@ def _commentary(job: Job, rows: pa.Table) -> Iterator[dict[str, Any]]:
         yield {"energy": curves, "texts": texts, "plans": row["plans"], "spies": row["spy_agents"]}
 
 
-def _rows(job: Job, ids: pl.Series, *more: str) -> pa.Table:
-    """In the order of `ids`, reading one shard at a time."""
+def _rows(job: Job, episodes: pl.DataFrame, *more: str) -> pa.Table:
+    """In the order of `episodes`, reading one shard at a time."""
+    ids = episodes["episode_id"]
     columns, wanted, parts = [*film_columns(job), *more], set(ids), []
-    reach = max((int(name.rpartition("/")[2]) for name in wanted), default=0)
+    reach = max(episodes["episode_index"], default=0)
     for shard in job.study.selected_shards(job.record):
         if shard.split == "test" and shard.first <= reach:
             rows = job.study.read_shard(shard, columns)

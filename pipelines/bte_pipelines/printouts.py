@@ -21,9 +21,13 @@ def after_run(outcome: Outcome) -> None:
     if job.record.of_trials and "compare" in stages:
         tables = comparison_text.mean_tables(job.result("compare/condition"))
         tables += comparison_text.spy_tables(job)[:1]
-    elif "encode" in stages:
+    elif "clusters" in stages:
+        tables = [findings.cluster_table(outcome.table("cluster_summary").collect())]
+        tables += findings.line_up_tables(outcome.table("cluster_labels").collect())[:1]
+    elif "encode" in stages and job.record.labelled:
         accuracy = outcome.table("accuracy").collect()
-        tables = [findings.teammate_table(accuracy), findings.summary_table(accuracy)]
+        baseline = outcome.table("baseline").collect() if "baseline" in stages else None
+        tables = [findings.teammate_table(accuracy), findings.summary_table(accuracy, baseline)]
         if "ceiling" in stages:
             tables.append(findings.ceiling_table(accuracy, outcome.table("ceiling").collect()))
     elif "stats" in stages:

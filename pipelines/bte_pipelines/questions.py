@@ -99,7 +99,13 @@ def place(study: str, policy: str, *, name: str | None = None, lake: Where = Non
         newcomer = load_teammate(policy, job.config, job.game)
         if job.keyed().keys["embed"] != job.record.keys["embed"]:
             raise InputError(f"Study {study!r} has an earlier bte's encoder. Run the study again.")
-        for needed in ("curves", "latents", "tsne", "distances"):
+        for needed in (
+            "curves",
+            "latents",
+            "tsne",
+            "distances",
+            "baseline" if job.record.labelled else "clusters",
+        ):
             job.views.verify(needed)
         job.record.placements[name] = newcomer.digest()
         job.amend_keys(f"place/{name}")

@@ -8,8 +8,7 @@ import polars as pl
 
 from bte import roster
 from bte.embedding import place_on_map
-from bte.encoder.inference import encode, weights_from_bytes
-from bte.encoder.model import build_encoder
+from bte.encoder.base import build_encoder
 from bte.encoder.sequences import Sequences
 from bte.figures.maps import tsne_figure
 from bte.figures.style import render
@@ -18,6 +17,7 @@ from bte.play import NO_ACTION
 from bte.policies.policy import Policy
 from bte.replay import Logged
 from bte.rollout import Episodes, max_episodes, roll_out, start_keys
+from bte_pipelines.cautions import cautions
 from bte_pipelines.episode_tables import logged
 from bte_pipelines.findings import neighbours_table
 from bte_pipelines.job import Job
@@ -25,7 +25,7 @@ from bte_pipelines.page import publish_section
 from bte_pipelines.progress import bar
 from bte_pipelines.reading import read_selected
 from bte_pipelines.stages.embed import map_note
-from bte_pipelines.stages.train import CHECKPOINT
+from bte_pipelines.stages.train import trained_weights
 from bte_schemas.errors import InputError
 from bte_storage.results import Result
 
@@ -37,7 +37,7 @@ def run(job: Job, name: str, newcomer: Policy, result: Result) -> None:
     game, names, count = job.game, job.config.names, min(_EPISODES, max_episodes(job.game))
     candidates = [[*(job.policy("teammates", other) for other in names), newcomer]]
     encoder = build_encoder(job.recipe, job.task)
-    weights = weights_from_bytes(job.result("train").folder.read(CHECKPOINT))
+    weights = trained_weights(job)
     n = len(names)
     sums, counts = np.zeros((2, n + 1, n, n + 1)), np.zeros((n + 1, n), int)
     latents, votes = {}, np.zeros(n)
@@ -55,7 +55,7 @@ def run(job: Job, name: str, newcomer: Policy, result: Result) -> None:
             if (played.actions == NO_ACTION).any():
                 raise InputError(f"{name} gave action chances that are negative, NaN or all zero.")
             measure(n, place, Logged.of(game, keys, played.lengths, played.actions))
-            encoded = encode(encoder, weights, _sequences(job, played))
+            encoded = encoder.encode(weights, _sequences(job, played))
             latents[partner] = encoded.latents
             votes += np.bincount(job.task.places[0][encoded.predictions], minlength=n)
             advance(count)
@@ -77,7 +77,7 @@ def run(job: Job, name: str, newcomer: Policy, result: Result) -> None:
             "distance": distance,
             "separability": separability,
             "alike": roster.unlikeness(distance, separability) <= 1,
-            "named_share": votes / total,
+            "named_share": votes / total if job.recipe.labels else None,
         }
     ).sort("distance", "teammate")
     result.publish_table("neighbours", neighbours)
@@ -90,8 +90,9 @@ def run(job: Job, name: str, newcomer: Policy, result: Result) -> None:
 
 
 def _sequences(job: Job, played: Episodes) -> Sequences:
-    labels = np.zeros(len(played.lengths), np.int32)
-    return Sequences(played.obs[:, job.task.compact.places], played.lengths, labels)
+    frames = job.task.compact.narrow_rows(played.obs)
+    whole = Sequences.of(frames, played.lengths, actions=played.actions)
+    return whole.opening(job.recipe.max_steps)
 
 
 def _verdict(job: Job, name: str, neighbours: pl.DataFrame) -> Iterator[str]:
@@ -135,7 +136,9 @@ def _map(
     result.publish_table("placed", placed)
     quality = map_note(job, "test")
     title = f"{name}, with the best response to {partner}"
-    files = render(partial(tsne_figure, points, job.config.names, title, quality, placed))
+    files = render(
+        partial(tsne_figure, points, job.config.names, title, quality, cautions(job), placed)
+    )
     for suffix, data in files.items():
         result.folder.publish(f"map.{suffix}", data)
     return {"map": files["png"]}

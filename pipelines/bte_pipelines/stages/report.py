@@ -7,12 +7,13 @@ from typing import Any
 
 from bte.statistics import confusions, cross_play, has_cross_play, own_br_table, summarise
 from bte_pipelines import comparison_text, findings, headlines
+from bte_pipelines.cautions import cautions
 from bte_pipelines.cluster import Cluster
+from bte_pipelines.distances import distance_matrix
 from bte_pipelines.job import Job
 from bte_pipelines.page import render_page
 from bte_pipelines.progress import bar
 from bte_pipelines.stages.embed import map_note
-from bte_pipelines.stages.roster import distance_matrix
 from bte_schemas.config import REPORTED_SPLITS, SPLITS
 from bte_storage.study import REPORT
 
@@ -41,29 +42,24 @@ def _trials_page(job: Job) -> bytes:
 
 
 def _pairs_page(job: Job, cluster: Cluster) -> bytes:
-    accuracy, pairs = job.table("accuracy").collect(), job.table("pairs").collect()
+    pairs, labelled = job.table("pairs").collect(), job.recipe.labels
     folder, trained = job.result("report").folder, job.recipe.name != "imported"
-    figures = [
-        *(f"{kind}_{split}" for kind in ("confusion", "tsne") for split in REPORTED_SPLITS),
-        "steps",
-        *(["distances", "coverage"] if len(distance_matrix(job)[0]) > 1 else []),
-        *(["cross_play"] if has_cross_play(pairs) else []),
-        *(["loss_curve", "accuracy_curve"] if trained else []),
-    ]
+    wanted = {
+        **{f"confusion_{split}": labelled for split in REPORTED_SPLITS},
+        **{f"tsne_{split}": True for split in REPORTED_SPLITS},
+        "clusters_test": not labelled and len(job.task.teammates) > 1,
+        "steps": labelled,
+        **dict.fromkeys(["distances", "coverage"], len(distance_matrix(job)[0]) > 1),
+        "cross_play": has_cross_play(pairs),
+        "loss_curve": trained,
+        "accuracy_curve": trained and labelled,
+    }
+    figures = [name for name, made in wanted.items() if made]
     with bar("report", 1 + len(figures), "parts") as advance:
         for made in cluster.map(_make, ((job, name) for name in ["data", *figures])):
             if made:
                 data = made
             advance(1)
-    summary: dict[str, Any] = {split: summarise(accuracy, split) for split in REPORTED_SPLITS}
-    if not job.record.imported:
-        summary["ceiling"] = summarise(job.table("ceiling").collect(), "test")
-    folder.publish("summary.json", json.dumps(summary, indent=1).encode())
-    for name, table in {
-        "own_br": own_br_table(accuracy),
-        **{f"per_pair_{split}": accuracy.filter(split=split) for split in REPORTED_SPLITS},
-    }.items():
-        folder.publish(f"{name}.csv", table.write_csv().encode())
     return render_page(
         "pairs",
         ["player.js", "explore.js"],
@@ -72,11 +68,9 @@ def _pairs_page(job: Job, cluster: Cluster) -> bytes:
         task=job.task,
         counts={split: job.record.count(split) for split in SPLITS},
         headlines=list(headlines.of_pairs(job)),
+        cautions=cautions(job),
         recipe=job.recipe,
         kept=trained and job.table("curves").filter("chosen").collect().row(0, named=True),
-        accuracy_tables=[findings.summary_table(accuracy), findings.teammate_table(accuracy)],
-        ceiling_table=not job.record.imported
-        and findings.ceiling_table(accuracy, job.table("ceiling").collect()),
         play_table=findings.play_table(pairs),
         audit_table=findings.audit_table(job.table("audit").collect()),
         coverage_table=findings.coverage_table(job.table("coverage").collect()),
@@ -84,7 +78,37 @@ def _pairs_page(job: Job, cluster: Cluster) -> bytes:
         images={name: folder.read(f"{name}.png") for name in figures},
         files=folder.root.removeprefix(f"{job.study.folder.root}/"),
         data=data,
+        **(_publish_accuracy(job) if labelled else _publish_clusters(job)),
     )
+
+
+def _publish_accuracy(job: Job) -> dict[str, Any]:
+    """Write its files, and return its tables for the page."""
+    folder = job.result("report").folder
+    accuracy, baseline = job.table("accuracy").collect(), job.table("baseline").collect()
+    ceiling = None if job.record.imported else job.table("ceiling").collect()
+    summary = {split: summarise(accuracy, split) for split in REPORTED_SPLITS} | {
+        name: summarise(table, "test")
+        for name, table in (("baseline", baseline), ("ceiling", ceiling))
+        if table is not None
+    }
+    folder.publish("summary.json", json.dumps(summary, indent=1).encode())
+    for name, table in {
+        "own_br": own_br_table(accuracy),
+        **{f"per_pair_{split}": accuracy.filter(split=split) for split in REPORTED_SPLITS},
+    }.items():
+        folder.publish(f"{name}.csv", table.write_csv().encode())
+    tables = [findings.summary_table(accuracy, baseline), findings.teammate_table(accuracy)]
+    against = ceiling is not None and findings.ceiling_table(accuracy, ceiling)
+    return {"accuracy_tables": tables, "ceiling_table": against}
+
+
+def _publish_clusters(job: Job) -> dict[str, Any]:
+    clusters = job.table("cluster_summary").collect()
+    summary = json.dumps({"clusters": clusters.to_dicts()}, indent=1)
+    job.result("report").folder.publish("summary.json", summary.encode())
+    line_ups = findings.line_up_tables(job.table("cluster_labels").collect())
+    return {"cluster_tables": [findings.cluster_table(clusters), *line_ups]}
 
 
 def _make(job: Job, name: str) -> dict[str, Any] | None:
@@ -95,7 +119,7 @@ def _make(job: Job, name: str) -> dict[str, Any] | None:
     from bte.figures.matrices import confusion_figure, cross_play_figure
     from bte.figures.roster import coverage_figure, distance_figure, steps_figure
     from bte.figures.style import render
-    from bte_pipelines.page_data import pair_data
+    from bte_pipelines.page_data import by_cluster, pair_data
 
     names, partners = job.task.teammates, job.task.partners
     draw: Callable[[], Any]
@@ -106,14 +130,15 @@ def _make(job: Job, name: str) -> dict[str, Any] | None:
             draw = partial(
                 confusion_figure, confusions(job.table("latents"), split), names, partners, split
             )
-        case ["tsne", split]:
+        case ["tsne" | "clusters" as kind, split]:
             points = job.table("tsne").filter(split=split).collect()
+            if kind == "clusters" or (not job.recipe.labels and len(names) == 1):
+                points, names = by_cluster(job, points)
             shown = (
                 "Each teammate with its own best response" if job.task.own_pairs else "All episodes"
             )
-            draw = partial(
-                tsne_figure, points, names, f"{shown}, {split} split", map_note(job, split)
-            )
+            title = f"{shown}, {split} split"
+            draw = partial(tsne_figure, points, names, title, map_note(job, split), cautions(job))
         case [measure, "curve"]:
             draw = partial(curve_figure, job.table("curves").collect(), measure)
         case ["steps"]:
@@ -122,7 +147,9 @@ def _make(job: Job, name: str) -> dict[str, Any] | None:
                 curves["ceiling"] = job.table("ceiling_by_steps").collect()
             draw = partial(steps_figure, curves)
         case ["distances"]:
-            measure = "distance of mean latents" if job.record.imported else "Hellinger distance"
+            learned = job.recipe.name == "fast" and job.recipe.labels
+            estimate = "learned Hellinger distance" if learned else "distance of mean latents"
+            measure = estimate if job.record.imported else "Hellinger distance"
             present, distance = distance_matrix(job)
             draw = partial(distance_figure, distance, present, measure)
         case ["coverage"]:

@@ -46,12 +46,12 @@ function drawMap() {
   const plot = figure({ tools: "box_zoom,pan,wheel_zoom,reset", toolbar_location: "above", match_aspect: true });
   plot.toolbar.active_drag = plot.toolbar.tools.find((tool) => tool instanceof Bokeh.BoxZoomTool);
   const items = [];
-  data.teammates.forEach((name, place) => {
+  data.groups.forEach((name, place) => {
     const rows = data.points
-      .filter(([id]) => data.episodes[id][0] === name)
+      .filter((point) => point[5] === name)
       .map(([id, teammate, partner, x, y]) => {
         const [pair, outcome] = describe(id);
-        return { id, x, y, pair, outcome, named: pairName(teammate, partner) };
+        return { id, x, y, pair, outcome, named: teammate ? pairName(teammate, partner) : name };
       });
     if (!rows.length) return;
     const source = clickable(rows, ({ id }) => {
@@ -116,6 +116,12 @@ function confusion(truth, named) {
 function crossPlay(teammate, partner) {
   const [, , value = NaN, summary = "not played", episode = null] = pairs.get(key(teammate, partner)) ?? [];
   return { value, text: `${pairName(teammate, partner)}: ${summary}`, episodes: [episode] };
+}
+
+for (const [cluster, ids] of data.typical) {
+  const button = Object.assign(document.createElement("button"), { type: "button", textContent: `cluster ${cluster}` });
+  button.addEventListener("click", () => ids.slice(0, 2).forEach((id, at) => play(id, ["left", "right"][at])));
+  byId("typical").append(button, " ");
 }
 
 Promise.all([
