@@ -6,8 +6,8 @@ from itertools import islice, product
 import jax
 import numpy as np
 
+from bte.encoder.base import build_encoder
 from bte.encoder.corpus import Corpus
-from bte.encoder.model import build_encoder
 from bte.encoder.recipes import choose_recipe
 from bte.encoder.sequences import Sequences
 from bte.encoder.task import Task
@@ -18,7 +18,7 @@ from bte.rollout import Episodes, max_episodes, roll_out, slots_for, start_keys
 from bte_schemas.config import Train
 
 TEAMMATE = "selfplay_s0_final"
-UPDATES = 100
+CALLS = 10
 
 
 def rollouts(game: Game) -> Episodes:
@@ -38,21 +38,21 @@ def rollouts(game: Game) -> Episodes:
 def training(game: Game, played: Episodes, teammates: int, episodes: int) -> None:
     """The update of a study of that size, on labels that are made up."""
     names = list(map(str, range(teammates)))
-    task = Task(tuple(product(names, names)), game.compact, game.time_limit, game)
+    task = Task.of_game(game, tuple(product(names, names)))
     recipe, rng = choose_recipe(Train(), task, episodes), np.random.default_rng(0)
-    labels = rng.integers(len(task.pairs), size=len(played.lengths), dtype=np.int32)
-    sequences = Sequences(played.obs[:, game.compact.places], played.lengths, labels)
+    labels = rng.integers(len(task.pairs), size=len(played.lengths))
+    frames = game.compact.narrow_rows(played.obs)
+    sequences = Sequences.of(frames, played.lengths, labels, played.actions)
     learner = Learner(build_encoder(recipe, task), episodes)
-    cut = Corpus.of(sequences).shuffled(learner.count, learner.size, recipe.training_steps, rng)
-    batches = list(islice(cut, 8))
+    calls = list(islice(learner.encoder.batches(Corpus.of(sequences), learner.devices, rng), CALLS))
     state = learner.start(sequences, 0)
-    for count in (2, UPDATES):
+    for some in (calls[:2], calls):
         began = time.perf_counter()
-        for update in range(count):
-            state, _ = learner.update(state, batches[update % len(batches)])
+        for batches in some:
+            state, _ = learner.update(state, batches)
         jax.block_until_ready(state)
-    rate = UPDATES * learner.count / (time.perf_counter() - began)
-    print(f"{game.name}, training for {teammates} teammates: {rate:,.0f} episodes/s")
+    rate = sum(batches.real.size for batches in calls) / (time.perf_counter() - began)
+    print(f"{game.name}, training for {teammates} teammates: {rate:,.0f} steps/s")
 
 
 def main() -> None:

@@ -7,12 +7,15 @@ from pathlib import Path
 import jax
 
 from benchmarks.verdicts import verdict
-from bte.encoder.model import build_encoder
-from bte.encoder.training import Learner, evaluate, fit
+from bte.encoder.base import build_encoder
+from bte.encoder.corpus import Corpus
+from bte.encoder.sequences import Sequences
+from bte.encoder.training import Learner, fit
 from bte_pipelines import run
 from bte_pipelines.job import Job
-from bte_pipelines.reading import read_split
-from bte_schemas.config import SPLITS, Train
+from bte_pipelines.reading import read_sequences
+from bte_pipelines.training_data import read_for_training
+from bte_schemas.config import Train
 
 
 def accuracy_within(job: Job, settings: Train, seconds: float) -> tuple[float, float, int]:
@@ -20,12 +23,16 @@ def accuracy_within(job: Job, settings: Train, seconds: float) -> tuple[float, f
     config = job.config.model_copy(update={"train": settings})
     job = Job(job.study, job.record.model_copy(update={"config": config}))
     with tempfile.TemporaryDirectory() as spool:
-        train, val, test = (read_split(job, split, Path(spool)) for split in SPLITS)
+        data, shards = read_for_training(job, Path(spool)), job.study.selected_shards(job.record)
+        parts = [
+            read_sequences(job, s, config.episodes.test)[1] for s in shards if s.split == "test"
+        ]
+        test = Corpus.of(Sequences.join(parts))
         encoder = build_encoder(job.recipe, job.task)
-        for latest in fit(Learner(encoder, len(train)), train, val, config.seed, every=math.inf):
+        for latest in fit(Learner(encoder, len(data.train)), data, config.seed, every=math.inf):
             if latest.seconds >= seconds:
                 break
-        return evaluate(encoder, latest.kept, test)[1], latest.seconds, len(latest.epochs)
+        return encoder.evaluate(latest.kept, test).accuracy, latest.seconds, len(latest.epochs)
 
 
 def main() -> None:

@@ -3,7 +3,7 @@
 import statistics
 import tempfile
 import time
-from itertools import islice
+from itertools import chain, count, islice
 from pathlib import Path
 
 import jax
@@ -11,16 +11,16 @@ import numpy as np
 
 from benchmarks.rates import stored_steps_per_second
 from benchmarks.verdicts import verdict
-from bte.encoder.model import build_encoder
+from bte.encoder.base import build_encoder
 from bte.encoder.training import Learner
 from bte_pipelines import run
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.job import Job
-from bte_pipelines.reading import read_split
+from bte_pipelines.training_data import read_for_training
 from bte_storage import Lake
 
 LARGE = {"episodes.train": 3946}
-_TURN = 32
+_TURN = 4
 
 
 def workers(lake: Lake, cluster: Cluster) -> None:
@@ -47,16 +47,17 @@ def workers(lake: Lake, cluster: Cluster) -> None:
 
 
 def streaming(job: Job, spool: Path) -> None:
-    """One epoch, with the reading of the shards. The two take turns, so drift falls on both."""
+    """All epochs, with the reading of the shards. The two take turns, so drift falls on both."""
     recipe, began = job.recipe, time.perf_counter()
-    corpus = read_split(job, "train", spool)
+    corpus, _, survey = read_for_training(job, spool)
     from_lake, in_memory = time.perf_counter() - began, 0.0
     learner, rng = Learner(build_encoder(recipe, job.task), len(corpus)), np.random.default_rng(0)
-    shape = learner.count, learner.size, recipe.training_steps
-    held = list(islice(corpus.shuffled(*shape, rng), _TURN))
-    state, _ = learner.update(learner.start(corpus.window(0), 0), held[0])
-    streamed = corpus.shuffled(*shape, rng)
-    for _ in range(len(corpus) // learner.count // _TURN):
+    epochs = (learner.encoder.batches(corpus, learner.devices, rng) for _ in count())
+    streamed = chain.from_iterable(epochs)
+    held = list(islice(streamed, _TURN))
+    state, _ = learner.update(learner.start(survey, 0), held[0])
+    updates = recipe.epochs * recipe.updates_per_epoch(len(corpus))
+    for _ in range(updates // recipe.updates_per_call // _TURN):
         seconds = []
         for batches in (islice(streamed, _TURN), held):
             began = time.perf_counter()

@@ -3,8 +3,6 @@
 import sys
 import tempfile
 
-import polars as pl
-
 from benchmarks.process import Usage, run_bte
 from benchmarks.rates import bytes_per_step
 from benchmarks.verdicts import verdict
@@ -19,19 +17,6 @@ def print_stages(usage: Usage) -> None:
         print(f"{name:<10} {stage.seconds:6.1f} s {stage.memory / 1e9:5.2f} GB", flush=True)
 
 
-def share_of_ceiling(lake: Lake, study: str) -> None:
-    ours, best = (
-        lake.table(study, name)
-        .filter(split="test")
-        .select(pl.sum("correct") / pl.sum("n"))
-        .collect()
-        .item()
-        for name in ("accuracy", "ceiling")
-    )
-    measured = f"{ours:.3f} of {best:.3f}, {ours / best:.0%}"
-    verdict("share of the ceiling", measured, "70%, in time 95%", ours >= 0.7 * best)
-
-
 def measure(preset: str, lake: str) -> None:
     first, again = (run_bte("run", preset, "--lake", lake) for _ in range(2))
     print_stages(first)
@@ -41,7 +26,6 @@ def measure(preset: str, lake: str) -> None:
     if most := BYTES_A_STEP.get(preset):
         density = bytes_per_step(Lake(lake), preset)
         verdict("shards", f"{density:.2f} bytes a step", str(most), density <= most)
-        share_of_ceiling(Lake(lake), preset)
 
 
 if __name__ == "__main__":

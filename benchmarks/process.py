@@ -19,11 +19,11 @@ class Usage:
     stages: dict[str, "Usage"] = field(default_factory=dict)
 
 
-def run_bte(*arguments: str, every: float = 3.0) -> Usage:
+def run_bte(*arguments: str, every: float = 3.0, env: dict[str, str] | None = None) -> Usage:
     """A stage lasts from the line of progress before its own until that one."""
     began = since = time.perf_counter()
     command = [Path(sys.executable).with_name("bte"), *arguments]
-    process = psutil.Popen(command, stderr=subprocess.PIPE, text=True)
+    process = psutil.Popen(command, stderr=subprocess.PIPE, text=True, env=env)
     samples, whole, over = [0], Usage(), threading.Event()
 
     def sample() -> None:
