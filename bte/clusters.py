@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy.stats import binom
+from scipy.stats import binom, sem
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import KFold
@@ -69,16 +69,20 @@ def _fitted(latents: Latents, count: int, seed: int, starts: int = 1) -> Gaussia
 
 
 def _components(latents: Latents, seed: int) -> int:
-    """The number that best predicts held-out latents, in cross-validation."""
-    fits, folds = {}, KFold(_FOLDS, shuffle=True, random_state=seed)
+    """The fewest that predict held-out latents within two standard errors of the best."""
+    fits, folds, best = {}, KFold(_FOLDS, shuffle=True, random_state=seed), 1
     for count in (c for c in _COMPONENTS if c * _FEWEST_A_COMPONENT <= len(latents)):
-        fits[count] = sum(
-            _fitted(latents[fitted], count, seed).score(latents[held_out])
-            for fitted, held_out in folds.split(latents)
+        fits[count] = np.concatenate(
+            [
+                _fitted(latents[fitted], count, seed).score_samples(latents[held_out])
+                for fitted, held_out in folds.split(latents)
+            ]
         )
-        if max(list(fits.values())[-_PATIENCE:]) < max(fits.values()):
+        best = max(fits, key=lambda tried: fits[tried].mean())
+        if best not in list(fits)[-_PATIENCE:]:
             break
-    return max(fits, key=fits.__getitem__, default=1)
+    losses = {count: fits[best] - fit for count, fit in fits.items()}
+    return min((c for c, loss in losses.items() if loss.mean() <= 2 * sem(loss)), default=1)
 
 
 def _merged(whitened: Latents, component: Int[np.ndarray, "episodes"]) -> list[Group]:

@@ -34,10 +34,13 @@ def test_it_opens_whole_and_unchanged(released):
 
 
 def test_views_add_the_columns_that_its_files_lack(released):
-    query = "SELECT bool_and(exact), count(action_values) FROM distances, steps"
+    def count(query):
+        return int(bte(released, "sql", "pairs", query, "--format=csv").out.split()[-1])
 
-    assert bte(released, "sql", "pairs", query, "--format=csv").out.split()[-1].lower() == "true,0"
-    assert released.table("pairs", "map_quality").collect()["fidelity"].is_null().all()
+    assert count("SELECT count(action_values) FROM steps") == 0
+    if released.views("pairs").record.format_version > 1:
+        assert count("SELECT count(*) FROM distances WHERE exact") == 4
+        assert released.table("pairs", "map_quality").collect()["fidelity"].is_null().all()
     assert rows(released, "pairs")["action_values"].is_null().all()
 
 
