@@ -21,6 +21,8 @@ _FEWEST_A_COMPONENT = 5
 _PATIENCE = 4
 _FOLDS = 3
 _SIGNIFICANCE = 0.015
+_LEAST_GAP = 2.8
+"""In spreads. Two halves of one mass lie nearer, even where the fit has carved a dip."""
 _BANDS = (0.12, 0.22)
 """Half-widths of the stretches whose episodes are counted, as shares of the way between centres."""
 
@@ -104,6 +106,8 @@ def _merged(whitened: Latents, component: Int[np.ndarray, "episodes"]) -> list[G
 
 def _thins_out(latents: Latents, one: np.ndarray, other: np.ndarray) -> bool:
     """Whether some stretch between the centres holds clearly fewer than those around both."""
+    if np.linalg.norm(other - one) < _LEAST_GAP:
+        return False
     along = (latents - one) @ (other - one) / ((other - one) ** 2).sum()
     for half in _BANDS:
         ends = min((abs(along - end) < half).sum() for end in (0, 1))
