@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int, Num, UInt32
 
-from bte.games.base import SEATS, TEAMMATE, Game, State
+from bte.games.base import PARTNER, SEATS, TEAMMATE, Game, State
 from bte.rollout import draw_starts, padded
 
 
@@ -65,3 +65,13 @@ def _replay(game: Game, states: State, actions: Int[Array, "time slots 2"]) -> l
         return [compact, legal, jnp.zeros_like(legal)]
     flags = game.no_effect(compact[TEAMMATE].reshape(-1, compact.shape[-1]))
     return [compact, legal, flags.swapaxes(1, 2).reshape(legal.shape)]
+
+
+def partner_frames(game: Game, logged: Logged) -> Num[np.ndarray, "steps compact"]:
+    """What the partner saw before each action, with the episodes laid end to end."""
+    parts = []
+    for first in range(0, len(logged.lengths), game.slots):
+        block = logged.take(np.arange(first, min(first + game.slots, len(logged.lengths))))
+        seen = replay(game, block).compact[PARTNER].swapaxes(0, 1)[: len(block.lengths)]
+        parts.append(seen[np.arange(seen.shape[1]) < block.lengths[:, None]])
+    return np.concatenate(parts)

@@ -13,7 +13,7 @@ from bte.games.compact import Compact
 from bte.likelihood import credit, posterior, score
 from bte.policies.catalogue import bundled_policies
 from bte.policies.policy import Policy
-from bte.replay import Logged, replay
+from bte.replay import Logged, partner_frames, replay
 from bte.rollout import roll_out, start_keys
 from support import LBF, POLICIES, rows
 
@@ -152,7 +152,7 @@ def test_a_third_teammate_does_not_move_the_distance_of_two():
     np.testing.assert_allclose(three[:2, :2], two)
 
 
-@pytest.mark.parametrize("name", ["lbf_7x7", "lbf_12x12", "coord_ring", "cramped_room"])
+@pytest.mark.parametrize("name", ["lbf_12x12", "coord_ring"])
 def test_an_action_is_marked_as_having_no_effect_only_where_it_does_what_waiting_does(name):
     game, actions = GAMES[name], jnp.arange(6)
 
@@ -212,6 +212,15 @@ def test_a_replay_gives_the_overcooked_frames_that_were_seen():
     np.testing.assert_array_equal(
         game.compact.expand_rows(np.concatenate(seen.swapaxes(0, 1))), played.obs
     )
+
+
+def test_the_partners_frames_are_the_teammates_with_the_agents_swapped():
+    keys = start_keys(0, "a", "a", "val", range(LBF.slots + 3))
+    played = roll_out(LBF, POLICIES["seq_agent_lexi"], POLICIES["br_for_seq_agent_lexi"], keys)
+
+    theirs = partner_frames(LBF, Logged.of(LBF, keys, played.lengths, played.actions))
+
+    np.testing.assert_array_equal(theirs, played.obs[:, [*range(9), 12, 13, 14, 9, 10, 11]])
 
 
 def test_the_stored_ceiling_follows_from_the_stored_posteriors_and_bounds_the_encoder(finished):

@@ -109,6 +109,11 @@ def test_a_jaxmarl_game_trains_its_population_and_reaches_the_report(folder, lak
     assert set(rows(lake, "spread")["length"]) == {25}
     best = lake.table("spread", "ceiling").collect()
     assert best["correct_teammate"].sum() > 0.9 * best["n"].sum()
+    named = lake.table("spread", "accuracy").filter(split="test").collect()
+    assert named["correct"].sum() > 0.75 * best["correct"].sum()
+    assert (
+        bte(lake, "place", "spread", "random", "--name", "twin").out.count("apart from random") == 1
+    )
     assert "no energy" in bte(lake, "compare", "spread", "--by", "own_br").out
 
 

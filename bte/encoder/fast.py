@@ -52,7 +52,9 @@ class FastEncoder:
         ]
         fitted = _single(
             {
-                "features": fit_features(sample.frames[steps]),
+                "features": fit_features(
+                    sample.frames[steps].reshape(-1, width // (1 + self.recipe.partner_view))
+                ),
                 "targets": fit_targets(self.recipe, self.task, sample, steps),
             }
         )

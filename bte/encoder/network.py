@@ -11,6 +11,7 @@ is estimated from one part of a row, and must predict the other.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -140,7 +141,7 @@ class Network:
         policies = len(self.task.teammates), len(self.task.partners)
         last = {name: part.shape[1] for name, part in recent.items()}
         return {
-            "first": layer(features.shape[1] + times.shape[1], hidden, 2**0.5),
+            "first": layer(features[0].shape[1] + times.shape[1], hidden, 2**0.5),
             "second": layer(hidden, 2 * hidden, 2**0.5),
             "lstm": layer(hidden + times.shape[1] + sum(last.values()) + 1, 4 * _MEMORY),
             "recurrent": matrix(_MEMORY, 4 * _MEMORY),
@@ -174,13 +175,17 @@ class Network:
                 basis = basis.at[: 1 + self.recipe.code, :, state.shape[1] : -1].set(0)
             return Head(read, found[name], basis)
 
-        hidden = jax.nn.relu(layer("first", features, faint_clock(times, self.recipe.clock)))
-        gate, value = jnp.split(layer("second", hidden), 2, axis=1)
-        state = jax.nn.relu(gate) * value
-        driven = layer("lstm", state, times, *recent.values(), jnp.reshape(rows.fresh, (-1, 1)))
-        memory = _remembered(params["recurrent"], driven, jnp.asarray(rows.fresh))
+        def state_and_memory(seen: Array) -> tuple[Array, Array]:
+            hidden = jax.nn.relu(layer("first", seen, faint_clock(times, self.recipe.clock)))
+            gate, value = jnp.split(layer("second", hidden), 2, axis=1)
+            state, fresh = jax.nn.relu(gate) * value, jnp.asarray(rows.fresh)
+            driven = layer("lstm", state, times, *recent.values(), fresh.reshape(-1, 1))
+            return state, _remembered(params["recurrent"], driven, fresh)
+
+        views = [state_and_memory(seen) for seen in features]
+        state = views[0][0]
         return Heads(
-            {name: head("naming", name, state, memory) for name in params["naming"]},
+            {name: head("naming", name, *views[-self.role(name)]) for name in params["naming"]},
             {
                 name: head("habits", name, state, recent.get(name, state[:, :0]))
                 for name in params["habits"]
@@ -223,14 +228,13 @@ class Network:
 
     def _read(
         self, weights: Weights, rows: Rows
-    ) -> tuple[Array, Array, dict[str, Outcome], dict[str, Array]]:
-        """The state's features, the clock, each head's target, and its target a step before."""
-        game, obs = self.task.game, by_step(rows.obs)
-        first = by_step(jnp.repeat(rows.first, self.recipe.chunk, axis=1))
-        features = (
-            game.describe(obs, first)
-            if game and game.describe
-            else generic_features(weights["features"], obs, first)
+    ) -> tuple[list[Array], Array, dict[str, Outcome], dict[str, Array]]:
+        """Each view's features, the clock, each head's target, and its target a step before."""
+        game, views = self.task.game, 1 + self.recipe.partner_view
+        describe = (game and game.describe) or partial(generic_features, weights["features"])
+        first = jnp.repeat(rows.first, self.recipe.chunk, axis=1)
+        features = list(
+            map(describe, *(jnp.split(by_step(x), views, 1) for x in (rows.obs, first)))
         )
         found = targets(self.recipe, self.task, weights, rows)
         recent = {

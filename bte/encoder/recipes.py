@@ -8,6 +8,7 @@ from bte_schemas.config import Train
 
 _MANY_EPISODES = 200_000
 _SHORT_EPISODE = 100
+_MANY_CHOICES = 16
 _MANY_REPEATS = 10
 _BATCH_STEPS = 2048
 _FEWEST_UPDATES_PER_EPOCH = 100
@@ -26,6 +27,8 @@ class Recipe:
     max_per_pair: int | None = None
     reads: str = "observations"
     labels: bool = True
+    partner_view: bool = False
+    """Each frame goes on with what the partner saw, from which its actions are predicted."""
     patience: int | None = None
     """Epochs without a better checkpoint before stopping. None keeps the final weights."""
     updates_per_call: int = 1
@@ -79,6 +82,7 @@ def choose_recipe(settings: Train, task: Task, train_episodes: int) -> Recipe:
 def _fast(settings: Train, task: Task, episodes: int, steps: int) -> Recipe:
     labels, short = settings.labels and len(task.pairs) > 1, steps <= _SHORT_EPISODE
     many, policies = episodes >= _MANY_EPISODES, max(len(task.teammates), len(task.partners))
+    reads = settings.reads or ("actions" if task.actions.seats else "observations")
     # Without labels, a chunk is all that a style is estimated from in training.
     chunk = min(
         (10 if short else 16) if labels else min(max(steps // 4, 10), 32), math.ceil(steps / 2)
@@ -91,7 +95,9 @@ def _fast(settings: Train, task: Task, episodes: int, steps: int) -> Recipe:
         learning_rate=2e-2,
         epochs=1,
         max_steps=steps,
-        reads=settings.reads or ("actions" if task.actions.seats else "observations"),
+        reads=reads,
+        # In the bundled games, the teammate sees all that its partner does.
+        partner_view=bool(labels and reads == "actions" and task.game and not task.game.describe),
         labels=labels,
         patience=5,
         updates_per_call=10,
@@ -111,7 +117,8 @@ def _fast(settings: Train, task: Task, episodes: int, steps: int) -> Recipe:
     # The more often each step is seen, the harder it must be to learn it by heart.
     repeats = recipe.rows(episodes) * 2 * chunk / (episodes * steps)
     least = 0.1 if labels and not many else 0.03
-    recipe = replace(recipe, weight_decays=(min(max(repeats / 20, least), 3.0), least))
+    most = min(repeats / 20, 3.0) * (2 if len(task.actions.choices) > _MANY_CHOICES else 1)
+    recipe = replace(recipe, weight_decays=(max(most, least), least))
     if repeats <= _MANY_REPEATS:
         return recipe
     # Muon learns faint directions as fast as strong ones, and in few episodes those are noise.

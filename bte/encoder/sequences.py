@@ -1,7 +1,7 @@
 """Labelled episodes, kept unpadded until a batch is cut from them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -72,6 +72,9 @@ class Sequences:
         held = max(round(share * len(self)), 1) if len(self) > 1 else 0
         order = rng.permutation(len(self))
         return self.take(order[held:]), self.take(order[:held])
+
+    def widened(self, frames: Num[np.ndarray, "steps more"]) -> "Sequences":
+        return replace(self, frames=np.hstack([self.frames, frames.astype(self.frames.dtype)]))
 
     def opening(self, steps: int) -> "Sequences":
         if self.lengths.max(initial=0) <= steps:

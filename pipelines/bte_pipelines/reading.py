@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import pyarrow as pa
 
 from bte.encoder.sequences import Sequences
-from bte_pipelines.episode_tables import sequences
+from bte.replay import partner_frames
+from bte_pipelines.episode_tables import logged, sequences
 from bte_pipelines.job import Job
 from bte_storage import Shard
 
@@ -20,9 +21,13 @@ def read_sequences(
     task, recipe = job.task, job.recipe
     stored = "action_values" if task.actions.values else "actions"
     taken = [stored] if (task.actions.seats if whole else recipe.reads == "actions") else []
+    replayed = ["start_key", "length"] if recipe.partner_view and not whole else []
+    taken += replayed
     rows = job.study.read_shard(shard, [*columns, "obs", *taken]).slice(0, per_pair - shard.first)
     label = task.classes[shard.teammate, shard.partner] if recipe.labels else 0
     episodes = sequences(rows, job.record.obs, task, label)
+    if replayed:
+        episodes = episodes.widened(partner_frames(job.game, logged(rows, job.game)))
     return rows.select(columns), episodes if whole else episodes.opening(recipe.max_steps)
 
 

@@ -65,6 +65,7 @@ def _side(job: Job, split: Split, per_pair: int) -> Iterator[tuple[Shard, Sequen
 
 def _spooled(job: Job, parts: Iterator[Sequences], most_steps: int, folder: Path) -> Corpus:
     frame = len(job.task.compact.places) * np.dtype(job.record.obs.dtype).itemsize
+    frame *= 1 + job.recipe.partner_view
     folder.mkdir()
     return Corpus.spooled(parts, most_steps * frame, folder)
 

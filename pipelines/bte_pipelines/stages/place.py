@@ -15,7 +15,7 @@ from bte.figures.style import render
 from bte.likelihood import score
 from bte.play import NO_ACTION
 from bte.policies.policy import Policy
-from bte.replay import Logged
+from bte.replay import Logged, partner_frames
 from bte.rollout import Episodes, max_episodes, roll_out, start_keys
 from bte_pipelines.cautions import cautions
 from bte_pipelines.episode_tables import logged
@@ -54,8 +54,8 @@ def run(job: Job, name: str, newcomer: Policy, result: Result) -> None:
             played = roll_out(game, newcomer, job.policy("best_responses", partner), keys)
             if (played.actions == NO_ACTION).any():
                 raise InputError(f"{name} gave action chances that are negative, NaN or all zero.")
-            measure(n, place, Logged.of(game, keys, played.lengths, played.actions))
-            encoded = encoder.encode(weights, _sequences(job, played))
+            measure(n, place, log := Logged.of(game, keys, played.lengths, played.actions))
+            encoded = encoder.encode(weights, _sequences(job, played, log))
             latents[partner] = encoded.latents
             votes += np.bincount(job.task.places[0][encoded.predictions], minlength=n)
             advance(count)
@@ -89,9 +89,11 @@ def run(job: Job, name: str, newcomer: Policy, result: Result) -> None:
     publish_section(result, "place", name=name, notes=notes, tables=[table], images=images)
 
 
-def _sequences(job: Job, played: Episodes) -> Sequences:
+def _sequences(job: Job, played: Episodes, log: Logged) -> Sequences:
     frames = job.task.compact.narrow_rows(played.obs)
     whole = Sequences.of(frames, played.lengths, actions=played.actions)
+    if job.recipe.partner_view:
+        whole = whole.widened(partner_frames(job.game, log))
     return whole.opening(job.recipe.max_steps)
 
 
