@@ -236,6 +236,9 @@ def test_an_import_with_nothing_to_name_is_unlabelled(lake, columns, options, te
 
     assert set(rows(lake, "s")["teammate"]) == teammates
     assert "trained without labels" in bte(lake, "sql", "s", "FROM accuracy").err
+    assert ("Query its `clusters`" in bte(lake, "select", "s", "-k", 1).err) == (
+        "unlabelled" in teammates
+    )
 
 
 @pytest.mark.parametrize(

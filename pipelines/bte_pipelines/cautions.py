@@ -51,6 +51,16 @@ def _shortfalls(job: Job) -> Iterator[str]:
         yield f"is far under the ceiling ({accuracy:.1%} against {best:.1%})"
 
 
+def _baseline_may_see_more(job: Job) -> bool:
+    """It reads observations too."""
+    if not job.recipe.labels:
+        return True
+    return bool(
+        pooled_accuracy(job, "baseline")["accuracy_low"]
+        > pooled_accuracy(job, "accuracy")["accuracy"]
+    )
+
+
 def _remedies(job: Job) -> str:
     recipe, imported = job.recipe, job.record.imported
     changes = {
@@ -60,8 +70,10 @@ def _remedies(job: Job) -> str:
         "set train.reads=actions": recipe.name == "fast"
         and recipe.reads != "actions"
         and job.task.actions.seats,
-        "set train.reads=observations": imported and recipe.reads == "actions",
+        "set train.reads=observations": imported
+        and recipe.reads == "actions"
+        and _baseline_may_see_more(job),
         "import more episodes" if imported else "raise episodes.train and episodes.test": True,
     }
     apt = ", or ".join(change for change, applies in changes.items() if applies)
-    return f"The map may miss real differences: {apt}."
+    return f"Either there is little more to find, or the map misses it: {apt}."

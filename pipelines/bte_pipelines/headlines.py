@@ -20,6 +20,8 @@ def of_pairs(job: Job) -> Iterator[str]:
     yield from _naming(job) if job.recipe.labels else _clustering(job)
     if (steps := job.recipe.max_steps) < job.task.longest:
         yield f"The encoder reads only the first {steps:,} steps of up to {job.task.longest:,}."
+    if job.recipe.reads == "actions" and job.task.actions.seats > 1 and not job.task.paired:
+        yield "The latents, and all that follows from them, describe the first seat's actions alone."
     if job.record.imported:
         how = (
             "learned" if job.recipe.name == "fast" and job.recipe.labels else "between mean latents"
@@ -28,7 +30,10 @@ def of_pairs(job: Job) -> Iterator[str]:
             "Imported episodes come without policies, so there is no ceiling"
             + (f", and distances are {how}, not exact." if len(job.task.teammates) > 1 else ".")
         )
-    yield from _alike(job.table("distances").collect())
+    yield from _alike(
+        job.table("distances").collect(),
+        job.recipe.reads == "actions" and job.task.actions.seats > 1,
+    )
     yield from (s for s in duplicates(job.record) if not s.startswith("Teammates"))
     enough = job.table("coverage").filter(pl.col("coverage") >= _ENOUGH_COVERAGE).collect()
     if len(enough) > 1:
@@ -114,12 +119,13 @@ def _clustering(job: Job) -> Iterator[str]:
         )
 
 
-def _alike(distances: pl.DataFrame) -> Iterator[str]:
+def _alike(distances: pl.DataFrame, several_seats: bool) -> Iterator[str]:
     exact = distances["exact"].all()
     members = distances.filter("alike").group_by("teammate").agg(pl.col("other").sort())["other"]
     groups = sorted({tuple(group) for group in members if len(group) > 1})
     for group in groups:
-        how = ", even from their actions" if exact else " by the encoder, and may be near copies"
+        learned = f" by the encoder{' from the first seat' * several_seats}, and may be near copies"
+        how = ", even from their actions" if exact else learned
         yield f"{_listed(group, len(group))} cannot be told apart{how}."
     others = distances.filter(pl.col("teammate") < pl.col("other")).drop_nulls("separability")
     if len(others) and not groups:

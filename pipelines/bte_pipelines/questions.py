@@ -19,7 +19,7 @@ from bte_pipelines.runner import bring_up_to_date, fill
 from bte_pipelines.stages.collect import require_whole
 from bte_schemas.errors import InputError
 from bte_schemas.names import check_teammate_name
-from bte_schemas.record import Comparison
+from bte_schemas.record import UNLABELLED, Comparison
 from bte_storage import Lake
 from bte_storage.results import Result
 
@@ -71,6 +71,8 @@ def compare(
 def select(study: str, k: int, *, lake: Where = None) -> dict[str, Any]:
     """The row of `coverage` for k."""
     views = Lake.of(lake).views(study)
+    if views.record.config.names == [UNLABELLED]:
+        raise InputError(f"Study {study!r} has no teammates to choose from. Query its `clusters`.")
     views.verify("coverage")
     coverage = views.frame("coverage").collect()
     if not 1 <= k <= len(coverage):

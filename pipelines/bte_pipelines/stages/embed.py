@@ -10,6 +10,9 @@ from bte_pipelines.progress import bar
 from bte_schemas.config import REPORTED_SPLITS, Split
 from bte_schemas.tables import MAP_QUALITY
 
+_FEWEST_RANKED = 4
+"""Of three distances, one near tie decides the rank correlation."""
+
 
 def _note_file(split: str) -> str:
     return f"note_{split}.txt"
@@ -72,6 +75,8 @@ def _map_split(job: Job, number: int, split: Split) -> None:
 def _fidelity_in_words(job: Job, rho: float | None) -> str:
     if rho is None:
         return ""
+    if len(job.task.teammates) < _FEWEST_RANKED:
+        return f"Fidelity is {rho:.2f}, which says little with so few teammates. "
     how = "well" if rho >= 0.7 else "only roughly" if rho >= 0.4 else "poorly, so do not read them"
     kind = "learned" if job.record.imported else "exact"
     return (
