@@ -50,7 +50,7 @@ def released_seconds(preset: str, folder: Path) -> float:
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     roots = os.pathsep.join(str(folder / part) for part in ("", "schemas", "storage", "pipelines"))
     arguments = "run", preset, "--lake", str(folder / "lake"), "--until", "encode"
-    return learning_seconds(run_bte(*arguments, env=os.environ | {"PYTHONPATH": roots}))
+    return learning_seconds(run_bte(*arguments, cwd=folder, env=os.environ | {"PYTHONPATH": roots}))
 
 
 def judge(lake: Lake, preset: str) -> None:

@@ -7,6 +7,7 @@ import threading
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -19,11 +20,11 @@ class Usage:
     stages: dict[str, "Usage"] = field(default_factory=dict)
 
 
-def run_bte(*arguments: str, every: float = 3.0, env: dict[str, str] | None = None) -> Usage:
+def run_bte(*arguments: str, every: float = 3.0, **options: Any) -> Usage:
     """A stage lasts from the line of progress before its own until that one."""
     began = since = time.perf_counter()
     command = [Path(sys.executable).with_name("bte"), *arguments]
-    process = psutil.Popen(command, stderr=subprocess.PIPE, text=True, env=env)
+    process = psutil.Popen(command, stderr=subprocess.PIPE, text=True, **options)
     samples, whole, over = [0], Usage(), threading.Event()
 
     def sample() -> None:

@@ -21,7 +21,7 @@ def of_pairs(job: Job) -> Iterator[str]:
     if (steps := job.recipe.max_steps) < job.task.longest:
         yield f"The encoder reads only the first {steps:,} steps of up to {job.task.longest:,}."
     if job.recipe.reads == "actions" and job.task.actions.seats > 1 and not job.task.paired:
-        yield "The latents, and all that follows from them, describe the first seat's actions alone."
+        yield "The latents, and all that rests on them, describe the first seat alone."
     if job.record.imported:
         how = (
             "learned" if job.recipe.name == "fast" and job.recipe.labels else "between mean latents"
