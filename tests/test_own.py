@@ -40,12 +40,13 @@ def follow(lake, mention, *more):
 def test_own_policies_play_and_editing_them_counts_as_changing_their_weights(folder, lake):
     follow(lake, "agents.yaml", "--until=ceiling", "--set=population.steps=1")
 
+    # Not all: beside a food that it cannot lift, eager loads to no effect, just as dozy rests.
     assert (
         lake.table("agents", "ceiling")
         .select(pl.sum("correct_teammate") / pl.sum("n"))
         .collect()
         .item()
-        > 0.99
+        > 0.95
     )
     steps = lake.table("agents", "steps").join(lake.table("agents", "episodes"), on="episode_id")
     rests = (
