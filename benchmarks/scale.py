@@ -10,7 +10,8 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from benchmarks.preset import print_stages, share_of_ceiling
+from benchmarks.maps import judge
+from benchmarks.preset import print_stages
 from benchmarks.process import run_bte
 from benchmarks.verdicts import verdict
 from bte.statistics import pair_statistics
@@ -50,7 +51,7 @@ def runs(lake: str) -> None:
         verdict(f"{name} memory", measured, "4 GB, 1.5x", growth <= 1.5 and usage.memory < 4e9)
     seconds = whole.stages["ceiling"].seconds
     verdict("ceiling", f"{seconds:.0f} s", "180 s", seconds < 180)
-    share_of_ceiling(Lake(lake), PRESET)
+    judge(Lake(lake), PRESET)
 
 
 def questions(lake: str) -> None:
