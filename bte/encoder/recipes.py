@@ -80,7 +80,7 @@ def choose_recipe(settings: Train, task: Task, train_episodes: int) -> Recipe:
 
 
 def _fast(settings: Train, task: Task, episodes: int, steps: int) -> Recipe:
-    labels, short = settings.labels and len(task.pairs) > 1, steps <= _SHORT_EPISODE
+    labels, short = settings.names_classes(len(task.pairs)), steps <= _SHORT_EPISODE
     many, policies = episodes >= _MANY_EPISODES, max(len(task.teammates), len(task.partners))
     reads = settings.reads or ("actions" if task.actions.seats else "observations")
     # Without labels, a chunk is all that a style is estimated from in training.

@@ -119,6 +119,10 @@ class Train(Section):
             )
         return self
 
+    def names_classes(self, classes: int) -> bool:
+        """Whether the encoder learns who played. One class leaves `fast` nothing to name."""
+        return self.labels and (classes > 1 or self.recipe != "fast")
+
 
 class Embed(Section):
     perplexity: float = Field(default=30.0, ge=1, le=1000)

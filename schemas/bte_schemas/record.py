@@ -96,9 +96,7 @@ class StudyRecord(BaseModel):
 
     @property
     def labelled(self) -> bool:
-        """Whether the encoder learns who played. One class leaves `fast` nothing to name."""
-        train = self.config.train
-        return train.labels and (len(self.pairs) > 1 or train.recipe != "fast")
+        return self.config.train.names_classes(len(self.pairs))
 
     @property
     def remedy(self) -> str:
