@@ -23,9 +23,7 @@ def of_pairs(job: Job) -> Iterator[str]:
     if job.recipe.reads == "actions" and job.task.actions.seats > 1 and not job.task.paired:
         yield "The latents, and all that rests on them, describe the first seat alone."
     if job.record.imported:
-        how = (
-            "learned" if job.recipe.name == "fast" and job.recipe.labels else "between mean latents"
-        )
+        how = "learned" if job.distance_kind == "learned" else "between mean latents"
         yield (
             "Imported episodes come without policies, so there is no ceiling"
             + (f", and distances are {how}, not exact." if len(job.task.teammates) > 1 else ".")

@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
@@ -64,6 +64,12 @@ class Job:
         if given and self.config.train.recipe == "imported":
             return replace(recipe, name="imported", **given.model_dump())
         return recipe
+
+    @property
+    def distance_kind(self) -> Literal["exact", "learned", "mean-latent"]:
+        if not self.record.imported:
+            return "exact"
+        return "learned" if self.recipe.name == "fast" and self.recipe.labels else "mean-latent"
 
     @property
     def untrained(self) -> list[str]:

@@ -78,8 +78,7 @@ def _fidelity_in_words(job: Job, rho: float | None) -> str:
     if len(job.task.teammates) < _FEWEST_RANKED:
         return f"Fidelity is {rho:.2f}, which says little with so few teammates. "
     how = "well" if rho >= 0.7 else "only roughly" if rho >= 0.4 else "poorly, so do not read them"
-    kind = "learned" if job.record.imported else "exact"
     return (
-        f"Distances between the teammates' centres follow their {kind} distances {how} "
+        f"Distances between the teammates' centres follow their {job.distance_kind} distances {how} "
         f"(fidelity {rho:.2f}). "
     )

@@ -51,7 +51,7 @@ def run(job: Job, cluster: Cluster) -> None:
         counted = early.group_by(keys).agg(pl.sum("n"), pl.sum("^correct.*$"))
         result.publish_table("accuracy_by_steps", counted.sort(keys))
     if job.record.imported:
-        learned = any(part.hits for part in parts)
+        learned = job.distance_kind == "learned"
         rows = _learned_distances(job, parts) if learned else _distances_of_mean_latents(job)
         result.publish_table("distances", rows)
 

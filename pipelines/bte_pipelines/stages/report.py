@@ -17,6 +17,12 @@ from bte_pipelines.stages.embed import map_note
 from bte_schemas.config import REPORTED_SPLITS, SPLITS
 from bte_storage.study import REPORT
 
+_MEASURES = {
+    "exact": "Hellinger distance",
+    "learned": "learned Hellinger distance",
+    "mean-latent": "distance of mean latents",
+}
+
 
 def run(job: Job, cluster: Cluster) -> None:
     page = _trials_page(job) if job.record.of_trials else _pairs_page(job, cluster)
@@ -70,6 +76,7 @@ def _pairs_page(job: Job, cluster: Cluster) -> bytes:
         headlines=list(headlines.of_pairs(job)),
         cautions=cautions(job),
         recipe=job.recipe,
+        distance_kind=job.distance_kind,
         kept=trained and job.table("curves").filter("chosen").collect().row(0, named=True),
         play_table=findings.play_table(pairs),
         audit_table=findings.audit_table(job.table("audit").collect()),
@@ -147,11 +154,8 @@ def _make(job: Job, name: str) -> dict[str, Any] | None:
                 curves["ceiling"] = job.table("ceiling_by_steps").collect()
             draw = partial(steps_figure, curves)
         case ["distances"]:
-            learned = job.recipe.name == "fast" and job.recipe.labels
-            estimate = "learned Hellinger distance" if learned else "distance of mean latents"
-            measure = estimate if job.record.imported else "Hellinger distance"
             present, distance = distance_matrix(job)
-            draw = partial(distance_figure, distance, present, measure)
+            draw = partial(distance_figure, distance, present, _MEASURES[job.distance_kind])
         case ["coverage"]:
             draw = partial(coverage_figure, job.table("coverage").collect())
         case _:
