@@ -26,17 +26,19 @@ def found_behaviour(job: Job) -> bool:
 
 def cautions(job: Job) -> list[str]:
     if job.recipe.labels:
-        faults, remedies = list(_shortfalls(job)), _remedies(job)
-        return [f"Caution: the encoder {', and '.join(faults)}. {remedies}"] if faults else []
-    if found_behaviour(job):
-        return []
-    return [
-        f"Caution: the encoder found no behaviour that lasts through an episode. {_remedies(job)}"
-    ]
+        ours, simple = pooled_accuracy(job, "accuracy"), pooled_accuracy(job, "baseline")
+        fault = ", and ".join(_shortfalls(job, ours, simple))
+        # The baseline reads observations too.
+        seen_in_observations = simple["accuracy_low"] > ours["accuracy"]
+    else:
+        fault = "" if found_behaviour(job) else "found no behaviour that lasts through an episode"
+        seen_in_observations = True
+    return (
+        [f"Caution: the encoder {fault}. {_remedies(job, seen_in_observations)}"] if fault else []
+    )
 
 
-def _shortfalls(job: Job) -> Iterator[str]:
-    ours, simple = pooled_accuracy(job, "accuracy"), pooled_accuracy(job, "baseline")
+def _shortfalls(job: Job, ours: Mapping[str, Any], simple: Mapping[str, Any]) -> Iterator[str]:
     best = 1.0 if job.record.imported else pooled_accuracy(job, "ceiling")["accuracy"]
     accuracy, other = ours["accuracy"], simple["accuracy"]
     error = math.sqrt(sum(s["accuracy"] * (1 - s["accuracy"]) / s["n"] for s in (ours, simple)))
@@ -51,17 +53,7 @@ def _shortfalls(job: Job) -> Iterator[str]:
         yield f"is far under the ceiling ({accuracy:.1%} against {best:.1%})"
 
 
-def _baseline_may_see_more(job: Job) -> bool:
-    """It reads observations too."""
-    if not job.recipe.labels:
-        return True
-    return bool(
-        pooled_accuracy(job, "baseline")["accuracy_low"]
-        > pooled_accuracy(job, "accuracy")["accuracy"]
-    )
-
-
-def _remedies(job: Job) -> str:
+def _remedies(job: Job, seen_in_observations: bool) -> str:
     recipe, imported = job.recipe, job.record.imported
     changes = {
         "set train.recipe=fast": recipe.name != "fast",
@@ -72,7 +64,7 @@ def _remedies(job: Job) -> str:
         and job.task.actions.seats,
         "set train.reads=observations": imported
         and recipe.reads == "actions"
-        and _baseline_may_see_more(job),
+        and seen_in_observations,
         "import more episodes" if imported else "raise episodes.train and episodes.test": True,
     }
     apt = ", or ".join(change for change, applies in changes.items() if applies)
