@@ -10,11 +10,13 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 from scipy.stats import binom, sem
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import KFold
+
+from bte.layout import Latents
 
 _COMPONENTS = (*range(1, 9), 10, 12, 15, 19, 24, 30, 38, 48, 64, 90, 128)
 _FEWEST_A_COMPONENT = 5
@@ -26,7 +28,6 @@ _LEAST_GAP = 2.8
 _BANDS = (0.12, 0.22)
 """Half-widths of the stretches whose episodes are counted, as shares of the way between centres."""
 
-Latents = Float[np.ndarray, "episodes latent"]
 Group = tuple[int, ...]
 
 

@@ -44,16 +44,18 @@ def certainty(
     log_likelihoods: Float[np.ndarray, "episodes n"], played: Int[np.ndarray, "episodes"]
 ) -> Float[np.ndarray, "episodes n"]:
     """The chance of a right guess between the teammate who played and each other one."""
-    own = np.take_along_axis(log_likelihoods, played[:, None], axis=1)
-    return np.asarray(expit(abs(log_likelihoods - own)))
+    return np.asarray(expit(abs(_leads(log_likelihoods, played))))
 
 
 def hits(
     log_likelihoods: Float[np.ndarray, "episodes n"], played: Int[np.ndarray, "episodes"]
 ) -> Float[np.ndarray, "episodes n"]:
     """Whether that guess was right, for likelihoods that may be too sure of themselves."""
-    own = np.take_along_axis(log_likelihoods, played[:, None], axis=1)
-    return np.asarray((1 + np.sign(own - log_likelihoods)) / 2)
+    return np.asarray((1 + np.sign(_leads(log_likelihoods, played))) / 2)
+
+
+def _leads(log_likelihoods: np.ndarray, played: np.ndarray) -> np.ndarray:
+    return np.asarray(np.take_along_axis(log_likelihoods, played[:, None], 1) - log_likelihoods)
 
 
 def estimated_groups(

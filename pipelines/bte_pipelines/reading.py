@@ -1,11 +1,11 @@
 """Reading the episodes that the present settings select, for the encoder."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
 from bte.encoder.sequences import Sequences
-from bte.replay import partner_frames
+from bte.replay import Logged, partner_frames
 from bte_pipelines.episode_tables import logged, sequences
 from bte_pipelines.job import Job
 from bte_storage import Shard
@@ -21,14 +21,19 @@ def read_sequences(
     task, recipe = job.task, job.recipe
     stored = "action_values" if task.actions.values else "actions"
     taken = [stored] if (task.actions.seats if whole else recipe.reads == "actions") else []
-    replayed = ["start_key", "length"] if recipe.partner_view and not whole else []
-    taken += replayed
+    taken += ["start_key", "length"] * recipe.partner_view
     rows = job.study.read_shard(shard, [*columns, "obs", *taken]).slice(0, per_pair - shard.first)
     label = task.classes[shard.teammate, shard.partner] if recipe.labels else 0
     episodes = sequences(rows, job.record.obs, task, label)
-    if replayed:
-        episodes = episodes.widened(partner_frames(job.game, logged(rows, job.game)))
-    return rows.select(columns), episodes if whole else episodes.opening(recipe.max_steps)
+    if not whole:
+        episodes = as_the_encoder_reads(job, episodes, lambda: logged(rows, job.game))
+    return rows.select(columns), episodes
+
+
+def as_the_encoder_reads(job: Job, episodes: Sequences, log: Callable[[], Logged]) -> Sequences:
+    if job.recipe.partner_view:
+        episodes = episodes.widened(partner_frames(job.game, log()))
+    return episodes.opening(job.recipe.max_steps)
 
 
 def read_selected(job: Job, shard: Shard, columns: Sequence[str]) -> pa.Table:

@@ -25,7 +25,7 @@ _HELD_OUT = 0.1
 
 def read_for_training(job: Job, spool: Path) -> TrainingData:
     """In order of pair and index, so that the way episodes are sharded cannot affect training."""
-    recipe, task = job.recipe, job.task
+    recipe, task, fast = job.recipe, job.task, job.recipe.name == "fast"
     episodes = sum(map(recipe.per_pair, job.record.counts("train")))
     # Checking must stay cheap beside training, so the two grow together.
     steps = max(recipe.rows(episodes) * recipe.chunk // 8, _FEWEST_SURVEYED_STEPS)
@@ -40,14 +40,14 @@ def read_for_training(job: Job, spool: Path) -> TrainingData:
             wanted = min(own_share if shard.teammate == shard.partner else share, _MOST_SURVEYED)
             if wanted > shard.first:
                 survey.append(part.take(np.arange(min(wanted - shard.first, len(part)))))
-            yield part.thinned(recipe.chunk, visited, shard.first) if recipe.chunk else part
+            yield part.thinned(recipe.chunk, visited, shard.first) if fast else part
 
-    kept = min((visited + 2) * recipe.chunk or recipe.max_steps, recipe.max_steps)
+    kept = min((visited + 2) * recipe.chunk, recipe.max_steps) if fast else recipe.max_steps
     train = _spooled(job, train_parts(), episodes * kept, spool / "train")
     counts = job.record.counts("val")
     if not any(counts):
         counts = [math.ceil(_HELD_OUT * recipe.per_pair(n)) for n in job.record.counts("train")]
-    most = min(share, max(counts)) if recipe.chunk and job.record.count("val") else max(counts)
+    most = min(share, max(counts)) if fast and job.record.count("val") else max(counts)
     parts = (part for _, part in _side(job, "val", most))
     val = _spooled(job, parts, sum(min(n, most) for n in counts) * recipe.max_steps, spool / "val")
     return TrainingData(train, val, Sequences.join(survey))

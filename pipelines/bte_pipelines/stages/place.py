@@ -15,7 +15,7 @@ from bte.figures.style import render
 from bte.likelihood import score
 from bte.play import NO_ACTION
 from bte.policies.policy import Policy
-from bte.replay import Logged, partner_frames
+from bte.replay import Logged
 from bte.rollout import Episodes, max_episodes, roll_out, start_keys
 from bte_pipelines.cautions import cautions
 from bte_pipelines.episode_tables import logged
@@ -23,7 +23,7 @@ from bte_pipelines.findings import neighbours_table
 from bte_pipelines.job import Job
 from bte_pipelines.page import publish_section
 from bte_pipelines.progress import bar
-from bte_pipelines.reading import read_selected
+from bte_pipelines.reading import as_the_encoder_reads, read_selected
 from bte_pipelines.stages.embed import map_note
 from bte_pipelines.stages.train import trained_weights
 from bte_schemas.errors import InputError
@@ -92,9 +92,7 @@ def run(job: Job, name: str, newcomer: Policy, result: Result) -> None:
 def _sequences(job: Job, played: Episodes, log: Logged) -> Sequences:
     frames = job.task.compact.narrow_rows(played.obs)
     whole = Sequences.of(frames, played.lengths, actions=played.actions)
-    if job.recipe.partner_view:
-        whole = whole.widened(partner_frames(job.game, log))
-    return whole.opening(job.recipe.max_steps)
+    return as_the_encoder_reads(job, whole, lambda: log)
 
 
 def _verdict(job: Job, name: str, neighbours: pl.DataFrame) -> Iterator[str]:
