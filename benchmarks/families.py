@@ -103,6 +103,22 @@ def continuous(seed: int, gap: float, each: int = 200) -> Family:
     return Family(obs, actions, played, fits.T, gaps.mean(-1).T)
 
 
+def neural(seed: int, gap: float, each: int = 200) -> Family:
+    """Six tanh networks whose first layers differ, on states of both counts and measurements."""
+    rng, shape = np.random.default_rng(seed), (6 * each, 50, 4)
+    obs = np.concatenate([rng.integers(-2, 3, shape), rng.uniform(-2, 2, shape)], axis=2)
+    (common, *ways), last = rng.normal(0, 0.35, (3, 8, 16)), rng.normal(0, 0.6, (16, 6))
+    first = common + np.tensordot(gap * _places(6, rng), ways, 1)
+    return _discrete(obs, softmax(np.tanh(obs @ first[:, None]) @ last, -1), rng)
+
+
+def careless(seed: int, gap: float, each: int = 200) -> Family:
+    """Five teammates follow one rule, and differ in how often they act at random instead."""
+    rng, slips = np.random.default_rng(seed), (0.05 + gap * np.arange(5) / 4)[:, None, None, None]
+    obs = rng.normal(size=(5 * each, 60, 4))
+    return _discrete(obs, (1 - slips) * np.eye(4)[obs.argmax(-1)] + slips / 4, rng)
+
+
 def hidden_parameter(seed: int, each: int = 300) -> tuple[dict[str, Any], np.ndarray, np.ndarray]:
     """Three labels, of which `t00` varies. With each episode's parameter and its estimate."""
     rng = np.random.default_rng(seed)
@@ -127,5 +143,6 @@ def noise(seed: int, episodes: int = 600) -> dict[str, Any]:
 
 
 FAMILIES: dict[str, Callable[[int, float], Family]] = {
-    family.__name__: family for family in (linear, tabular, sticky, continuous, late)
+    family.__name__: family
+    for family in (linear, tabular, sticky, continuous, late, neural, careless)
 }

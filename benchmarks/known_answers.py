@@ -15,8 +15,16 @@ from bte_pipelines import import_episodes, run
 from bte_pipelines.cluster import Cluster
 from bte_storage import Lake
 
-CLOSE = {"linear": 0.4, "tabular": 0.4, "sticky": 0.6, "continuous": 0.35, "late": 0.4}
-APART = {"linear": 2.0, "tabular": 2.0, "continuous": 1.5, "late": 2.0}
+CLOSE = {
+    "linear": 0.4,
+    "tabular": 0.4,
+    "sticky": 0.6,
+    "continuous": 0.35,
+    "late": 0.4,
+    "neural": 0.2,
+    "careless": 0.8,
+}
+APART = {"linear": 2.0, "tabular": 2.0, "continuous": 1.5, "late": 2.0, "neural": 1.0}
 """Without labels, only teammates that one episode tells apart can form clusters."""
 
 _REFERENCE = """
