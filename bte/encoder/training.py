@@ -25,6 +25,7 @@ from bte.seeding import stream
 CHECKPOINT_SECONDS = 20.0
 _CALLS_PER_REPORT = 4
 _SAMPLE_STEPS = 50_000
+_SAMPLE_EPISODES = 1024
 
 
 class State(NamedTuple):
@@ -106,7 +107,7 @@ def fit(
         learner.start(data.survey, seed, saved),
         recipe.updates_per_epoch(len(data.train)),
     )
-    sample = Corpus.of(data.survey.sample(max(_SAMPLE_STEPS // recipe.max_steps, 32)))
+    sample = Corpus.of(_scored_sample(recipe, data))
     epochs, kept = (list(saved.epochs), saved.kept) if saved else ([], {})
     updates = [saved.updates if saved else np.empty(0, np.float32)]
 
@@ -138,6 +139,13 @@ def fit(
         if is_better(recipe, epochs, len(data.val)):
             kept, epochs[-1] = weights, replace(epochs[-1], best_so_far=True)
         yield checkpoint()
+
+
+def _scored_sample(recipe: Recipe, data: TrainingData) -> Sequences:
+    """For the training curves. Under `fast`, only the survey holds whole episodes."""
+    if recipe.name == "fast":
+        return data.survey.sample(max(_SAMPLE_STEPS // recipe.max_steps, 32))
+    return data.train.window(0).sample(_SAMPLE_EPISODES)
 
 
 def chosen(epochs: Sequence[Scores]) -> int:

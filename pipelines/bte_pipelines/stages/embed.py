@@ -79,6 +79,6 @@ def _fidelity_in_words(job: Job, rho: float | None) -> str:
         return f"Fidelity is {rho:.2f}, which says little with so few teammates. "
     how = "well" if rho >= 0.7 else "only roughly" if rho >= 0.4 else "poorly, so do not read them"
     return (
-        f"Distances between the teammates' centres follow their {job.distance_kind} distances {how} "
-        f"(fidelity {rho:.2f}). "
+        f"Distances between the teammates' centres follow their {job.distance_kind} distances "
+        f"{how} (fidelity {rho:.2f}). "
     )
