@@ -3,10 +3,11 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
-from bte_pipelines import run
+from bte_pipelines import import_episodes, run
 from bte_pipelines.cluster import Cluster
 from bte_storage import Lake
 from s3 import S3Server
@@ -104,3 +105,15 @@ def scripted(cluster, tmp_path_factory):
     """The `boxnet` preset, on three seeds."""
     overrides = {"episodes.test": 3, "similarity.model": None}
     return run("boxnet", lake=tmp_path_factory.mktemp("scripted") / "lake", overrides=overrides)
+
+
+@pytest.fixture(scope="session")
+def walkers(cluster, tmp_path_factory):
+    """Three kinds of random walk, imported without labels as `s` and run to the report."""
+    rng, robot = np.random.default_rng(0), np.arange(450) % 3
+    obs = [rng.normal(drift - 1, 1, (rng.integers(20, 40), 2)).cumsum(0) for drift in robot]
+    ids = [f"walk-{number}-x" for number in range(len(obs))]
+    columns = {"obs": obs, "robot": robot, "episode_id": ids, "episode_return": robot * 1.0}
+    lake = tmp_path_factory.mktemp("walkers") / "lake"
+    import_episodes(columns, name="s", lake=lake, no_labels=True)
+    return run("s", lake=lake, overrides={"train.epochs": 4})

@@ -12,8 +12,6 @@ from benchmarks import families, judging, known_answers
 from bte_pipelines import import_episodes, run, select
 from support import bte, rows
 
-QUICK = {"train.epochs": 4}
-
 
 def test_continuous_actions_give_the_distances_and_a_planted_copy(cluster, lake):
     family = families.continuous(seed=5, gap=0.8, each=300)
@@ -34,14 +32,8 @@ def test_continuous_actions_give_the_distances_and_a_planted_copy(cluster, lake)
     assert not {"t00", "t00 again"} <= set(select("s", 6, lake=lake)["teammates"])
 
 
-def test_without_labels_drifting_walkers_form_their_clusters(cluster, lake):
-    rng, robot = np.random.default_rng(0), np.arange(450) % 3
-    obs = [rng.normal(drift - 1, 1, (rng.integers(20, 40), 2)).cumsum(0) for drift in robot]
-    ids = [f"walk-{number}-x" for number in range(len(obs))]
-    columns = {"obs": obs, "robot": robot, "episode_id": ids, "episode_return": robot * 1.0}
-    import_episodes(columns, name="s", lake=lake, no_labels=True)
-
-    outcome = run("s", lake=lake, overrides=QUICK)
+def test_without_labels_drifting_walkers_form_their_clusters(walkers):
+    outcome, lake = walkers, walkers.lake
 
     found = rows(lake, "s").join(rows(lake, "s", "clusters"), on="episode_id")
     agreement = adjusted_rand_score(found["robot"], found["cluster"])

@@ -110,6 +110,16 @@ def test_a_cell_of_either_matrix_shows_its_pair(finished, open_report):
     expect(page.locator("#right")).to_contain_text("seq_agent_rlexi/seq_agent_lexi/test/0")
 
 
+def test_a_clusters_button_plays_its_typical_episodes(walkers, open_report):
+    page = open_report(walkers.report)
+    first, second, _ = walkers.table("cluster_summary").filter(cluster=1).collect()["typical"][0]
+
+    page.get_by_role("button", name="cluster 1").click()
+
+    expect(page.locator("#left")).to_contain_text(first)
+    expect(page.locator("#right")).to_contain_text(second)
+
+
 def test_a_trial_plays_beside_its_energy_and_suspicions_that_stay_text(lake, tmp_path, open_report):
     state = {"0.5_0.5": ["box_red", "target_red"], "0.5_1.5": []}
     for name, content in {
