@@ -1,9 +1,12 @@
 """S3, on a real server. The `finished` study was itself run there."""
 
+import errno
+import fcntl
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -70,7 +73,8 @@ def test_of_several_runs_at_once_exactly_one_holds_the_study(study):
 
     with ThreadPoolExecutor(4) as pool:
         assert sum(pool.map(attempt, range(4))) == 1
-    assert study.folder.files() == []
+    with study.writing() as confirm:
+        confirm()
 
 
 def test_a_dead_runs_lease_is_taken_over_and_a_run_that_lost_its_lease_knows(study):
@@ -82,3 +86,45 @@ def test_a_dead_runs_lease_is_taken_over_and_a_run_that_lost_its_lease_knows(stu
 
         with pytest.raises(InputError, match="Another run"):
             confirm()
+        with pytest.raises(InputError, match="Another run"):
+            study.save(None)
+
+
+def test_a_run_that_watched_a_lease_end_cannot_join_the_run_that_took_it_next(study, monkeypatch):
+    first, second = study.writing(), study.writing()
+    first.__enter__()
+
+    def hand_over(_):
+        monkeypatch.undo()
+        first.__exit__(None, None, None)
+        second.__enter__()
+
+    monkeypatch.setattr(locks, "time", SimpleNamespace(sleep=hand_over))
+
+    with pytest.raises(InputError, match="Another run"), study.writing():
+        pass
+    second.__exit__(None, None, None)
+
+
+def test_a_stalled_run_never_gets_its_lease_back(study):
+    with study.writing() as stalled:
+        study.folder.publish(".lock/000000001", b"released")
+        with study.writing():
+            pass
+
+        with pytest.raises(InputError, match="Another run"):
+            stalled()
+
+
+def test_without_flock_a_disk_has_a_lease_that_a_killed_run_gives_up(lake, monkeypatch):
+    def unsupported(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr(fcntl, "flock", unsupported)
+    monkeypatch.setattr(locks, "BEAT_SECONDS", 0.05)
+    study = lake.place("s")
+    for left in (".lock", ".lease/000000000"):
+        study.folder.publish(left, b"left by a killed run")
+
+    with study.writing(), pytest.raises(InputError, match="Another run"), study.writing():
+        pass

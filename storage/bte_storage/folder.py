@@ -80,10 +80,15 @@ class Folder:
             draft.unlink(missing_ok=True)
 
     def create(self, name: str, data: bytes) -> bool:
-        """In an object store, publish unless the file exists. Return whether ours is the one."""
+        """Publish unless the file exists. Return whether ours is the one."""
         try:
-            with self._reaching():
-                self.fs.pipe_file(self.path(name), data, mode="create")
+            if self.local:
+                Path(self.root).mkdir(parents=True, exist_ok=True)
+                with Path(self.path(name)).open("xb") as file:
+                    file.write(data)
+            else:
+                with self._reaching():
+                    self.fs.pipe_file(self.path(name), data, mode="create")
         except FileNotFoundError:
             raise InputError(f"The bucket of {self.url()} does not exist. Create it.") from None
         except OSError:  # Servers differ in how they refuse an existing key.

@@ -1,5 +1,6 @@
-"""One writer a study: a file lock on a disk, and a lease in an object store."""
+"""One writer a study: a file lock where the file system has them, and a lease elsewhere."""
 
+import errno
 import threading
 import time
 import uuid
@@ -12,26 +13,51 @@ from bte_schemas.errors import InputError
 from bte_storage.folder import Folder
 
 LOCK = ".lock"
+LEASE = ".lease"
 BEAT_SECONDS = 2.0
 BEATS_TO_EXPIRE = 10
+_RELEASED = b"released"
 
 Confirm = Callable[[], None]
 """Raises unless the study is still held."""
 
 
+_held: dict[str, Confirm] = {}
+"""The leases that this process holds, by the study's URL."""
+
+
 @contextmanager
 def held(folder: Folder, name: str) -> Iterator[Confirm]:
     busy = InputError(f"Another run is writing study {name!r}. Wait for it, or use another --name.")
-    if not folder.local:
-        with _lease(folder / LOCK, busy) as confirm:
-            yield confirm
+    if folder.local and (lock := _file_lock(folder, busy)):
+        with lock:
+            yield lambda: None
         return
+    with _lease(folder / (LEASE if folder.local else LOCK), busy) as confirm:
+        _held[folder.url()] = confirm
+        try:
+            yield confirm
+        finally:
+            _held.pop(folder.url(), None)
+
+
+def confirm_lease(folder: Folder) -> None:
+    """Refuse if this process stalled for so long that another run took the study over."""
+    for study, confirm in list(_held.items()):
+        if f"{folder.url()}/".startswith(f"{study}/"):
+            confirm()
+
+
+def _file_lock(folder: Folder, busy: InputError) -> filelock.AcquireReturnProxy | None:
+    """None on a file system without `flock`, as Lustre often is."""
     try:
-        lock = filelock.FileLock(folder.path(LOCK)).acquire(blocking=False)
+        return filelock.FileLock(folder.path(LOCK), fallback_to_soft=False).acquire(blocking=False)
     except filelock.Timeout:
         raise busy from None
-    with lock:
-        yield lambda: None
+    except OSError as error:
+        if error.errno in (errno.ENOSYS, errno.ENOTSUP, errno.ENOLCK):
+            return None
+        raise
 
 
 @contextmanager
@@ -39,19 +65,19 @@ def _lease(claims: Folder, busy: InputError) -> Iterator[Confirm]:
     """The highest numbered claim holds the study, for as long as its owner keeps rewriting it.
 
     Expiry is judged by watching, so no two clocks need agree. Of several runs that find a claim
-    dead, only one can create the next number.
+    dead, only one can create the next number. The highest claim is never deleted, because a number
+    that came round again could have two owners.
     """
-    earlier = claims.files()
+    earlier = _numbers(claims)
     if earlier and _is_alive(claims, earlier[-1]):
         raise busy
     mine = f"{int(earlier[-1]) + 1 if earlier else 0:09}"
     if not claims.create(mine, uuid.uuid4().bytes):
         raise busy
-    over, lost = threading.Event(), threading.Event()
+    over = threading.Event()
 
     def confirm() -> None:
-        if lost.is_set() or claims.files()[-1:] != [mine]:
-            lost.set()
+        if _numbers(claims)[-1:] != [mine]:
             raise busy
 
     def beat() -> None:
@@ -71,15 +97,21 @@ def _lease(claims: Folder, busy: InputError) -> Iterator[Confirm]:
         over.set()
         heart.join()
         with suppress(OSError):
-            claims.remove(mine)
+            claims.publish(mine, _RELEASED)
+
+
+def _numbers(claims: Folder) -> list[str]:
+    return [name for name in claims.files() if name.isdecimal()]
 
 
 def _is_alive(claims: Folder, claim: str) -> bool:
-    with suppress(FileNotFoundError):
-        first = claims.read(claim)
+    try:
+        latest = first = claims.read(claim)
         for _ in range(BEATS_TO_EXPIRE):
+            if latest != first or latest == _RELEASED:
+                break
             time.sleep(BEAT_SECONDS)
-            if claims.read(claim) != first:
-                return True
-    # A claim also goes when another run takes over, whose own then stands in its place.
-    return any(other > claim for other in claims.files())
+            latest = claims.read(claim)
+    except FileNotFoundError:  # Only a run that has taken over deletes a claim.
+        return True
+    return latest not in (first, _RELEASED)

@@ -13,7 +13,7 @@ from bte_schemas.names import slug
 from bte_schemas.record import FORMAT_VERSION, ObsLayout, Role, StudyRecord
 from bte_storage import shards
 from bte_storage.folder import Folder
-from bte_storage.locks import LOCK, Confirm, held
+from bte_storage.locks import LEASE, LOCK, Confirm, confirm_lease, held
 from bte_storage.results import Result
 from bte_storage.shards import Shard
 
@@ -51,12 +51,13 @@ class Study:
         )
 
     def save(self, record: StudyRecord) -> None:
+        confirm_lease(self.folder)
         self._publish_if_changed(RECORD, record.model_dump_json(indent=1).encode())
 
     @contextmanager
     def writing(self) -> Iterator[Confirm]:
         """Hold the study against other runs."""
-        present = set(self.folder.children()) - {LOCK, STAGING}
+        present = set(self.folder.children()) - {LOCK, LEASE, STAGING}
         if present and present.isdisjoint({RECORD, _IMPORTING}):
             raise InputError(
                 f"{self.folder.url()} holds other files and is not a study. Choose another --name."
