@@ -1,17 +1,29 @@
 """A folder on any fsspec file system, whose files appear whole or not at all."""
 
+import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 import polars as pl
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from bte_schemas.errors import InputError
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+def in_threads(work: Callable[[T], U], items: Iterable[T]) -> list[U]:
+    """For reading or moving many files, which mostly waits."""
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(work, items))
 
 
 @dataclass(frozen=True)
@@ -95,6 +107,22 @@ class Folder:
             if not self.has(name):
                 raise
         return self.read(name) == data
+
+    def move(self, name: str, target: str) -> None:
+        """Wherever it is interrupted, the file is whole in at least one of the two places."""
+        if self.local:
+            Path(self.path(target)).parent.mkdir(parents=True, exist_ok=True)
+            Path(self.path(name)).replace(self.path(target))
+        else:
+            with self._reaching():
+                self.fs.cp_file(self.path(name), self.path(target))
+            self.remove(name)
+
+    def prune(self) -> None:
+        """Remove the empty folders below this one."""
+        for folder, _, _ in os.walk(self.root, topdown=False) if self.local else ():
+            with suppress(OSError):
+                Path(folder).rmdir()
 
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError), self._reaching():

@@ -2,54 +2,107 @@
 
 import hashlib
 import json
+import re
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import TypeAdapter
 
+from bte_schemas.errors import InputError
 from bte_schemas.tables import DERIVED
-from bte_storage.folder import Folder
+from bte_storage.folder import Folder, in_threads
+from bte_storage.set_aside import set_aside
 
 PROGRESS = "progress.msgpack"
 """What an unfinished stage has saved to go on from."""
 
-_MANIFEST = "manifest.json"
+MANIFEST = "manifest.json"
+_UNDER_WAY = "under_way.json"
+"""Stands in for the manifest while a stage runs, and lists the user's own files."""
 _NOTES = "notes.json"
+_PART = re.compile(r"\w+/\d{6}\.parquet")
+_CHECKSUMS = TypeAdapter(dict[str, str])
+
+
+class SortedFiles(NamedTuple):
+    ours: list[str]
+    """As `bte` wrote them, so it can make them again."""
+    changed: list[str]
+    """Edited, damaged, or of unknown origin."""
+    users: list[str]
 
 
 @dataclass(frozen=True)
 class Result:
-    """A folder that counts only once its manifest is written, which happens last."""
+    """A folder that counts only once its manifest is written, which happens last.
 
-    folder: Folder
+    Users keep files of their own in it too, which the manifest leaves out.
+    """
+
+    study: Folder
+    place: str
+
+    @property
+    def folder(self) -> Folder:
+        return self.study / self.place
 
     @property
     def sealed(self) -> bool:
-        return self.folder.has(_MANIFEST)
+        return self.folder.has(MANIFEST)
 
     def seal(self) -> None:
-        self.folder.publish(_MANIFEST, json.dumps(self._checksums(), indent=1).encode())
-        self.folder.remove(PROGRESS)
+        others = {*self._users_files(), PROGRESS, MANIFEST, _UNDER_WAY}
+        ours = [name for name in self.folder.files() if name not in others]
+        checksums = dict(zip(ours, in_threads(self._checksum, ours), strict=True))
+        self.folder.publish(MANIFEST, json.dumps(checksums, indent=1).encode())
+        for name in (PROGRESS, _UNDER_WAY):
+            self.folder.remove(name)
 
     def reopen(self) -> None:
-        """Remove all but its saved progress."""
-        for name in [_MANIFEST, *self.folder.files()]:
-            if name != PROGRESS:
+        """Make room for the stage to run again. Its saved progress stays."""
+        files = self.sorted_files()
+        for name in files.changed:
+            set_aside(self.study, f"{self.place}/{name}")
+        self.folder.publish(_UNDER_WAY, json.dumps(files.users).encode())
+        for name in [MANIFEST, *files.ours]:
+            if name not in (PROGRESS, _UNDER_WAY):
                 self.folder.remove(name)
 
-    def clear(self) -> None:
-        self.folder.remove(_MANIFEST)
-        self.folder.clear()
+    def sorted_files(self) -> SortedFiles:
+        found, listed = self.folder.files(), self._manifest()
+        ours = {PROGRESS, MANIFEST, _UNDER_WAY}
+        if listed:
+            changed = self.damaged()
+            users = [name for name in found if name not in {*listed, *changed, *ours}]
+        elif _UNDER_WAY in found and MANIFEST not in found:
+            users = self._users_files()
+            changed = [n for n in found if not (n in {*users, *ours} or _is_ours_by_name(n))]
+        else:
+            users, changed = [], [n for n in found if not (n in ours or _PART.fullmatch(n))]
+        changed = [name for name in changed if name in found]
+        return SortedFiles([n for n in found if n not in {*users, *changed}], changed, users)
 
-    def damaged(self) -> list[str]:
-        """The files of a sealed result that are missing or changed."""
-        try:
-            sealed = json.loads(self.folder.read(_MANIFEST))
-        except ValueError:
-            return [_MANIFEST]
-        found = self._checksums()
-        return [name for name, checksum in sealed.items() if found.get(name) != checksum]
+    def damaged(self, table: str = "") -> list[str]:
+        """The files of a sealed result, or of one of its tables, that are missing or changed."""
+        if not (listed := self._manifest()):
+            return [MANIFEST]
+        parts = {name for name in self.folder.files() if _PART.fullmatch(name)}
+        names = sorted(n for n in {*listed, *parts} if not table or n.startswith(f"{table}/"))
+        found = in_threads(self._checksum, names)
+        return [
+            n for n, checksum in zip(names, found, strict=True) if listed.get(n, "") != checksum
+        ]
+
+    def verify(self, table: str = "") -> None:
+        for name in self.damaged(table):
+            raise InputError(
+                f"{self.folder.url(name)} is damaged or missing. Run the study, or the command "
+                "that made it, to rebuild it."
+            )
 
     def publish_notes(self, notes: list[str]) -> None:
         self.folder.publish(_NOTES, json.dumps(notes).encode())
@@ -69,15 +122,29 @@ class Result:
         self.folder.publish(f"{name}/{part:06}.parquet", sink.getvalue().to_pybytes())
 
     def table_urls(self, name: str) -> list[str]:
-        table = self.folder / name
-        return [table.url(part) for part in table.files() if part.endswith(".parquet")]
+        parts = (f"{name}/{part}" for part in (self.folder / name).files())
+        return [self.folder.url(part) for part in parts if _PART.fullmatch(part)]
 
     def scan(self, name: str) -> pl.LazyFrame:
         return self.folder.scan(self.table_urls(name))
 
-    def _checksums(self) -> dict[str, str]:
-        return {
-            name: hashlib.sha256(self.folder.read(name)).hexdigest()
-            for name in self.folder.files()
-            if name not in (_MANIFEST, PROGRESS)
-        }
+    def _manifest(self) -> dict[str, str]:
+        """Empty if it is missing or cannot be read."""
+        with suppress(FileNotFoundError, ValueError):
+            return _CHECKSUMS.validate_json(self.folder.read(MANIFEST))
+        return {}
+
+    def _users_files(self) -> list[str]:
+        with suppress(FileNotFoundError, ValueError):
+            return list(json.loads(self.folder.read(_UNDER_WAY)))
+        return []
+
+    def _checksum(self, name: str) -> str | None:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return hashlib.sha256(self.folder.read(name)).hexdigest()
+        return None
+
+
+def _is_ours_by_name(name: str) -> bool:
+    """What an interrupted stage leaves, apart from figures, which a user may have touched."""
+    return bool(_PART.fullmatch(name)) or name.endswith((".json", ".safetensors"))

@@ -1,5 +1,6 @@
 """A study: one folder holding one consistent set of episodes, and what was derived from them."""
 
+import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ from bte_storage import shards
 from bte_storage.folder import Folder
 from bte_storage.locks import LEASE, LOCK, Confirm, confirm_lease, held
 from bte_storage.results import Result
+from bte_storage.set_aside import set_aside
 from bte_storage.shards import Shard
 
 RECORD = "study.json"
@@ -104,7 +106,7 @@ class Study:
     def _remove_contents(self) -> None:
         self.folder.remove(REPORT)
         for result in self.results():
-            result.clear()
+            result.folder.clear()
         self.folder.remove(IMPORTED_CHECKPOINT)
         (self.folder / "episodes").clear()
         (self.folder / REPLIES).clear()
@@ -115,7 +117,7 @@ class Study:
         return f"policies/{role}/{slug(teammate)}.safetensors"
 
     def result(self, stage: str, key: str) -> Result:
-        return Result(self.folder / "results" / stage / key)
+        return Result(self.folder, f"results/{stage}/{key}")
 
     def present_results(self, record: StudyRecord, stage: str) -> dict[str, Result]:
         """The finished ones for the present settings. A stage can have several, as `stage/name`."""
@@ -133,7 +135,15 @@ class Study:
         return [self.result(stage, key) for stage, key in sorted(places)]
 
     def show_report(self, page: bytes) -> None:
-        self._publish_if_changed(REPORT, page)
+        if self.report_was_changed():
+            set_aside(self.folder, REPORT)
+        self._publish_if_changed(REPORT, page + _page_checksum(page))
+
+    def report_was_changed(self) -> bool:
+        if not self.folder.has(REPORT):
+            return False
+        data, size = self.folder.read(REPORT), len(_page_checksum(b""))
+        return data[-size:] != _page_checksum(data[:-size])
 
     def episode_files(self, record: StudyRecord) -> dict[str, Shard | None]:
         """Every file that a glob would read, with its shard if its path names one."""
@@ -178,6 +188,10 @@ class Study:
     def _publish_if_changed(self, name: str, data: bytes) -> None:
         if not self.folder.has(name) or self.folder.read(name) != data:
             self.folder.publish(name, data)
+
+
+def _page_checksum(page: bytes) -> bytes:
+    return f"<!-- sha256 {hashlib.sha256(page).hexdigest()} -->\n".encode()
 
 
 def _shards_at(paths: Iterable[str], record: StudyRecord) -> dict[str, Shard | None]:
