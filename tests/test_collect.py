@@ -16,6 +16,7 @@ from bte_pipelines.episode_tables import sequences
 from bte_pipelines.job import Job
 from bte_pipelines.stages.collect import _write_shards
 from bte_storage import Shard
+from bte_storage.replacement import writing
 from bte_storage.shards import gaps
 from support import LBF, POLICIES, TINY, bte, rows, written
 
@@ -216,7 +217,7 @@ def test_a_stray_parquet_file_is_named_and_kept(collect, lake):
 
 
 def test_a_second_run_on_one_study_is_refused(collect, lake):
-    with lake.place("demo").writing(), pytest.raises(InputError, match="Another run"):
+    with writing(lake.place("demo")), pytest.raises(InputError, match="Another run"):
         collect()
 
 

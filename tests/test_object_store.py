@@ -13,6 +13,7 @@ import pytest
 
 from bte_pipelines import InputError, import_episodes
 from bte_storage import Lake, locks
+from bte_storage.replacement import writing
 from support import SECRET, bte
 
 
@@ -65,7 +66,7 @@ def test_of_several_runs_at_once_exactly_one_holds_the_study(study):
 
     def attempt(_):
         try:
-            with study.writing():
+            with writing(study):
                 return all(refusals.acquire(timeout=20) for _ in range(3))
         except InputError:
             refusals.release()
@@ -73,14 +74,14 @@ def test_of_several_runs_at_once_exactly_one_holds_the_study(study):
 
     with ThreadPoolExecutor(4) as pool:
         assert sum(pool.map(attempt, range(4))) == 1
-    with study.writing() as confirm:
+    with writing(study) as confirm:
         confirm()
 
 
 def test_a_dead_runs_lease_is_taken_over_and_a_run_that_lost_its_lease_knows(study):
     study.folder.publish(".lock/000000000", b"left by a killed run")
 
-    with study.writing() as confirm:
+    with writing(study) as confirm:
         confirm()
         study.folder.publish(".lock/000000002", b"taken by another")
 
@@ -91,7 +92,7 @@ def test_a_dead_runs_lease_is_taken_over_and_a_run_that_lost_its_lease_knows(stu
 
 
 def test_a_run_that_watched_a_lease_end_cannot_join_the_run_that_took_it_next(study, monkeypatch):
-    first, second = study.writing(), study.writing()
+    first, second = writing(study), writing(study)
     first.__enter__()
 
     def hand_over(_):
@@ -101,15 +102,15 @@ def test_a_run_that_watched_a_lease_end_cannot_join_the_run_that_took_it_next(st
 
     monkeypatch.setattr(locks, "time", SimpleNamespace(sleep=hand_over))
 
-    with pytest.raises(InputError, match="Another run"), study.writing():
+    with pytest.raises(InputError, match="Another run"), writing(study):
         pass
     second.__exit__(None, None, None)
 
 
 def test_a_stalled_run_never_gets_its_lease_back(study):
-    with study.writing() as stalled:
+    with writing(study) as stalled:
         study.folder.publish(".lock/000000001", b"released")
-        with study.writing():
+        with writing(study):
             pass
 
         with pytest.raises(InputError, match="Another run"):
@@ -126,5 +127,5 @@ def test_without_flock_a_disk_has_a_lease_that_a_killed_run_gives_up(lake, monke
     for left in (".lock", ".lease/000000000"):
         study.folder.publish(left, b"left by a killed run")
 
-    with study.writing(), pytest.raises(InputError, match="Another run"), study.writing():
+    with writing(study), pytest.raises(InputError, match="Another run"), writing(study):
         pass

@@ -14,13 +14,13 @@ from bte_pipelines.roster import Roster, resolve, stored_policy
 from bte_pipelines.settings import Request
 from bte_pipelines.trials.admission import admit_trials, check_trials
 from bte_schemas.config import BOXNET, SPLITS, PipelineConfig
-from bte_schemas.errors import InputError, suggest
+from bte_schemas.errors import ContradictionError, InputError, suggest
 from bte_schemas.record import ObsLayout, PolicyRecord, Role, StudyRecord
 from bte_storage import Study
 
 
-def prepare(request: Request, study: Study, replace: bool) -> Callable[[], None]:
-    """Check all that needs no lock, and return what brings the study up to the settings."""
+def prepare(request: Request, study: Study, replace: bool) -> Callable[[Study], None]:
+    """Check all that needs no lock, and return what brings a study up to the settings."""
     config, origin = request.config, request.origin
     if origin and request.imported:
         if replace or study.name != origin.name:
@@ -28,12 +28,12 @@ def prepare(request: Request, study: Study, replace: bool) -> Callable[[], None]
                 f"Study {origin.name!r} was imported, so --name and --replace could not make its "
                 "episodes again. Use them with `bte import`."
             )
-        return partial(readmit_import, study, config)
+        return partial(readmit_import, config)
     if config.game == BOXNET:
         check_trials(config)
-        return partial(admit_trials, study, config, replace)
+        return partial(admit_trials, config)
     game = find_game(config)
-    return partial(admit, study, config, game, resolve(request, game), replace)
+    return partial(admit, config, game, resolve(request, game))
 
 
 def find_game(config: PipelineConfig) -> Game:
@@ -50,19 +50,14 @@ def find_game(config: PipelineConfig) -> Game:
     return GAMES[config.game]
 
 
-def admit(study: Study, config: PipelineConfig, game: Game, roster: Roster, replace: bool) -> None:
+def admit(config: PipelineConfig, game: Game, roster: Roster, study: Study) -> None:
     """Store the settings and a copy of every policy that exists so far."""
-    if study.exists and replace:
-        study.erase()
     policies: dict[Role, dict[str, PolicyRecord]] = {role: {} for role in roster}
     asked: dict[str, Any] = {}
     if study.exists and (before := study.record()).names - {""}:
         if changes := list(_contradictions(before, config, game, roster)):
             more = f" (and {len(changes) - 1} more changes)" if len(changes) > 1 else ""
-            raise InputError(
-                f"Study {study.name!r} was made with {changes[0]}{more}. Use --name to start "
-                "another study, or --replace to delete this one's contents."
-            )
+            raise ContradictionError(study.name, changes[0] + more, bool(before.imported))
         policies = before.policies
         asked = {"comparisons": before.comparisons, "placements": before.placements}
     ready = [(r, name, m) for r in roster for name, m in roster[r].items() if m.policy]
@@ -82,7 +77,7 @@ def admit(study: Study, config: PipelineConfig, game: Game, roster: Roster, repl
             study.folder.publish(study.policy_path(role, name), member.policy.to_bytes())
 
 
-def readmit_import(study: Study, config: PipelineConfig) -> None:
+def readmit_import(config: PipelineConfig, study: Study) -> None:
     """An imported study can be subset and trained in other ways, but cannot grow."""
     before = study.record()
     assert before.imported

@@ -64,7 +64,7 @@ def run(
     ] = "report",
     address: AddressOption = None,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Delete what the study holds and start over.")
+        bool, typer.Option("--replace", help="Build the study anew, and then swap it in.")
     ] = False,
     lake: LakeOption = None,
 ) -> None:

@@ -18,6 +18,7 @@ from bte_pipelines.roster import stored_policy
 from bte_schemas.config import MAX_TEAMMATES, SPLITS, PipelineConfig
 from bte_schemas.errors import InputError
 from bte_schemas.record import FORMAT_VERSION, ActionLayout, Role, StudyRecord
+from bte_schemas.stages import stages_until
 from bte_schemas.tables import EPISODES, METRICS, PAIR, TRIAL_FACTORS, TRIAL_METRICS, TRIALS
 from bte_storage import Study
 from bte_storage.results import Result
@@ -114,6 +115,10 @@ class Job:
         )
         levels = episodes.select(pl.col(name).n_unique() for name in theirs).collect()
         return [*ours, *(name for name in theirs if levels[name].item() <= most)]
+
+    def stages_until(self, last: str) -> list[str]:
+        record = self.record
+        return stages_until(last, record.of_trials, bool(record.imported), record.labelled)
 
     def keyed(self) -> StudyRecord:
         """Within a study a name always means the same episodes, so names stand in for them."""

@@ -7,6 +7,7 @@ from bte_pipelines.settings import presets
 from bte_schemas.config import SPLITS
 from bte_schemas.errors import InputError
 from bte_storage import Lake
+from bte_storage.replacement import successor
 from bte_storage.study import REPORT
 from bte_storage.views import VIEWS
 
@@ -57,5 +58,7 @@ def list_study(lake: Lake, name: str) -> None:
     report = study.result("report", views.record.keys["report"])
     if report.sealed:
         print(f"\nFigures and tables: {report.folder.url()}")
+    if successor(study).exists:
+        print("A replacement is unfinished. Run its command again, with --replace, to go on.")
     if study.folder.has(REPORT):
         print(f"Latest report: {study.folder.url(REPORT)}")

@@ -21,6 +21,7 @@ from bte_schemas.errors import InputError
 from bte_schemas.names import check_teammate_name
 from bte_schemas.record import UNLABELLED, Comparison
 from bte_storage import Lake
+from bte_storage.replacement import writing
 from bte_storage.results import Result
 
 Where = Lake | str | os.PathLike[str] | None
@@ -53,7 +54,7 @@ def compare(
     asked = Comparison(
         by=by, metrics=tuple(dict.fromkeys(metrics)), targets=tuple(dict.fromkeys(targets))
     )
-    with Cluster(address) as cluster, found.writing() as confirm:
+    with Cluster(address) as cluster, writing(found) as confirm:
         job = Job(found, found.record())
         require_whole(job)
         stage.check(job, asked)
@@ -88,7 +89,7 @@ def place(study: str, policy: str, *, name: str | None = None, lake: Where = Non
     from bte_pipelines.stages import place as stage
 
     found = Lake.of(lake).study(study)
-    with found.writing() as confirm:
+    with writing(found) as confirm:
         job = Job(found, found.record())
         if job.record.imported or job.record.of_trials:
             raise InputError(f"Study {study!r} has no policies for a new teammate to play with.")

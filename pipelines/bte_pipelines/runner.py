@@ -19,10 +19,12 @@ from bte_pipelines.page import show_report
 from bte_pipelines.progress import say
 from bte_pipelines.roster import duplicates
 from bte_pipelines.trials.sentences import usable_model
-from bte_schemas.config import BOXNET
+from bte_schemas.config import BOXNET, PipelineConfig
+from bte_schemas.errors import ContradictionError
 from bte_schemas.stages import stages_until
-from bte_storage import Lake
+from bte_storage import Lake, Study
 from bte_storage.locks import Confirm
+from bte_storage.replacement import discard_successor, successor, swap_in_successor, writing
 from bte_storage.results import Result
 
 
@@ -54,7 +56,7 @@ def run(
 ) -> Outcome:
     """Do what `bte run` does. `overrides` maps dotted keys to values, as `--set` does."""
     lake = Lake.of(lake)
-    request = settings.load(pipeline, overrides or {}, lake)
+    request = settings.load(pipeline, overrides or {}, lake, name)
     config = request.config
     stages = stages_until(until, config.game == BOXNET, request.imported)
     study = lake.place(request.default_name if name is None else name)
@@ -65,22 +67,42 @@ def run(
             (capacity := cluster.capacity()).check()
             if "train" in stages:
                 capacity.for_training(config.train.workers)
-        with study.writing() as confirm, cluster.working_on(study, config.code):
-            before = study.record().config if study.exists and not replace else config
-            admit()
-            if changes := settings.changes(before, config):
-                say("note", f"Study {study.name!r} changes {changes}. Nothing is deleted.")
-            job = Job(study, study.record())
-            stages = stages_until(
-                until, job.record.of_trials, request.imported, job.record.labelled
-            )
-            if "spies" in stages:
-                job.amend(sentence_model=sentence_model)
-            for sentence in duplicates(job.record):
-                say("note", sentence)
-            computed = [stage for stage in stages if bring_up_to_date(stage, job, cluster, confirm)]
-            report = show_report(job) if "report" in stages else None
+        with writing(study) as confirm:
+            replacing = replace and study.exists
+            target = successor(study) if replacing else study
+            with cluster.working_on(target, config.code):
+                if replacing:
+                    _admit_successor(study, admit)
+                else:
+                    _admit(study, admit, config)
+                job = Job(target, target.record())
+                stages = job.stages_until(until)
+                if "spies" in stages:
+                    job.amend(sentence_model=sentence_model)
+                for sentence in duplicates(job.record):
+                    say("note", sentence)
+                computed = [s for s in stages if bring_up_to_date(s, job, cluster, confirm)]
+            if replacing:
+                swap_in_successor(study)
+            report = show_report(Job(study, job.record)) if "report" in stages else None
     return Outcome(lake, study.name, stages, computed, report)
+
+
+def _admit(study: Study, admit: Callable[[Study], None], config: PipelineConfig) -> None:
+    before = study.record().config if study.exists else config
+    admit(study)
+    if changes := settings.changes(before, config):
+        say("note", f"Study {study.name!r} changes {changes}. Nothing is deleted.")
+
+
+def _admit_successor(study: Study, admit: Callable[[Study], None]) -> None:
+    """Go on with a replacement that was interrupted, if it is the one that is asked for."""
+    say("note", f"Study {study.name!r} stays as it is until its replacement is finished.")
+    try:
+        admit(successor(study))
+    except ContradictionError:
+        discard_successor(study)
+        admit(successor(study))
 
 
 def bring_up_to_date(stage: str, job: Job, cluster: Cluster, confirm: Confirm) -> bool:

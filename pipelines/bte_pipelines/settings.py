@@ -73,12 +73,20 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     return overrides
 
 
-def load(pipeline: str | os.PathLike[str], overrides: Mapping[str, Any], lake: Lake) -> Request:
+def load(
+    pipeline: str | os.PathLike[str],
+    overrides: Mapping[str, Any],
+    lake: Lake,
+    study: str | None = None,
+) -> Request:
+    """`study` is the name that the run was given, if any."""
     name, origin, folder = os.fspath(pipeline), None, Path.cwd()
     path, source = Path(name).expanduser(), name
-    if name in presets():
+    # No preset or file could be run into an import, so its name can only mean itself.
+    imported = study in (None, name) and lake.holds_import(name)
+    if name in presets() and not imported:
         document = parse_yaml((_PRESETS / f"{name}.yaml").read_bytes(), name)
-    elif path.exists() and not path.is_dir():
+    elif path.exists() and not (path.is_dir() or imported):
         with path.open("rb") as file:
             document = parse_yaml(file.read(MAX_BYTES + 1), name)
         name, folder = path.stem, path.absolute().parent

@@ -8,6 +8,22 @@ class InputError(ValueError):
     """Bad input. The message names the cause and the remedy."""
 
 
+class ContradictionError(InputError):
+    """The settings are sound, but the study's episodes were made under others."""
+
+    def __init__(self, study: str, difference: str, imported: bool) -> None:
+        super().__init__(study, difference, imported)
+
+    def __str__(self) -> str:
+        study, difference, imported = self.args
+        if imported:
+            return f"Study {study!r} holds imported episodes. Use another --name."
+        return (
+            f"Study {study!r} was made with {difference}. Use --name to start another study, or "
+            "--replace to put a new one in this one's place."
+        )
+
+
 def suggest(unknown: str, known: Iterable[str]) -> str:
     """A sentence offering the closest known word, or else all of them."""
     by_folded = {word.casefold(): word for word in known}

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 
 import fsspec
 import polars as pl
@@ -9,6 +10,7 @@ import polars as pl
 from bte_schemas.errors import InputError, suggest
 from bte_schemas.names import check_study_name
 from bte_storage.folder import Folder
+from bte_storage.replacement import SWAP, writing
 from bte_storage.study import RECORD, STAGING, Study
 from bte_storage.views import Views
 
@@ -51,6 +53,11 @@ class Lake:
             raise InputError(f"{error}.") from None
         return Study(name, Folder(self._folder.fs, root, staging=f"{root}/{STAGING}"))
 
+    def holds_import(self, name: str) -> bool:
+        with suppress(InputError):
+            return bool(self.study(name).record().imported)
+        return False
+
     def vacant(self, name: str, replace: bool) -> Study:
         """A place for a new study."""
         study = self.place(name)
@@ -59,6 +66,9 @@ class Lake:
 
     def study(self, name: str) -> Study:
         study = self.place(name)
+        if study.folder.has(SWAP):
+            with writing(study):  # Which finishes the swap that a killed run began.
+                pass
         if not study.exists:
             raise InputError(f"No study {name!r} in {self.url}. {suggest(name, self.studies())}")
         return study

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from bte_schemas.config import SPLITS, Split
 from bte_schemas.names import slug
 
-_PATH = re.compile(r"episodes/(\w+)/([^/+]+)\+([^/+]+)\+(\d{9})-(\d{9})\.parquet")
+SHARD_PATH = re.compile(r"episodes/(\w+)/([^/+]+)\+([^/+]+)\+(\d{9})-(\d{9})\.parquet")
 _MARK = b"bte-sha256:"
 _BLANK = b"0" * 64
 _CONSTANT = ["split", "teammate", "partner"]
@@ -43,7 +43,7 @@ class Shard:
     @classmethod
     def at(cls, path: str, names_by_slug: Mapping[str, str]) -> "Shard | None":
         """The shard that `path` names, if it names one."""
-        if not (match := _PATH.fullmatch(path)):
+        if not (match := SHARD_PATH.fullmatch(path)):
             return None
         split, teammate, partner, first, stop = match.groups()
         if split not in SPLITS or not {teammate, partner} <= names_by_slug.keys():

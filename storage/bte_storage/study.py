@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -14,18 +14,16 @@ from bte_schemas.names import slug
 from bte_schemas.record import FORMAT_VERSION, ObsLayout, Role, StudyRecord
 from bte_storage import shards
 from bte_storage.folder import Folder
-from bte_storage.locks import LEASE, LOCK, Confirm, confirm_lease, held
+from bte_storage.locks import confirm_lease
 from bte_storage.results import Result
 from bte_storage.set_aside import set_aside
 from bte_storage.shards import Shard
 
 RECORD = "study.json"
 REPORT = "report.html"
-REPLIES = "replies"
 STAGING = ".staging"
 IMPORTED_CHECKPOINT = "imported/encoder.safetensors"
-_IMPORTING = ".importing"
-_MANIFEST = "shards.txt"
+SHARD_LISTING = "shards.txt"
 
 
 @dataclass(frozen=True)
@@ -56,61 +54,9 @@ class Study:
         confirm_lease(self.folder)
         self._publish_if_changed(RECORD, record.model_dump_json(indent=1).encode())
 
-    @contextmanager
-    def writing(self) -> Iterator[Confirm]:
-        """Hold the study against other runs."""
-        present = set(self.folder.children()) - {LOCK, LEASE, STAGING}
-        if present and present.isdisjoint({RECORD, _IMPORTING}):
-            raise InputError(
-                f"{self.folder.url()} holds other files and is not a study. Choose another --name."
-            )
-        with held(self.folder, self.name) as confirm:
-            (self.folder / STAGING).clear()
-            if self.folder.has(_IMPORTING):
-                self._end_import()
-            yield confirm
-
-    @contextmanager
-    def importing(self, replace: bool) -> Iterator[None]:
-        """Hold an empty study. Unless its record is saved, what was written is removed again."""
-        with self.writing():
-            self.check_vacant(replace)
-            if self.exists:
-                self.erase()
-            self.folder.publish(_IMPORTING, b"")
-            self.folder.remove(RECORD)
-            try:
-                yield
-            finally:
-                self._end_import()
-
     def check_vacant(self, replace: bool) -> None:
         if self.exists and not replace:
             raise InputError(f"Study {self.name!r} exists. Use another --name, or --replace.")
-
-    def _end_import(self) -> None:
-        if not self.exists:
-            self._remove_contents()
-        self.folder.remove(_IMPORTING)
-
-    def erase(self) -> None:
-        """Delete in an order that leaves a smaller, valid study wherever it is interrupted."""
-        record = self.record()
-        self._remove_contents()
-        terms = record.model_dump(
-            include={"game_version", "random_scheme", "obs", "config", "keys"}
-        )
-        self.save(StudyRecord(**terms))
-        (self.folder / "policies").clear()
-
-    def _remove_contents(self) -> None:
-        self.folder.remove(REPORT)
-        for result in self.results():
-            result.folder.clear()
-        self.folder.remove(IMPORTED_CHECKPOINT)
-        (self.folder / "episodes").clear()
-        (self.folder / REPLIES).clear()
-        self.folder.remove(_MANIFEST)
 
     @staticmethod
     def policy_path(role: Role, teammate: str) -> str:
@@ -177,13 +123,13 @@ class Study:
     def listed_shards(self, record: StudyRecord) -> set[Shard]:
         """Those stored when `collect` last finished, by which a deletion is noticed."""
         with suppress(FileNotFoundError):
-            paths = self.folder.read(_MANIFEST).decode(errors="replace").split()
+            paths = self.folder.read(SHARD_LISTING).decode(errors="replace").split()
             return {shard for shard in _shards_at(paths, record).values() if shard}
         return set()
 
     def list_shards(self, stored: Iterable[Shard]) -> None:
         lines = "".join(f"{shard.path}\n" for shard in sorted(stored))
-        self._publish_if_changed(_MANIFEST, lines.encode())
+        self._publish_if_changed(SHARD_LISTING, lines.encode())
 
     def _publish_if_changed(self, name: str, data: bytes) -> None:
         if not self.folder.has(name) or self.folder.read(name) != data:

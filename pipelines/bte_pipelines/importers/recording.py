@@ -25,6 +25,7 @@ from bte_schemas.record import (
 )
 from bte_schemas.tables import EPISODES
 from bte_storage import Shard, Study
+from bte_storage.replacement import importing
 from bte_storage.study import IMPORTED_CHECKPOINT
 
 MAX_WIDTH = 100_000
@@ -61,16 +62,16 @@ def store(recording: Recording, study: Study, seed: int, replace: bool) -> None:
     )
     rows = rows if "split" in rows.columns else _with_splits(rows, seed)
     record = Job(study, _record(recording, rows, layout, constants, seed)).keyed()
-    with study.importing(replace), bar("import", len(rows), "episodes") as advance:
+    with importing(study, replace) as new, bar("import", len(rows), "episodes") as advance:
         shards = []
         for shard, part in _shards(rows, layout):
-            study.publish_shard(shard, _table(shard, part, recording.obs, layout), layout)
+            new.publish_shard(shard, _table(shard, part, recording.obs, layout), layout)
             shards.append(shard)
             advance(len(part))
         if recording.classifier:
-            study.folder.publish(IMPORTED_CHECKPOINT, recording.classifier[1])
-        study.list_shards(shards)
-        study.save(record)
+            new.folder.publish(IMPORTED_CHECKPOINT, recording.classifier[1])
+        new.list_shards(shards)
+        new.save(record)
 
 
 def _inspect(recording: Recording) -> tuple[ObsLayout, dict[int, float]]:

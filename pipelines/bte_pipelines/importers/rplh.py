@@ -21,6 +21,7 @@ from bte_schemas.names import check_teammate_name
 from bte_schemas.record import Imported, ImportedClass, StudyRecord
 from bte_schemas.tables import METRICS, TRIAL_FACTORS, TRIAL_METRICS, TRIALS
 from bte_storage import Lake, Shard
+from bte_storage.replacement import importing
 
 _TRIAL = re.compile(r"trial[_ -]?(\d{1,9})", re.IGNORECASE)
 _BELOW_TRIAL = re.compile(r"env_pg_state_\d+_\d+", re.IGNORECASE)
@@ -64,13 +65,13 @@ def import_rplh(
     if len(conditions) > MAX_TEAMMATES:
         raise InputError(f"{root} has over {MAX_TEAMMATES} conditions. Name runs trial_<seed>.")
     record = Job(study, _record(root, conditions, shape)).keyed()
-    with study.importing(replace):
+    with importing(study, replace) as new:
         shards = [Shard(name, "", "test", 0, len(rows)) for name, rows in conditions.items()]
         for shard, rows in zip(shards, conditions.values(), strict=True):
             rows.sort(key=lambda row: row[1].get("seed") or 0)
-            study.publish_shard(shard, trials_table(shard, rows), record.obs)
-        study.list_shards(shards)
-        study.save(record)
+            new.publish_shard(shard, trials_table(shard, rows), record.obs)
+        new.list_shards(shards)
+        new.save(record)
     if not spies and any(trial.spies for trial in trials.values()):
         say("note", "The logs do not name the spies. Taking RPLH's, on the diagonal; see --spy.")
 

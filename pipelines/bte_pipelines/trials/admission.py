@@ -7,10 +7,10 @@ from bte_pipelines.job import Job
 from bte_pipelines.trials.endpoint import Endpoint
 from bte_pipelines.trials.tables import layout
 from bte_schemas.config import PipelineConfig
-from bte_schemas.errors import InputError
+from bte_schemas.errors import ContradictionError, InputError
 from bte_schemas.record import StudyRecord
 from bte_storage import Study
-from bte_storage.study import REPLIES
+from bte_storage.replies import reply_files
 
 
 def check_trials(config: PipelineConfig) -> None:
@@ -24,24 +24,19 @@ def check_trials(config: PipelineConfig) -> None:
         Endpoint.named_by(config.llm).client().close()
 
 
-def admit_trials(study: Study, config: PipelineConfig, replace: bool) -> None:
+def admit_trials(config: PipelineConfig, study: Study) -> None:
     record = StudyRecord(
         game_version=world.VERSION, random_scheme=RANDOM_SCHEME, obs=layout((3, 3)), config=config
     )
-    if study.exists and replace:
-        study.erase()
-    elif study.exists:
+    if study.exists:
         before = study.record()
+        stored = any((study.folder / name).files() for name in ("episodes", "policies"))
         # Until something is stored, a mistyped model can simply be corrected.
-        if before.imported or any(
-            (study.folder / n).files() for n in ("episodes", "policies", REPLIES)
-        ):
+        if before.imported or stored or reply_files(study.folder, with_earlier=False):
             for what, old in before.trial_terms.items():
                 if old != (new := record.trial_terms[what]):
-                    raise InputError(
-                        f"Study {study.name!r} was made with {what} {old}, not {new}. Use --name "
-                        "to start another study, or --replace to delete this one's contents."
-                    )
+                    difference = f"{what} {old}, not {new}"
+                    raise ContradictionError(study.name, difference, bool(before.imported))
             record = before.model_copy(update={"config": config})
     conditions = sorted({*record.conditions, *config.names})
     study.save(Job(study, record.model_copy(update={"conditions": conditions})).keyed())

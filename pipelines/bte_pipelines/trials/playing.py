@@ -15,7 +15,7 @@ from bte_pipelines.trials.tables import trials_table
 from bte_schemas.errors import InputError
 from bte_schemas.record import StudyRecord
 from bte_storage import Shard, Study
-from bte_storage.study import REPLIES
+from bte_storage.replies import REPLIES
 
 if TYPE_CHECKING:
     from bte_pipelines.cluster import Cluster

@@ -1,0 +1,51 @@
+"""A language model's replies. They were paid for and cannot be made again, so none is deleted."""
+
+import hashlib
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+from bte_storage.folder import Folder
+
+REPLIES = "replies"
+LISTING = "replies.txt"
+_REPLY = re.compile(rf"{REPLIES}/(earlier-\d+/)?[^/]+/\d+/\d{{6}}-[0-9a-f]+\.json")
+
+
+def publish_reply(trial: Folder, position: int, reply: dict[str, Any]) -> None:
+    """Named by its content, so that asking again cannot replace it."""
+    checksum = _checksum(reply)
+    data = json.dumps(reply | {"checksum": checksum}).encode()
+    trial.publish(f"{position:06}-{checksum[:12]}.json", data)
+
+
+def read_reply(folder: Folder, name: str) -> dict[str, Any] | None:
+    """None if it is damaged. Those of format 2 have three fields, and no checksum."""
+    with suppress(ValueError, TypeError):
+        reply = dict(json.loads(folder.read(name)))
+        if reply.keys() == {"prompt", "content", "usage"}:
+            return reply
+        if reply.pop("checksum", None) == _checksum(reply):
+            return reply
+    return None
+
+
+def reply_files(study: Folder, with_earlier: bool = True) -> list[str]:
+    """The earlier ones are those of studies that this one replaced."""
+    matches = (_REPLY.fullmatch(f"{REPLIES}/{name}") for name in (study / REPLIES).files())
+    return [match[0] for match in matches if match and (with_earlier or not match[1])]
+
+
+def as_earlier(source: Folder, target: Folder) -> dict[str, str]:
+    """For each of a study's own replies, a free place in `target` that no trial reads."""
+    taken = [name for name in (target / REPLIES).children() if re.fullmatch(r"earlier-\d+", name)]
+    number = 1 + max((int(name.partition("-")[2]) for name in taken), default=0)
+    return {
+        name: name.replace("/", f"/earlier-{number}/", 1)
+        for name in reply_files(source, with_earlier=False)
+    }
+
+
+def _checksum(reply: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(reply, sort_keys=True).encode()).hexdigest()
