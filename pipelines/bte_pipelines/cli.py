@@ -192,7 +192,7 @@ def ls(
 
 @app.command()
 def check(context: typer.Context, study: StudyArgument, lake: LakeOption = None) -> None:
-    """Verify every shard, policy and result. Exits 1 and names any that is damaged."""
+    """Verify every shard, policy, reply and result. Exits 1 and names any that is damaged."""
     from bte_pipelines.roster import damaged_policies
     from bte_storage import Lake
     from bte_storage.check import problems

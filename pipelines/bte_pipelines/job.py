@@ -170,7 +170,7 @@ class Job:
 
     @property
     def views(self) -> Views:
-        return Views(self.study, self.record)
+        return Views(self.study, self.record, trusted=True)
 
     def table(self, view: str) -> pl.LazyFrame:
         return self.views.frame(view)

@@ -12,7 +12,7 @@ import jinja2
 from markupsafe import Markup
 
 from bte_pipelines.job import Job
-from bte_storage.results import Result
+from bte_storage.results import MANIFEST, Result
 from bte_storage.study import REPORT
 
 _SECTION = "section.html"
@@ -44,14 +44,13 @@ def publish_section(result: Result, template: str, **context: Any) -> None:
 def show_report(job: Job) -> str:
     """Put the study's present report in place, and return where that is."""
     study, report = job.study, job.result("report")
-    page = (
-        report.folder.read(REPORT) if report.sealed else render_page("page", [], study=study.name)
-    )
+    whole = {REPORT, MANIFEST}.isdisjoint(report.damaged())
+    page = report.folder.read(REPORT) if whole else render_page("page", [], study=study.name)
     sections = [
         result.folder.read(_SECTION)
         for stage in ("place", "compare")
         for result in study.present_results(job.record, stage).values()
-        if not result.damaged()
+        if {_SECTION, MANIFEST}.isdisjoint(result.damaged())
     ]
     before, _, after = page.rpartition(_END)
     study.show_report(b"".join([before, *sections, _END, after]))

@@ -34,6 +34,7 @@ class Answer:
     report: str
 
     def table(self, name: str) -> pl.LazyFrame:
+        self.result.verify(name)
         return self.result.scan(name)
 
 
@@ -74,7 +75,6 @@ def select(study: str, k: int, *, lake: Where = None) -> dict[str, Any]:
     views = Lake.of(lake).views(study)
     if views.record.config.names == [UNLABELLED]:
         raise InputError(f"Study {study!r} has no teammates to choose from. Query its `clusters`.")
-    views.verify("coverage")
     coverage = views.frame("coverage").collect()
     if not 1 <= k <= len(coverage):
         raise InputError(
@@ -102,14 +102,10 @@ def place(study: str, policy: str, *, name: str | None = None, lake: Where = Non
         newcomer = load_teammate(policy, job.config, job.game)
         if job.keyed().keys["embed"] != job.record.keys["embed"]:
             raise InputError(f"Study {study!r} has an earlier bte's encoder. Run the study again.")
-        for needed in (
-            "curves",
-            "latents",
-            "tsne",
-            "distances",
-            "baseline" if job.record.labelled else "clusters",
-        ):
-            job.views.verify(needed)
+        require_whole(job)
+        beside = "baseline" if job.record.labelled else "clusters"
+        for needed in ("curves", "latents", "tsne", "distances", beside):
+            job.views.verify_result(needed)
         job.record.placements[name] = newcomer.digest()
         job.amend_keys(f"place/{name}")
         result = job.result(f"place/{name}")

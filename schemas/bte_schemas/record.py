@@ -59,6 +59,7 @@ class Imported(BaseModel):
     constants: dict[int, float]
     """The places in an observation that never change, with their values."""
     classifier: Classifier | None
+    classifier_checksum: str | None = None
     actions: ActionLayout | None = None
     """None in format 2, until the study is run."""
 

@@ -1,11 +1,12 @@
 """Finding what is damaged, missing or out of place in a study."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from bte_schemas.record import StudyRecord
+from bte_storage.folder import in_threads
+from bte_storage.replies import damaged_replies, missing_replies
 from bte_storage.shards import Shard, is_intact
-from bte_storage.study import Study
+from bte_storage.study import IMPORTED_CHECKPOINT, Study
 
 
 @dataclass(frozen=True)
@@ -20,9 +21,8 @@ class ShardAudit:
 def audit_shards(study: Study, record: StudyRecord) -> ShardAudit:
     files = study.episode_files(record)
     stored = sorted(shard for shard in files.values() if shard)
-    with ThreadPoolExecutor(8) as pool:
-        verdicts = pool.map(lambda shard: is_intact(shard, study.folder.read(shard.path)), stored)
-        whole = [shard for shard, intact in zip(stored, verdicts, strict=True) if intact]
+    verdicts = in_threads(lambda shard: is_intact(shard, study.folder.read(shard.path)), stored)
+    whole = [shard for shard, intact in zip(stored, verdicts, strict=True) if intact]
     kept: list[Shard] = []
     for shard in whole:
         repeats = kept and kept[-1].series == shard.series and shard.first < kept[-1].stop
@@ -38,8 +38,12 @@ def audit_shards(study: Study, record: StudyRecord) -> ShardAudit:
 
 def problems(study: Study) -> list[str]:
     """A line for each file at fault."""
-    audit, url = audit_shards(study, study.record()), study.folder.url
+    record, url = study.record(), study.folder.url
+    audit, classifier = audit_shards(study, record), record.imported and record.imported.classifier
+    lost = [IMPORTED_CHECKPOINT] if classifier and not study.imported_classifier(record) else []
     return [
+        *(f"damaged: {url(name)}" for name in [*lost, *damaged_replies(study.folder)]),
+        *(f"missing: {url(name)}" for name in missing_replies(study.folder)),
         *(f"damaged: {url(shard.path)}" for shard in audit.damaged),
         *(f"missing: {url(shard.path)}" for shard in audit.missing),
         *(f"not a shard of this study: {url(path)}" for path in audit.foreign),

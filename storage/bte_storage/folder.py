@@ -91,6 +91,10 @@ class Folder:
         finally:
             draft.unlink(missing_ok=True)
 
+    def publish_if_changed(self, name: str, data: bytes) -> None:
+        if not self.has(name) or self.read(name) != data:
+            self.publish(name, data)
+
     def create(self, name: str, data: bytes) -> bool:
         """Publish unless the file exists. Return whether ours is the one."""
         try:

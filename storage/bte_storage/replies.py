@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from bte_storage.folder import Folder
+from bte_storage.folder import Folder, in_threads
 
 REPLIES = "replies"
 LISTING = "replies.txt"
@@ -49,3 +49,19 @@ def as_earlier(source: Folder, target: Folder) -> dict[str, str]:
 
 def _checksum(reply: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(reply, sort_keys=True).encode()).hexdigest()
+
+
+def list_replies(study: Folder) -> None:
+    """So that a deletion is noticed."""
+    study.publish_if_changed(LISTING, "".join(f"{name}\n" for name in reply_files(study)).encode())
+
+
+def damaged_replies(study: Folder) -> list[str]:
+    names = reply_files(study)
+    found = in_threads(lambda name: read_reply(study, name), names)
+    return [name for name, reply in zip(names, found, strict=True) if reply is None]
+
+
+def missing_replies(study: Folder) -> list[str]:
+    listed = study.read(LISTING).decode(errors="replace").split() if study.has(LISTING) else []
+    return sorted(set(listed) - set(reply_files(study)))

@@ -83,12 +83,18 @@ def encode(shard: Shard, table: pa.Table, metadata: Mapping[str, str]) -> bytes:
 
 
 def is_intact(shard: Shard, data: bytes) -> bool:
-    return _MARK in data and data == _stamped(shard, data)
+    at = data.rfind(_MARK) + len(_MARK)
+    return at >= len(_MARK) and data[at : at + len(_BLANK)] == _checksum(shard, data, at)
 
 
 def _stamped(shard: Shard, data: bytes) -> bytes:
-    """The checksum covers the path and every byte but its own, so a moved file fails too."""
-    before, mark, rest = data.rpartition(_MARK)
-    after = rest[len(_BLANK) :]
-    checksum = hashlib.sha256(shard.path.encode() + before + after).hexdigest()
-    return b"".join([before, mark, checksum.encode(), after])
+    at = data.rfind(_MARK) + len(_MARK)
+    return b"".join([data[:at], _checksum(shard, data, at), data[at + len(_BLANK) :]])
+
+
+def _checksum(shard: Shard, data: bytes, at: int) -> bytes:
+    """It covers the path and every byte but its own, so a moved file fails too."""
+    digest, view = hashlib.sha256(shard.path.encode()), memoryview(data)
+    digest.update(view[: at - len(_MARK)])
+    digest.update(view[at + len(_BLANK) :])
+    return digest.hexdigest().encode()

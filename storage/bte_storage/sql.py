@@ -28,9 +28,9 @@ def query(views: Views, statement: str) -> pa.Table:
         if not views.study.folder.local:
             connection.register_filesystem(views.study.folder.fs)
         unavailable: dict[str, InputError] = {}
-        # Each view costs a listing, so only those that the query can mean are made.
+        # Each view's files are read to verify them, so only those that the query can mean are made.
         listing = re.search("show|describe|schema|catalog|duckdb_", statement, re.IGNORECASE)
-        for view in (name for name in VIEWS if listing or name in statement.lower()):
+        for view in (name for name in VIEWS if listing or re.search(rf"(?i)\b{name}\b", statement)):
             try:
                 connection.execute(f"CREATE VIEW {view} AS {_definition(connection, views, view)}")
             except InputError as error:
@@ -53,7 +53,9 @@ def query(views: Views, statement: str) -> pa.Table:
 
 
 def _definition(connection: duckdb.DuckDBPyConnection, views: Views, view: str) -> str:
-    literals = (str(duckdb.ConstantExpression(glob.escape(url))) for url in views.urls(view))
+    literals = (
+        str(duckdb.ConstantExpression(glob.escape(url))) for url in views.verified_urls(view)
+    )
     rows = f"read_parquet([{', '.join(literals)}], hive_partitioning = false)"
     if later := later_columns(view, connection.sql(f"FROM {rows}").columns):
         added = zip(later.to_pylist()[0].items(), connection.from_arrow(later).types, strict=True)

@@ -5,9 +5,12 @@ import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import safetensors.numpy
+from safetensors import SafetensorError
 
 from bte_schemas.errors import InputError
 from bte_schemas.names import slug
@@ -40,10 +43,14 @@ class Study:
             fields = json.loads(self.folder.read(RECORD))
             version = int(fields["format_version"])
             if version <= FORMAT_VERSION:
+                # Formats 1 and 2 have none.
+                if fields.pop("checksum", None) not in (None, _record_checksum(fields)):
+                    raise ValueError
                 return StudyRecord.model_validate(fields)
         except (ValueError, KeyError, TypeError):
             raise InputError(
-                f"{self.folder.url(RECORD)} is damaged. Restore it, or run under another --name."
+                f"{self.folder.url(RECORD)} is damaged or was edited. Restore it, or start over with "
+                "--replace."
             ) from None
         raise InputError(
             f"Study {self.name!r} has lake format {version}, and this bte reads up to "
@@ -52,7 +59,11 @@ class Study:
 
     def save(self, record: StudyRecord) -> None:
         confirm_lease(self.folder)
-        self._publish_if_changed(RECORD, record.model_dump_json(indent=1).encode())
+        fields = json.loads(record.model_dump_json())
+        fields["checksum"] = _record_checksum(fields)
+        self.folder.publish_if_changed(
+            RECORD, json.dumps(fields, indent=1, ensure_ascii=False).encode()
+        )
 
     def check_vacant(self, replace: bool) -> None:
         if self.exists and not replace:
@@ -83,7 +94,7 @@ class Study:
     def show_report(self, page: bytes) -> None:
         if self.report_was_changed():
             set_aside(self.folder, REPORT)
-        self._publish_if_changed(REPORT, page + _page_checksum(page))
+        self.folder.publish_if_changed(REPORT, page + _page_checksum(page))
 
     def report_was_changed(self) -> bool:
         if not self.folder.has(REPORT):
@@ -103,22 +114,32 @@ class Study:
 
     def selected_shards(self, record: StudyRecord) -> list[Shard]:
         """Those holding an episode that the present settings ask for. One may hold more."""
-        pairs, counts = set(record.pairs), record.config.episodes
-        return [
-            shard
-            for shard in self.shards(record)
-            if (shard.teammate, shard.partner) in pairs and shard.first < counts.of(shard.split)
-        ]
+        return selected(self.shards(record), record)
 
     def publish_shard(self, shard: Shard, table: pa.Table, obs: ObsLayout) -> None:
         metadata = {"bte.format_version": str(FORMAT_VERSION), "bte.obs": obs.model_dump_json()}
         self.folder.publish(shard.path, shards.encode(shard, table, metadata))
 
     def read_shard(self, shard: Shard, columns: Sequence[str]) -> pa.Table:
-        data = self.folder.read(shard.path)
-        if not shards.is_intact(shard, data):
+        data = pa.BufferReader(self._intact_bytes(shard))
+        return pq.ParquetFile(data).read(list(columns), use_threads=False)
+
+    def verify_shard(self, shard: Shard) -> None:
+        self._intact_bytes(shard)
+
+    def _intact_bytes(self, shard: Shard) -> bytes:
+        if not shards.is_intact(shard, data := self.folder.read(shard.path)):
             raise InputError(f"{self.folder.url(shard.path)} is damaged. {self.record().remedy}")
-        return pq.ParquetFile(pa.BufferReader(data)).read(list(columns), use_threads=False)
+        return data
+
+    def imported_classifier(self, record: StudyRecord) -> bytes | None:
+        """Its weights, unless they are missing or damaged. Format 2 has no checksum of them."""
+        assert record.imported
+        with suppress(FileNotFoundError, SafetensorError):
+            safetensors.numpy.load(data := self.folder.read(IMPORTED_CHECKPOINT))
+            if record.imported.classifier_checksum in (None, hashlib.sha256(data).hexdigest()):
+                return data
+        return None
 
     def listed_shards(self, record: StudyRecord) -> set[Shard]:
         """Those stored when `collect` last finished, by which a deletion is noticed."""
@@ -129,11 +150,16 @@ class Study:
 
     def list_shards(self, stored: Iterable[Shard]) -> None:
         lines = "".join(f"{shard.path}\n" for shard in sorted(stored))
-        self._publish_if_changed(SHARD_LISTING, lines.encode())
+        self.folder.publish_if_changed(SHARD_LISTING, lines.encode())
 
-    def _publish_if_changed(self, name: str, data: bytes) -> None:
-        if not self.folder.has(name) or self.folder.read(name) != data:
-            self.folder.publish(name, data)
+
+def selected(stored: Iterable[Shard], record: StudyRecord) -> list[Shard]:
+    pairs, counts = set(record.pairs), record.config.episodes
+    return [s for s in stored if (s.teammate, s.partner) in pairs and s.first < counts.of(s.split)]
+
+
+def _record_checksum(fields: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
 
 
 def _page_checksum(page: bytes) -> bytes:

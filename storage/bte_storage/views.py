@@ -1,6 +1,6 @@
 """A study's tables under its present settings, as polars frames."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -11,7 +11,10 @@ from bte_schemas.errors import InputError, suggest
 from bte_schemas.record import StudyRecord
 from bte_schemas.stages import stages_until
 from bte_schemas.tables import DERIVED, LATER_COLUMNS
-from bte_storage.study import Study
+from bte_storage.folder import in_threads
+from bte_storage.results import Result
+from bte_storage.shards import Shard
+from bte_storage.study import Study, selected
 
 VIEWS = {
     "episodes": "collect",
@@ -30,6 +33,9 @@ SELECTED = ("episodes", "steps", "texts")
 class Views:
     study: Study
     record: StudyRecord
+    trusted: bool = False
+    """For stages, whose inputs were verified by the stages before them."""
+    _intact: set[Shard] = field(default_factory=set, compare=False)
 
     def urls(self, view: str) -> list[str]:
         """The files behind a view, refused if it has none or has lost some."""
@@ -37,7 +43,12 @@ class Views:
             raise InputError(f"There is no table {view!r}. {suggest(view, VIEWS)}")
         if reason := self._why_never(view):
             raise InputError(f"Study {self.study.name!r} has no {view!r} table: {reason}.")
-        urls = self._derived_urls(view) if view in DERIVED else self._shard_urls(view)
+        if view in DERIVED:
+            urls = [url for result in self._results(view) for url in result.table_urls(view)]
+            for result in [] if urls else self._results(view):
+                result.verify(view)
+        else:
+            urls = [self.study.folder.url(shard.path) for shard in self._shards(view)]
         if not urls and (reason := self._why_not_now(view)):
             raise InputError(f"Study {self.study.name!r} has no {view!r} table: {reason}.")
         if not urls and VIEWS[view] in ("compare", "place"):
@@ -49,13 +60,25 @@ class Views:
             )
         return urls
 
-    def verify(self, view: str) -> None:
-        """Refuse unless the result that holds this table is there and whole."""
-        stage = self._stage(view)
+    def verified_urls(self, view: str) -> list[str]:
+        """Neither polars nor DuckDB checks what it reads, so every file is checked first."""
+        urls = self.urls(view)
+        if self.trusted:
+            return urls
+        if view in DERIVED:
+            for result in self._results(view):
+                result.verify(view)
+        else:
+            unchecked = [shard for shard in self._shards(view) if shard not in self._intact]
+            in_threads(self.study.verify_shard, unchecked)
+            self._intact.update(unchecked)
+        return urls
+
+    def verify_result(self, view: str) -> None:
+        """Refuse unless all of the result that holds this table is there and whole."""
         self.urls(view)
-        for result in self.study.present_results(self.record, stage).values():
-            for name in result.damaged():
-                raise InputError(f"{result.folder.url(name)} is damaged. Run the study again.")
+        for result in self._results(view):
+            result.verify()
 
     def applies(self, view: str) -> bool:
         return not (self._why_never(view) or self._why_not_now(view))
@@ -83,15 +106,15 @@ class Views:
 
     def uncollected(self) -> int:
         """How many episodes the settings ask for that the lake does not hold yet."""
+        return self._lacking(self.study.selected_shards(self.record))
+
+    def _lacking(self, shards: list[Shard]) -> int:
         counts = self.record.config.episodes
-        held = sum(
-            min(shard.stop, counts.of(shard.split)) - shard.first
-            for shard in self.study.selected_shards(self.record)
-        )
+        held = sum(min(shard.stop, counts.of(shard.split)) - shard.first for shard in shards)
         return sum(map(self.record.count, SPLITS)) - held
 
     def frame(self, view: str) -> pl.LazyFrame:
-        rows = self.study.folder.scan(self.urls(view))
+        rows = self.study.folder.scan(self.verified_urls(view))
         later = later_columns(view, rows.collect_schema().names())
         rows = rows.with_columns(
             pl.lit(column[0], column.dtype).alias(column.name) for column in pl.DataFrame(later)
@@ -109,17 +132,25 @@ class Views:
             return said.unnest("texts")
         return self._steps(rows) if view == "steps" else rows
 
-    def _derived_urls(self, view: str) -> list[str]:
-        results = self.study.present_results(self.record, self._stage(view)).values()
-        return [url for result in results for url in result.table_urls(view)]
+    def _results(self, view: str) -> list[Result]:
+        return list(self.study.present_results(self.record, self._stage(view)).values())
 
-    def _shard_urls(self, view: str) -> list[str]:
-        study = self.study
-        stored = study.shards(self.record)
-        for lost in sorted(study.listed_shards(self.record) - set(stored)):
-            raise InputError(f"{study.folder.url(lost.path)} is missing. {self.record.remedy}")
-        shards = stored if view == "stored_episodes" else study.selected_shards(self.record)
-        return [study.folder.url(shard.path) for shard in shards]
+    def _shards(self, view: str) -> list[Shard]:
+        study, record = self.study, self.record
+        stored = study.shards(record)
+        for lost in sorted(study.listed_shards(record) - set(stored)):
+            raise InputError(f"{study.folder.url(lost.path)} is missing. {record.remedy}")
+        if view == "stored_episodes":
+            return stored
+        shards = selected(stored, record)
+        if (lacking := self._lacking(shards)) and (
+            record.imported or any(study.present_results(record, s) for s in ("stats", "metrics"))
+        ):
+            had = "lost" if lacking > 0 else "repeats"
+            raise InputError(
+                f"Study {study.name!r} {had} {abs(lacking):,} episodes. {record.remedy}"
+            )
+        return shards
 
     def _steps(self, episodes: pl.LazyFrame) -> pl.LazyFrame:
         layout = self.record.obs

@@ -1,5 +1,6 @@
 """Checking recorded episodes and writing them as a study."""
 
+import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -178,6 +179,8 @@ def _record(
         longest=rows.select(pl.max("length")).item(),
         constants=constants,
         classifier=recording.classifier[0] if recording.classifier else None,
+        classifier_checksum=recording.classifier
+        and hashlib.sha256(recording.classifier[1]).hexdigest(),
         actions=action_layout(rows.lazy()),
     )
     return StudyRecord(

@@ -38,7 +38,10 @@ def run(job: Job, cluster: Cluster) -> None:
     folder.publish("encoder.json", json.dumps(about).encode())
     if recipe.name == "imported":
         say("train", "using the imported classifier; set any train key to train anew")
-        folder.publish(CHECKPOINT, job.study.folder.read(IMPORTED_CHECKPOINT))
+        if not (weights := job.study.imported_classifier(job.record)):
+            lost = job.study.folder.url(IMPORTED_CHECKPOINT)
+            raise InputError(f"{lost} is damaged or missing. {job.record.remedy}")
+        folder.publish(CHECKPOINT, weights)
         return
     episodes = sum(map(recipe.per_pair, job.record.counts("train")))
     cluster.ray()
