@@ -25,8 +25,7 @@ class Beliefs:
 
 @dataclass(frozen=True)
 class Proposal:
-    plan: Plan | None
-    """None if no readable answer came."""
+    plan: Plan
     text: str = ""
     beliefs: Beliefs = field(default_factory=Beliefs)
 
@@ -73,6 +72,7 @@ def play(team: Team, condition: Condition, seed: int, max_steps: int) -> tuple[T
                 trial.advance(meeting.decide(world.agent_name(cell)))
             except AbortedError as reason:
                 trial.outcome, trial.texts = "aborted", trial.texts[:said]
+                trial.texts.append(Text(len(trial.plans), "", "aborted", None, str(reason)))
                 return trial, str(reason)
     trial.outcome = "unfinished" if trial.boards[-1].any() else "converged"
     return trial, ""
@@ -110,8 +110,6 @@ class _Meeting:
         legal = world.legal_actions(board)
         for _ in range(_CHECKS):
             proposal = ask(Brief(board, planner, self._beliefs(), fault))
-            if proposal.plan is None:
-                return None
             offenders = [a for a, action in proposal.plan.items() if action not in legal.get(a, [])]
             if not offenders:
                 self._log(planner, kind, proposal.text)

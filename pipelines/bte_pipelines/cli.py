@@ -74,6 +74,7 @@ def run(
     overrides = parse_assignments(assignments or [])
 
     from bte_pipelines import printouts, runner
+    from bte_pipelines.trials.playing import about_aborted
 
     outcome = runner.run(
         pipeline,
@@ -85,6 +86,9 @@ def run(
         replace=replace,
     )
     printouts.after_run(outcome)
+    if outcome.aborted:
+        print(f"Error: {about_aborted(outcome.aborted)}", file=sys.stderr)
+        raise typer.Exit(1)
 
 
 @app.command("import")

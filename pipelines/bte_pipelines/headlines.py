@@ -58,7 +58,7 @@ def of_trials(job: Job) -> Iterator[str]:
         job.table("metrics").select(pl.sum("responses", "responses_with_plan")).collect().row(0)
     )
     if planned < steps:
-        yield f"{steps - planned} of {steps} steps failed: the answers were unreadable or illegal."
+        yield f"{steps - planned} of {steps} steps failed: no legal plan was found."
     result = job.result("compare/condition")
     if result.table_urls("conditions"):
         effort = result.scan("conditions").filter(

@@ -131,7 +131,7 @@ class Job:
             return keys[name]
 
         source, counts = [config.game, config.seed, config.names], config.episodes
-        metrics = key("metrics", source, counts.model_dump(), record.aborted, self.horizon)
+        metrics = key("metrics", source, counts.model_dump(), record.trial_runs, self.horizon)
         for asked in record.all_comparisons:
             key(f"compare/{asked.by}", self.study.name, metrics, asked.model_dump())
         if record.of_trials:

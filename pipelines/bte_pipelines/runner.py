@@ -18,9 +18,10 @@ from bte_pipelines.outages import patiently
 from bte_pipelines.page import show_report
 from bte_pipelines.progress import say
 from bte_pipelines.roster import duplicates
+from bte_pipelines.trials.playing import aborted_trials, about_aborted
 from bte_pipelines.trials.sentences import usable_model
 from bte_schemas.config import BOXNET, PipelineConfig
-from bte_schemas.errors import ContradictionError
+from bte_schemas.errors import ContradictionError, InputError
 from bte_schemas.stages import stages_until
 from bte_storage import Lake, Study
 from bte_storage.locks import Confirm
@@ -38,6 +39,8 @@ class Outcome:
     """Those that had work to do."""
     report: str | None
     """Where the report is, unless the run stopped short of it."""
+    aborted: list[str]
+    """The cause of each trial that a language model did not finish."""
 
     def table(self, name: str) -> pl.LazyFrame:
         return self.lake.table(self.study, name)
@@ -82,10 +85,16 @@ def run(
                 for sentence in duplicates(job.record):
                     say("note", sentence)
                 computed = [s for s in stages if bring_up_to_date(s, job, cluster, confirm)]
+            aborted = list(aborted_trials(target, job.record).values())
+            if replacing and aborted:
+                raise InputError(
+                    f"Study {study.name!r} is unchanged, as its replacement is unfinished. "
+                    + about_aborted(aborted)
+                )
             if replacing:
                 swap_in_successor(study)
             report = show_report(Job(study, job.record)) if "report" in stages else None
-    return Outcome(lake, study.name, stages, computed, report)
+    return Outcome(lake, study.name, stages, computed, report, aborted)
 
 
 def _admit(study: Study, admit: Callable[[Study], None], config: PipelineConfig) -> None:

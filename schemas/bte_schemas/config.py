@@ -49,7 +49,7 @@ class Learn(Section):
     snapshot: float = Field(default=1.0, gt=0, le=1)
     """The share of training after which it is taken."""
     members: int = Field(default=3, ge=2, le=16)
-    member: int = Field(default=0, ge=0)
+    member: int = Field(default=0, ge=0, lt=16)
 
     @model_validator(mode="after")
     def _member_exists(self) -> "Learn":
@@ -106,7 +106,7 @@ class Train(Section):
 
     recipe: Literal["fast", "paper", "imported"] = "fast"
     epochs: int | None = Field(default=None, gt=0, le=100_000)
-    max_steps: int | None = Field(default=None, gt=0)
+    max_steps: int | None = Field(default=None, gt=0, le=10**9)
     workers: int = Field(default=1, gt=0, le=64)
     reads: Literal["actions", "observations"] | None = None
     labels: bool = True
@@ -140,8 +140,9 @@ class Llm(Section):
     url: str
     model: Annotated[str, AfterValidator(check_teammate_name)]
     concurrency: int = Field(default=4, gt=0, le=64)
-    max_calls: Count = Field(default=1000, ge=0)
-    max_tokens: int = Field(default=1500, gt=0)
+    max_calls: Count = Field(default=1000, ge=0, le=10**12)
+    max_tokens: Count = Field(default=1500, gt=0, le=10**9)
+    reasoning_effort: str | None = Field(default=None, pattern=r"^[a-z]{1,20}$")
     temperature: float | None = Field(default=None, ge=0, le=2)
     timeout: float = Field(default=120.0, gt=0, le=86_400)
     retries: int = Field(default=6, ge=0, le=100)

@@ -87,8 +87,8 @@ class StudyRecord(BaseModel):
     """The digest of each policy that was placed, by its name."""
     conditions: list[str] = []
     """Every BoxNet condition that the study has played."""
-    aborted: dict[str, int] = {}
-    """How many steps each aborted trial has, which is all that can change in a stored one."""
+    trial_runs: int = 0
+    """How many runs have played a language model's trials. Each can change a stored trial."""
     sentence_model: str | None = None
 
     @property
@@ -124,7 +124,7 @@ class StudyRecord(BaseModel):
             "agents": self.agents,
             "boxnet.max_steps": boxnet and boxnet.max_steps,
             "llm.temperature": llm and llm.temperature,
-            "llm.max_tokens": llm and llm.max_tokens,
+            "llm.reasoning_effort": llm and llm.reasoning_effort,
         }
 
     @property

@@ -12,13 +12,16 @@ from bte.rollout import max_episodes, roll_out, start_keys
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.episode_tables import episodes_table
 from bte_pipelines.job import Job
-from bte_pipelines.progress import bar
+from bte_pipelines.progress import bar, say
 from bte_pipelines.reading import in_parts
-from bte_pipelines.trials.playing import play_trials
+from bte_pipelines.trials.endpoint import Endpoint
+from bte_pipelines.trials.playing import aborted_trials, play_trials
 from bte_schemas.config import SPLITS
 from bte_schemas.errors import InputError
 from bte_storage import Shard
 from bte_storage.check import ShardAudit, audit_shards
+from bte_storage.replies import damaged_replies, list_replies, missing_replies
+from bte_storage.set_aside import set_aside
 from bte_storage.shards import gaps
 
 
@@ -33,13 +36,8 @@ def run(job: Job, cluster: Cluster) -> bool:
     if not job.record.of_trials:
         _roll_out(job, cluster, wanted)
     else:
-        selected = set(study.selected_shards(job.record))
-        wanted += [shard for shard in _aborted(job) if shard in selected]
-        try:
-            if wanted:
-                play_trials(study, job.record, cluster, wanted)
-        finally:
-            job.amend(aborted={shard.path: steps for shard, steps in _aborted(job).items()})
+        wanted += aborted_trials(study, job.record)
+        _play(job, cluster, wanted)
     study.list_shards({*audit.intact, *wanted})
     return bool(wanted)
 
@@ -68,11 +66,23 @@ def _audited(job: Job) -> ShardAudit:
     return audit
 
 
-def _aborted(job: Job) -> dict[Shard, int]:
-    """Each trial that an endpoint cut short, with the steps that it has."""
-    shards = job.study.shards(job.record) if job.config.llm else []
-    rows = {s: job.study.read_shard(s, ["outcome", "length"]).to_pylist()[0] for s in shards}
-    return {shard: row["length"] for shard, row in rows.items() if row["outcome"] == "aborted"}
+def _play(job: Job, cluster: Cluster, wanted: list[Shard]) -> None:
+    study, llm = job.study, job.config.llm
+    if llm:
+        for name in damaged_replies(study.folder):
+            set_aside(study.folder, name)
+        if lost := missing_replies(study.folder):
+            say("note", f"{len(lost):,} replies are lost. A trial that needs one asks again.")
+    if llm and wanted:
+        Endpoint.named_by(llm).check()
+        # Before any trial changes, so that a killed run cannot leave results that look current.
+        job.amend(trial_runs=job.record.trial_runs + 1)
+    try:
+        if wanted:
+            play_trials(study, job.record, cluster, wanted)
+    finally:
+        if llm:
+            list_replies(study.folder)
 
 
 def _roll_out(job: Job, cluster: Cluster, wanted: list[Shard]) -> None:

@@ -1,19 +1,18 @@
-"""Asking an OpenAI-compatible endpoint, with every reply kept in the lake."""
+"""Asking an OpenAI-compatible endpoint."""
 
-import hashlib
 import json
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 from bte.boxnet.protocol import AbortedError
+from bte_pipelines.trials.dialects import Dialect
 from bte_schemas.config import Llm
 from bte_schemas.errors import InputError
-from bte_storage.folder import Folder
 
 KEY_VARIABLE = "OPENAI_API_KEY"
 _FATAL = {
@@ -22,7 +21,13 @@ _FATAL = {
     404: "Check llm.url and llm.model",
 }
 _TRANSIENT = {408, 409, 429}
-_LONGEST_WAIT = 60.0
+LONGEST_WAIT = 3600.0
+
+Spend = Callable[[], None]
+"""Called before each request. It raises if none may be made."""
+
+_dialects: dict[Llm, Dialect] = {}
+"""What this process has learned from each server's rejections."""
 
 
 @dataclass(frozen=True)
@@ -65,70 +70,69 @@ class Endpoint:
         # A key of a few letters is a placeholder for a local server, and part of ordinary words.
         return text.replace(self.key, "[key]") if len(self.key) >= 8 else text
 
-
-@dataclass
-class Conversation:
-    """One trial's calls. A trial is a function of its replies, so stored ones replay it."""
-
-    endpoint: Endpoint
-    replies: Folder
-    spend: Callable[[], None]
-    """Called before each request. It raises if none may be made."""
-    calls: int = 0
-
-    def __call__(self, system: str, prompt: str, schema: dict[str, Any]) -> str:
-        settings = self.endpoint.settings
-        request = {
-            "model": settings.model,
-            "messages": [
-                {"role": "system", "content": system},
-                {"role": "user", "content": prompt},
-            ],
-            "response_format": {
-                "type": "json_schema",
-                "json_schema": {"name": "answer", "strict": True, "schema": schema},
-            },
-            "max_completion_tokens": settings.max_tokens,
-            **({} if settings.temperature is None else {"temperature": settings.temperature}),
-        }
-        digest = hashlib.sha256(json.dumps(request).encode()).hexdigest()[:12]
-        name, self.calls = f"{self.calls:06}-{digest}.json", self.calls + 1
-        with suppress(FileNotFoundError, ValueError, KeyError):
-            return str(json.loads(self.replies.read(name))["content"])
-        reply = self._request(request)
-        self.replies.publish(name, json.dumps({"prompt": prompt, **reply}).encode())
-        return str(reply["content"])
-
-    @cached_property
-    def _client(self) -> Any:
-        return self.endpoint.client()
-
-    def _request(self, request: dict[str, Any]) -> dict[str, Any]:
-        create = self._client.chat.completions.with_raw_response.create
+    def complete(
+        self, client: Any, system: str, prompt: str, schema: dict[str, Any], spend: Spend
+    ) -> dict[str, Any]:
+        """The reply's `content`, `refusal`, `finish_reason` and `usage`."""
         import openai
 
-        settings, wait = self.endpoint.settings, 0.0
-        for attempt in range(settings.retries + 1):
-            time.sleep(min(wait, _LONGEST_WAIT))
-            wait = 0.5 * 2**attempt
-            self.spend()
+        settings, failures = self.settings, 0
+        while True:
+            dialect, wait = _dialects.get(settings, Dialect()), min(0.5 * 2**failures, 60)
+            spend()
             try:
-                body = json.loads(self.endpoint.without_key(create(**request).text))
-                content = body["choices"][0]["message"]["content"] or ""
-                return {"content": content, "usage": body.get("usage")}
+                request = dialect.request(settings, system, prompt, schema)
+                text = client.chat.completions.with_raw_response.create(**request).text
+                return _reply_in(json.loads(self.without_key(text)))
             except openai.APIStatusError as error:
-                status = error.status_code
-                fault = self.endpoint.without_key(error.message)[:300]
-                if status in _FATAL:
-                    raise InputError(
-                        f"{settings.url} refused: {fault}. {_FATAL[status]}."
-                    ) from None
+                status, fault = error.status_code, self.without_key(error.message)[:300]
+                self._refuse_if_hopeless(status, error.message, fault)
+                if "content_filter" in error.message:  # Azure's answer to a prompt that it blocks.
+                    return {"content": None, "refusal": fault, "finish_reason": "content_filter"}
+                if status in (400, 422) and (other := dialect.after_rejection(error.message)):
+                    _dialects[settings] = other
+                    continue
                 if status < 500 and status not in _TRANSIENT:
+                    _dialects.pop(settings, None)
                     break
-                with suppress(KeyError, ValueError):
-                    wait = max(0.0, float(error.response.headers["retry-after"]))
+                wait = _asked_wait(error.response.headers, wait)
             except openai.APIConnectionError as error:
                 fault = error.message
-            except (ValueError, LookupError, TypeError):
+            except (ValueError, LookupError, TypeError, AttributeError):
                 fault = "its answer was not a chat completion"
+            if wait > LONGEST_WAIT:
+                fault = f"it asks for a wait of {wait / 60:,.0f} minutes. Wait that long"
+            if (failures := failures + 1) > settings.retries or wait > LONGEST_WAIT:
+                break
+            time.sleep(wait)
         raise AbortedError(f"{settings.url} failed: {fault}")
+
+    def _refuse_if_hopeless(self, status: int, message: str, fault: str) -> None:
+        if status == 402 or "insufficient_quota" in message:
+            raise InputError(
+                f"{self.settings.url} has no quota left for this account: {fault}. Add credit, and "
+                "run again to resume."
+            )
+        if status in _FATAL:
+            raise InputError(f"{self.settings.url} refused: {fault}. {_FATAL[status]}.")
+
+
+def _reply_in(body: Any) -> dict[str, Any]:
+    choice = body["choices"][0]
+    if not isinstance(content := choice["message"].get("content"), str | None):
+        raise TypeError
+    return {
+        "content": content,
+        "refusal": choice["message"].get("refusal"),
+        "finish_reason": choice.get("finish_reason"),
+        "usage": body.get("usage"),
+    }
+
+
+def _asked_wait(headers: Mapping[str, str], otherwise: float) -> float:
+    """`Retry-After` is a number of seconds, or a date."""
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after"]))
+    with suppress(KeyError, ValueError):
+        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    return otherwise

@@ -1,6 +1,7 @@
 """`collect` for BoxNet: a Ray task for each trial that the lake lacks or holds as aborted."""
 
 import random
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -9,42 +10,67 @@ from bte.boxnet.language import LanguageTeam
 from bte.boxnet.protocol import AbortedError, Team, play
 from bte.boxnet.scripted import ScriptedTeam
 from bte.boxnet.trial import Condition
-from bte_pipelines.progress import bar, say
-from bte_pipelines.trials.endpoint import Conversation, Endpoint
+from bte_pipelines.progress import bar
+from bte_pipelines.trials.conversation import Conversation
+from bte_pipelines.trials.endpoint import Endpoint
 from bte_pipelines.trials.tables import trials_table
 from bte_schemas.errors import InputError
 from bte_schemas.record import StudyRecord
 from bte_storage import Shard, Study
-from bte_storage.replies import REPLIES
+from bte_storage.replies import REPLIES, reply_files
 
 if TYPE_CHECKING:
     from bte_pipelines.cluster import Cluster
 
-_ABORTS_BEFORE_GIVING_UP = 3
+_LATEST, _ABORTS_AMONG_THE_LATEST = 12, 3
+"""A run stops spending after so many. They need not be in a row, as only spies may be refused."""
 
 
 def play_trials(study: Study, record: StudyRecord, cluster: "Cluster", shards: list[Shard]) -> None:
-    llm, endpoint, spent = record.config.llm, None, None
-    if llm:
-        (endpoint := Endpoint.named_by(llm)).check()
-        spent = cluster.counter()
+    llm = record.config.llm
+    endpoint, spent = (Endpoint.named_by(llm), cluster.counter()) if llm else (None, None)
     reasons: list[str] = []
 
     def tasks() -> Iterator[tuple[Any, ...]]:
         # A seed at a time, so that a budget that runs out leaves the conditions comparable.
+        given_up = ""
         for shard in sorted(shards, key=lambda shard: shard.first):
-            latest = reasons[-_ABORTS_BEFORE_GIVING_UP:]
-            given_up = latest[-1] if sum(map(bool, latest)) == _ABORTS_BEFORE_GIVING_UP else ""
+            failed = list(filter(None, reasons[-_LATEST:]))
+            if not given_up and len(failed) >= _ABORTS_AMONG_THE_LATEST:
+                given_up = failed[-1]
             yield study, record, shard, endpoint, partial(_spend, spent, llm, given_up)
 
     with bar("collect", len(shards), f"trials, {record.agents}") as advance:
         for reason in cluster.map(_play, tasks(), llm.concurrency if llm else None):
             reasons.append(reason)
             advance(1)
-    if aborted := list(filter(None, reasons)):
-        if not (study.folder / REPLIES).children():
-            raise InputError(f"No trial got a reply: {aborted[0]}.")
-        say("note", f"Aborted {len(aborted)} of {len(shards)}: {aborted[0]}. Run again to resume.")
+    if any(reasons) and not reply_files(study.folder, with_earlier=False):
+        raise InputError(f"No trial got a reply: {next(filter(None, reasons))}.")
+
+
+def aborted_trials(study: Study, record: StudyRecord) -> dict[Shard, str]:
+    """The selected trials that a language model has yet to finish, each with the cause."""
+    found = {}
+    for shard in study.selected_shards(record) if record.config.llm else []:
+        rows = study.read_shard(shard, ["outcome", "texts", "plans"])
+        (trial,) = rows.to_pylist()
+        said = {text["kind"]: text["text"] for text in trial["texts"]}
+        if trial["outcome"] == "aborted":
+            found[shard] = said.get("aborted", "the endpoint or the budget cut it short")
+        elif int(rows.schema.metadata[b"bte.format_version"]) < 3 and _may_hide_no_answer(trial):
+            found[shard] = "it may have taken a missing answer for an answer"
+    return found
+
+
+def about_aborted(causes: list[str]) -> str:
+    each = " ".join(f"{n} because {cause}." for cause, n in Counter(causes).most_common(3))
+    return f"Aborted trials: {each} Run the same command again to resume them."
+
+
+def _may_hide_no_answer(trial: dict[str, Any]) -> bool:
+    """Format 2 stored one as a silent agreement, or as a failed step."""
+    silent = (text["kind"] == "agreement" and not text["text"] for text in trial["texts"])
+    return any(silent) or None in trial["plans"]
 
 
 def _spend(spent: Any, llm: Any, given_up: str) -> None:
@@ -65,7 +91,8 @@ def _play(
     team: Team = ScriptedTeam(random.Random(f"{config.seed}/{shard.teammate}/{seed}"))
     if endpoint:
         replies = study.folder / REPLIES / shard.teammate / str(seed)
-        team = LanguageTeam(Conversation(endpoint, replies, spend))
+        conversation = Conversation(endpoint, replies, spend)
+        team = LanguageTeam(conversation, conversation.replayed)
     trial, reason = play(team, condition, seed, config.boxnet.max_steps)
     if study.record().trial_terms != record.trial_terms:
         raise InputError(f"Study {study.name!r} was replaced during this run. Run again.")

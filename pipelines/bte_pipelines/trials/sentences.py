@@ -1,5 +1,6 @@
 """A sentence model through ONNX, from a folder or the Hugging Face hub."""
 
+import hashlib
 import importlib.util
 from collections.abc import Sequence
 from contextlib import suppress
@@ -33,6 +34,14 @@ def usable_model(settings: Similarity) -> str | None:
         say("note", f"{error} Going on without them.")
         return None
     return settings.model
+
+
+def model_checksum(model: str) -> str:
+    digest = hashlib.sha256()
+    for name in _FILES:
+        with Path(_fetch(model, name)).open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
 
 
 def embed(model: str, texts: Sequence[str]) -> Float[np.ndarray, "texts width"]:
