@@ -135,7 +135,7 @@ class Job:
         for asked in record.all_comparisons:
             key(f"compare/{asked.by}", self.study.name, metrics, asked.model_dump())
         if record.of_trials:
-            spies = key("spies", metrics, record.sentence_model)
+            spies = key("spies", metrics, record.sentence_model_checksum)
             key("report", spies, keys["compare/condition"])
         else:
             stats = key("stats", source, counts.model_dump())

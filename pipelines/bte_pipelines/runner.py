@@ -19,7 +19,7 @@ from bte_pipelines.page import show_report
 from bte_pipelines.progress import say
 from bte_pipelines.roster import duplicates
 from bte_pipelines.trials.playing import aborted_trials, about_aborted
-from bte_pipelines.trials.sentences import usable_model
+from bte_pipelines.trials.sentences import model_checksum, usable_model
 from bte_schemas.config import BOXNET, PipelineConfig
 from bte_schemas.errors import ContradictionError, InputError
 from bte_schemas.stages import stages_until
@@ -81,7 +81,8 @@ def run(
                 job = Job(target, target.record())
                 stages = job.stages_until(until)
                 if "spies" in stages:
-                    job.amend(sentence_model=sentence_model)
+                    checksum = sentence_model and model_checksum(sentence_model)
+                    job.amend(sentence_model=sentence_model, sentence_model_checksum=checksum)
                 for sentence in duplicates(job.record):
                     say("note", sentence)
                 computed = [s for s in stages if bring_up_to_date(s, job, cluster, confirm)]

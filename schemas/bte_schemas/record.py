@@ -90,6 +90,7 @@ class StudyRecord(BaseModel):
     trial_runs: int = 0
     """How many runs have played a language model's trials. Each can change a stored trial."""
     sentence_model: str | None = None
+    sentence_model_checksum: str | None = None
 
     @property
     def of_trials(self) -> bool:
