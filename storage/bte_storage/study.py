@@ -49,8 +49,8 @@ class Study:
                 return StudyRecord.model_validate(fields)
         except (ValueError, KeyError, TypeError):
             raise InputError(
-                f"{self.folder.url(RECORD)} is damaged or was edited. Restore it, or start over with "
-                "--replace."
+                f"{self.folder.url(RECORD)} is damaged or was edited. Restore it, or start over "
+                "with --replace."
             ) from None
         raise InputError(
             f"Study {self.name!r} has lake format {version}, and this bte reads up to "

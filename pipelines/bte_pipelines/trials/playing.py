@@ -35,9 +35,8 @@ def play_trials(study: Study, record: StudyRecord, cluster: "Cluster", shards: l
         # A seed at a time, so that a budget that runs out leaves the conditions comparable.
         given_up = ""
         for shard in sorted(shards, key=lambda shard: shard.first):
-            failed = list(filter(None, reasons[-_LATEST:]))
-            if not given_up and len(failed) >= _ABORTS_AMONG_THE_LATEST:
-                given_up = failed[-1]
+            if sum(map(bool, reasons[-_LATEST:])) >= _ABORTS_AMONG_THE_LATEST:
+                given_up = "the run stopped spending after the others"
             yield study, record, shard, endpoint, partial(_spend, spent, llm, given_up)
 
     with bar("collect", len(shards), f"trials, {record.agents}") as advance:
