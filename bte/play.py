@@ -92,7 +92,7 @@ class Matchup:
         )
         actions = tuple(sample(probabilities[s], bits[s]) for s in SEATS)
         state, reward, terminated = game.step(state, actions)
-        over = terminated | (match.t + 1 >= game.time_limit)
+        over = terminated | game.expired(state) | (match.t + 1 >= game.time_limit)
         return (
             match._replace(state=state, memories=memories, t=match.t + 1),
             Turn(percepts, actions, reward, terminated, over),

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from bte_schemas.errors import InputError
+from bte_schemas.errors import InputError, UnloadableCodeError
 
 OURS = {"bte", "bte_schemas", "bte_storage", "bte_pipelines"}
 
@@ -53,8 +53,9 @@ def load(reference: str, folder: str) -> UserCode:
         for _, path in sorted(sources.items()):
             digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
     except Exception as error:
-        raise InputError(
-            f"Cannot load {reference} from {named}: {type(error).__name__}: {error}."
+        raise UnloadableCodeError(
+            f"Cannot load {reference} from {named}: {type(error).__name__}: {error}. If it is in "
+            "another folder, add --set code=FOLDER."
         ) from error
     finally:
         # Left in place, they would be taken for another folder's modules of the same names.

@@ -58,6 +58,9 @@ class Game(Protocol):
     ) -> tuple[State, Float[Array, ""], Bool[Array, ""]]:
         """The next state, the team's reward, and whether the task is done (not timed out)."""
 
+    def expired(self, state: State) -> Bool[Array, ""] | bool:
+        """Whether a clock of the game's own has ended the episode, perhaps before `time_limit`."""
+
     def shaping(self, before: State, after: State, seat: int) -> Float[Array, ""]:
         """A bonus that a learner gets on top of the reward. It is never stored."""
 

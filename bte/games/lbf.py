@@ -167,6 +167,9 @@ class Foraging:
         cleared = ~any_of(food.present for food in foods)
         return Board(agents, tuple(foods), state.total_food_level), reward, cleared
 
+    def expired(self, state: Board) -> bool:
+        return False
+
     def shaping(self, before: Board, after: Board, seat: int) -> Float[Array, ""]:
         return jnp.float32(0)
 

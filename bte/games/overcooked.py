@@ -104,6 +104,9 @@ class Overcooked:
         pots -= (pots <= POT_FULL) & (pots > POT_READY)
         return Kitchen(cooks, pots, counters, state.t + 1), reward, jnp.bool(False)
 
+    def expired(self, state: Kitchen) -> bool:
+        return False
+
     def shaping(self, before: Kitchen, after: Kitchen, seat: int) -> Float[Array, ""]:
         held, holds = before.cooks[seat].hand, after.cooks[seat].hand
         faced = self._kind(self._faced(before.cooks[seat]))

@@ -76,9 +76,9 @@ class Policy:
         return cls(kind, safetensors.numpy.load(data))
 
 
-def load_user_policy(reference: str, folder: str, game: Game) -> Policy:
-    fingerprint = bytes.fromhex(user_policy.inspect(reference, folder, game).fingerprint)
-    return Policy(reference, {"fingerprint": np.frombuffer(fingerprint, np.uint8)}, folder)
+def user_policy_value(reference: str, folder: str, fingerprint: str) -> Policy:
+    numbers = np.frombuffer(bytes.fromhex(fingerprint), np.uint8)
+    return Policy(reference, {"fingerprint": numbers}, folder)
 
 
 def load_mlp(data: bytes, game: Game, source: str) -> Policy:

@@ -3,8 +3,8 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +12,15 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from bte import user_code
+from bte.fingerprints import calls_back, code_record
 from bte.games import Game
+from bte.games.base import observe
+from bte.play import draw_start
 from bte.policies.base import Memory, Params, Percept
 from bte_schemas.errors import InputError
+from bte_schemas.record import CodeRecord
+
+_PROBES = 16
 
 
 @dataclass(frozen=True)
@@ -43,8 +49,15 @@ class UserPolicy:
         return jnp.asarray(chances, jnp.float32), memory
 
 
-def inspect(reference: str, folder: str, game: Game) -> UserPolicy:
-    """Load it and trace it on `game`. Arrays that it closes over count towards its fingerprint."""
+class Inspected(NamedTuple):
+    policy: UserPolicy
+    code: CodeRecord
+    format_2_fingerprint: str
+    """It missed numbers in nested calls and scalars, but is all that such a study stores."""
+
+
+def inspect(reference: str, folder: str, game: Game) -> Inspected:
+    """Load it and trace it on `game`. All that it computes with counts towards its fingerprint."""
     code = user_code.load(reference, folder)
     policy = UserPolicy(code.fingerprint, code.function)
     obs, legal = np.zeros(len(game.obs_names), game.obs_dtype), np.ones(game.actions, bool)
@@ -63,18 +76,32 @@ def inspect(reference: str, folder: str, game: Game) -> UserPolicy:
         ) from error
     if (shape := traced.out_avals[0].shape[1:]) != (game.actions,):
         raise InputError(f"{reference} returns shape {shape}. Return a chance for each action.")
-    digest = hashlib.sha256(code.fingerprint.encode())
+    answers = [_answers(jax.jit(trial), game)] if calls_back(traced) else []
+    record = code_record(code.fingerprint, traced, *answers)
+    earlier = hashlib.sha256(code.fingerprint.encode())
     for constant in traced.consts:
-        digest.update(np.asarray(constant).tobytes())
-    return UserPolicy(digest.hexdigest(), code.function)
+        if not jax.dtypes.issubdtype(constant.dtype, jax.dtypes.prng_key):
+            earlier.update(np.asarray(constant).tobytes())
+    fingerprint = hashlib.sha256(f"{record.source}{record.program}".encode()).hexdigest()
+    return Inspected(UserPolicy(fingerprint, code.function), record, earlier.hexdigest())
+
+
+def _answers(act: Callable[[Array, Array], Array], game: Game) -> np.ndarray:
+    """At some starts of the game, and coarsely, as another processor can round otherwise."""
+    keys = np.arange(2 * _PROBES, dtype=np.uint32).reshape(-1, 2)
+    starts = jax.vmap(partial(draw_start, game))(keys).state
+    seen = jax.vmap(lambda state: (observe(game, state, 0), game.legal(state, 0)))(starts)
+    return np.array([act(*one) for one in zip(*seen, strict=True)], np.float16)
 
 
 @cache
 def recall(reference: str, folder: str, game: Game, fingerprint: str) -> UserPolicy:
     """The policy that the run began with, on any worker."""
-    policy = inspect(reference, folder, game)
+    policy = inspect(reference, folder, game).policy
     if policy.fingerprint != fingerprint:
-        raise InputError(f"{reference} in {folder} is not the code that this run began with.")
+        raise InputError(
+            f"{reference} in {folder} has other code or weights than this run began with."
+        )
     return policy
 
 

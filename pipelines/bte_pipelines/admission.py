@@ -1,25 +1,31 @@
 """Bringing a study up to new settings, unless they contradict what it stores."""
 
-from collections.abc import Callable, Iterator
+import dataclasses
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from bte.games import GAMES, Game
-from bte.games.adapter import load_game
+from bte.games.adapter import Outline, load_game
 from bte.seeding import RANDOM_SCHEME
 from bte.user_code import is_reference
+from bte_pipelines.contradictions import contradictions
 from bte_pipelines.importers.actions import action_layout
 from bte_pipelines.job import Job
+from bte_pipelines.progress import say
+from bte_pipelines.relocation import modules_named
 from bte_pipelines.roster import Roster, resolve, stored_policy
 from bte_pipelines.settings import Request
+from bte_pipelines.stages import collect
 from bte_pipelines.trials.admission import admit_trials, check_trials
-from bte_schemas.config import BOXNET, SPLITS, PipelineConfig
-from bte_schemas.errors import ContradictionError, InputError, suggest
-from bte_schemas.record import ObsLayout, PolicyRecord, Role, StudyRecord
+from bte_schemas.config import BOXNET, SPLITS, PipelineConfig, Teammate
+from bte_schemas.errors import ContradictionError, InputError, UnloadableCodeError, suggest
+from bte_schemas.record import ObsLayout, StudyRecord, UserGame
 from bte_storage import Study
 
+Admit = Callable[[Study], None]
 
-def prepare(request: Request, study: Study, replace: bool) -> Callable[[Study], None]:
+
+def prepare(request: Request, study: Study, replace: bool, until: str) -> Admit:
     """Check all that needs no lock, and return what brings a study up to the settings."""
     config, origin = request.config, request.origin
     if origin and request.imported:
@@ -32,17 +38,67 @@ def prepare(request: Request, study: Study, replace: bool) -> Callable[[Study], 
     if config.game == BOXNET:
         check_trials(config)
         return partial(admit_trials, config)
-    game = find_game(config)
-    return partial(admit, config, game, resolve(request, game))
-
-
-def find_game(config: PipelineConfig) -> Game:
     if config.train.recipe == "imported":
         raise InputError(
             "train.recipe is 'imported', but this is not an imported study. Use 'fast'."
         )
+    # A study's name means its stored episodes, and a file means the code that it names.
+    if origin and not replace and (admit := _without_code(request, study, until)):
+        return admit
+    try:
+        return with_code(request)
+    except UnloadableCodeError as error:
+        if replace or not (admit := _without_code(request, study, until)):
+            raise
+        say("note", f"{error} Going on without it, as there is nothing to play.")
+        return admit
+
+
+def with_code(request: Request) -> Admit:
+    config = request.config
+    if request.origin and modules_named(config):
+        say("note", f"Loading your code from {config.code}.")
+    game = _find_game(config, request.origin and request.origin.record().user_game)
+    return partial(_admit, config, game, resolve(request, game))
+
+
+def _without_code(request: Request, study: Study, until: str) -> Admit | None:
+    """None unless the study has a user's code, and no stage up to `until` has a use for it."""
+    config = request.config
+    if not (modules_named(config) and study.exists):
+        return None
+    before = study.record()
+    if (
+        (before.config.game, before.config.seed) != (config.game, config.seed)
+        or (is_reference(config.game) and not before.user_game)
+        or any(
+            _code_of(before.known_teammates.get(e.name)) != _code_of(e) for e in config.teammates
+        )
+    ):
+        return None
+    job = Job(study, Job(study, before.model_copy(update={"config": config})).keyed())
+    playing = {"ceiling"}
+    if job.recipe.partner_view and not before.stores_partner_obs:
+        playing |= {"train", "encode"}
+    if (
+        job.untrained
+        or any(job.result(stage).damaged() for stage in playing & set(job.stages_until(until)))
+        or collect.has_work(job)
+    ):
+        return None
+    roster = resolve(dataclasses.replace(request, origin=study), job.outline, check_code=False)
+    return partial(_admit, config, job.outline, roster)
+
+
+def _code_of(entry: Teammate | None) -> list[str]:
+    return [
+        s for s in (entry and (entry.policy, entry.best_response)) or () if s and is_reference(s)
+    ]
+
+
+def _find_game(config: PipelineConfig, known: UserGame | None) -> Game:
     if is_reference(config.game):
-        return load_game(config.game, config.code)
+        return load_game(config.game, config.code, known)
     if config.game not in GAMES:
         raise InputError(
             f"Unknown game {config.game[:100]!r}. {suggest(config.game, [*GAMES, BOXNET])}"
@@ -50,27 +106,27 @@ def find_game(config: PipelineConfig) -> Game:
     return GAMES[config.game]
 
 
-def admit(config: PipelineConfig, game: Game, roster: Roster, study: Study) -> None:
+def _admit(config: PipelineConfig, game: Game, roster: Roster, study: Study) -> None:
     """Store the settings and a copy of every policy that exists so far."""
-    policies: dict[Role, dict[str, PolicyRecord]] = {role: {} for role in roster}
-    asked: dict[str, Any] = {}
-    if study.exists and (before := study.record()).names - {""}:
-        if changes := list(_contradictions(before, config, game, roster)):
-            more = f" (and {len(changes) - 1} more changes)" if len(changes) > 1 else ""
-            raise ContradictionError(study.name, changes[0] + more, bool(before.imported))
-        policies = before.policies
-        asked = {"comparisons": before.comparisons, "placements": before.placements}
-    ready = [(r, name, m) for r in roster for name, m in roster[r].items() if m.policy]
-    for role, name, member in ready:
-        policies[role].setdefault(name, member.record())
+    facts = game.facts if isinstance(game, Outline) else None
     record = StudyRecord(
         game_version=game.version,
         random_scheme=RANDOM_SCHEME,
         obs=ObsLayout(dtype=game.obs_dtype, names=list(game.obs_names)),
         config=config,
-        policies=policies,
-        **asked,
+        stores_partner_obs=bool(facts),
     )
+    if study.exists and (before := study.record()).names - {""}:
+        if changes := list(contradictions(study, before, config, game, roster)):
+            more = f" (and {len(changes) - 1} more changes)" if len(changes) > 1 else ""
+            raise ContradictionError(study.name, changes[0] + more, bool(before.imported))
+        record = before.model_copy(update={"config": config, "entries": before.known_teammates})
+    record.entries, record.user_game, record.home = record.known_teammates, facts, study.home
+    ready = [(r, name, m) for r in roster for name, m in roster[r].items() if m.policy]
+    for role, name, member in ready:
+        # A user's function that still plays the same can have a newer fingerprint.
+        if member.code or name not in record.policies[role]:
+            record.policies[role][name] = member.record()
     study.save(Job(study, record).keyed())
     for role, name, member in ready:
         if member.policy and not stored_policy(study, record, role, name):
@@ -117,32 +173,3 @@ def readmit_import(config: PipelineConfig, study: Study) -> None:
     ):
         raise InputError("These settings leave nothing to train, validate or test on. Select more.")
     study.save(job.keyed())
-
-
-def _contradictions(
-    before: StudyRecord, config: PipelineConfig, game: Game, roster: Roster
-) -> Iterator[str]:
-    for what, old, new in (
-        ("game", before.config.game, config.game),
-        ("seed", before.config.seed, config.seed),
-        (f"{config.game} at version", before.game_version, game.version),
-        ("random scheme", before.random_scheme, RANDOM_SCHEME),
-    ):
-        if old != new:
-            yield f"{what} {old}, not {new}"
-            return
-    for role, members in roster.items():
-        for name, member in members.items():
-            if not (stored := before.policies[role].get(name)):
-                continue
-            who = f"teammate {name!r}" if role == "teammates" else f"the best response to {name!r}"
-            if not member.policy:
-                if stored.source != member.source:
-                    yield f"{stored.source!r} as {who}, not one {member.source}"
-            elif member.policy.digest() != stored.digest:
-                what = "source code" if is_reference(member.policy.kind) else "weights"
-                if member.policy.kind.partition("+")[0] == stored.kind.partition("+")[0] and (
-                    member.policy.kind != stored.kind
-                ):
-                    what = "sampling or activation"
-                yield f"other {what} for {who}"

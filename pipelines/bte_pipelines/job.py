@@ -4,14 +4,14 @@ import hashlib
 import json
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import polars as pl
 
 from bte.encoder.recipes import Recipe, choose_recipe
 from bte.encoder.task import Task
 from bte.games import GAMES, Game
-from bte.games.adapter import recall_game
+from bte.games.adapter import Outline, recall_game
 from bte.games.compact import Compact
 from bte.policies.policy import Policy
 from bte_pipelines.roster import stored_policy
@@ -47,7 +47,18 @@ class Job:
     @property
     def game(self) -> Game:
         name = self.config.game
-        return GAMES.get(name) or recall_game(name, self.config.code, self.record.game_version)
+        known = self.record.game_version, self.record.user_game
+        return GAMES.get(name) or recall_game(name, self.config.code, *known)
+
+    @property
+    def outline(self) -> Game:
+        """The game for a stage that never steps it, which then needs none of the user's code."""
+        record = self.record
+        if not record.user_game:
+            return self.game
+        return cast(
+            Game, Outline.of(self.config.game, record.game_version, record.user_game, record.obs)
+        )
 
     @cached_property
     def task(self) -> Task:
@@ -56,7 +67,7 @@ class Job:
             compact = Compact.without(imported.constants, len(self.record.obs.names))
             actions, sizes = imported.actions or ActionLayout(), tuple(self.record.counts("train"))
             return Task(pairs, compact, imported.longest, actions, sizes=sizes)
-        return Task.of_game(self.game, pairs)
+        return Task.of_game(self.outline, pairs)
 
     @cached_property
     def recipe(self) -> Recipe:

@@ -10,10 +10,12 @@ from typing import Any
 import polars as pl
 
 from bte_pipelines import settings
+from bte_pipelines.admission import with_code
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.gpus import driver_on_cpu
 from bte_pipelines.job import Job
 from bte_pipelines.page import show_report
+from bte_pipelines.relocation import modules_named, relocated
 from bte_pipelines.roster import load_teammate
 from bte_pipelines.runner import bring_up_to_date, fill
 from bte_pipelines.stages.collect import require_whole
@@ -56,7 +58,7 @@ def compare(
         by=by, metrics=tuple(dict.fromkeys(metrics)), targets=tuple(dict.fromkeys(targets))
     )
     with Cluster(address) as cluster, writing(found) as confirm:
-        job = Job(found, found.record())
+        job = Job(found, relocated(found))
         require_whole(job)
         stage.check(job, asked)
         job.amend_keys("metrics")
@@ -90,7 +92,7 @@ def place(study: str, policy: str, *, name: str | None = None, lake: Where = Non
 
     found = Lake.of(lake).study(study)
     with writing(found) as confirm:
-        job = Job(found, found.record())
+        job = Job(found, relocated(found))
         if job.record.imported or job.record.of_trials:
             raise InputError(f"Study {study!r} has no policies for a new teammate to play with.")
         try:
@@ -99,13 +101,16 @@ def place(study: str, policy: str, *, name: str | None = None, lake: Where = Non
             )
         except ValueError as error:
             raise InputError(f"--name: {error}.") from None
-        newcomer = load_teammate(policy, job.config, job.game)
         if job.keyed().keys["embed"] != job.record.keys["embed"]:
             raise InputError(f"Study {study!r} has an earlier bte's encoder. Run the study again.")
         require_whole(job)
         beside = "baseline" if job.record.labelled else "clusters"
         for needed in ("curves", "latents", "tsne", "distances", beside):
             job.views.verify_result(needed)
+        if modules_named(job.config):
+            with_code(settings.Request(job.config, study, found))(found)
+            job = Job(found, found.record())
+        newcomer = load_teammate(policy, job.config, job.game)
         job.record.placements[name] = newcomer.digest()
         job.amend_keys(f"place/{name}")
         result = job.result(f"place/{name}")
@@ -121,6 +126,6 @@ def replay(study: str, episode_id: str, *, lake: Where = None) -> bytes:
     from bte_pipelines.filming import films_of, find_episode
 
     found = Lake.of(lake).study(study)
-    job = Job(found, found.record())
+    job = Job(found, relocated(found))
     (film,) = films_of(job, find_episode(job, episode_id))
     return gif(film, episode_id + whose(job.record))

@@ -1,13 +1,16 @@
 """Reading the episodes that the present settings select, for the encoder."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
+import numpy as np
 import pyarrow as pa
 
 from bte.encoder.sequences import Sequences
-from bte.replay import Logged, partner_frames
-from bte_pipelines.episode_tables import logged, sequences
+from bte.replay import partner_frames
+from bte_pipelines.episode_tables import frames, logged, sequences
 from bte_pipelines.job import Job
+from bte_schemas.tables import PARTNER_OBS
 from bte_storage import Shard
 
 
@@ -21,19 +24,28 @@ def read_sequences(
     task, recipe = job.task, job.recipe
     stored = "action_values" if task.actions.values else "actions"
     taken = [stored] if (task.actions.seats if whole else recipe.reads == "actions") else []
-    taken += ["start_key", "length"] * recipe.partner_view
+    if recipe.partner_view and not whole:
+        taken += [PARTNER_OBS.name] if job.record.stores_partner_obs else ["start_key", "length"]
     rows = job.study.read_shard(shard, [*columns, "obs", *taken]).slice(0, per_pair - shard.first)
     label = task.classes[shard.teammate, shard.partner] if recipe.labels else 0
     episodes = sequences(rows, job.record.obs, task, label)
     if not whole:
-        episodes = as_the_encoder_reads(job, episodes, lambda: logged(rows, job.game))
+        episodes = as_the_encoder_reads(job, episodes, partial(_partner_frames, job, rows))
     return rows.select(columns), episodes
 
 
-def as_the_encoder_reads(job: Job, episodes: Sequences, log: Callable[[], Logged]) -> Sequences:
+def as_the_encoder_reads(
+    job: Job, episodes: Sequences, partners: Callable[[], np.ndarray]
+) -> Sequences:
     if job.recipe.partner_view:
-        episodes = episodes.widened(partner_frames(job.game, log()))
+        episodes = episodes.widened(partners())
     return episodes.opening(job.recipe.max_steps)
+
+
+def _partner_frames(job: Job, rows: pa.Table) -> np.ndarray:
+    if job.record.stores_partner_obs:
+        return frames(rows[PARTNER_OBS.name].combine_chunks(), job.record.obs)
+    return partner_frames(job.game, logged(rows, job.game))
 
 
 def read_selected(job: Job, shard: Shard, columns: Sequence[str]) -> pa.Table:

@@ -11,17 +11,20 @@ from safetensors import SafetensorError
 
 from bte.games import Game
 from bte.policies.catalogue import LEARNED, best_response_name, bundled_policies
-from bte.policies.policy import Policy, load_mlp, load_user_policy
+from bte.policies.policy import Policy, load_mlp, user_policy_value
+from bte.policies.user_policy import inspect
 from bte.ppo.leagues import best_response_steps
 from bte.user_code import is_reference
 from bte_pipelines.jaxaht.heldout import HeldOut
+from bte_pipelines.relocation import relocated
 from bte_pipelines.settings import Request, is_weights_file
 from bte_schemas.config import Learn, PipelineConfig, Teammate
 from bte_schemas.errors import InputError, suggest
-from bte_schemas.record import ROLES, PolicyRecord, Role, StudyRecord
+from bte_schemas.record import CodeRecord, PolicyRecord, Role, StudyRecord
 from bte_storage import Study
 
 MAX_WEIGHTS_BYTES = 256 * 2**20
+_TRAINED = "trained with"
 
 
 @dataclass(frozen=True)
@@ -30,10 +33,15 @@ class Member:
     """None if it has yet to be trained."""
     source: str
     """Its name or file, or how the study trains it."""
+    code: CodeRecord | None = None
+    format_2_digest: str | None = None
+    """What a study of that format stores for a user's function."""
 
     def record(self) -> PolicyRecord:
         assert self.policy
-        return PolicyRecord(kind=self.policy.kind, digest=self.policy.digest(), source=self.source)
+        return PolicyRecord(
+            kind=self.policy.kind, digest=self.policy.digest(), source=self.source, code=self.code
+        )
 
 
 Roster = dict[Role, dict[str, Member]]
@@ -53,28 +61,31 @@ def response_steps(teammate: Teammate, config: PipelineConfig, game: Game) -> in
 
 def training_note(role: Role, teammate: Teammate, config: PipelineConfig, game: Game) -> str:
     if role == "teammates" and (recipe := learning(teammate, config)):
-        return f"trained with {recipe}"
-    return f"trained with population.steps {response_steps(teammate, config, game)}"
+        return f"{_TRAINED} {recipe}"
+    return f"{_TRAINED} population.steps {response_steps(teammate, config, game)}"
 
 
-def resolve(request: Request, game: Game) -> Roster:
-    finder = _Finder(request, game)
-    return {
-        role: {entry.name: finder.find(role, entry) for entry in request.config.teammates}
-        for role in ROLES
-    }
+def resolve(request: Request, game: Game, check_code: bool = True) -> Roster:
+    """Without `check_code`, a user's function is taken to be what the study says that it is."""
+    finder, entries = _Finder(request, game, check_code), request.config.teammates
+    teammates = {entry.name: finder.find("teammates", entry) for entry in entries}
+    responses = {e.name: finder.find("best_responses", e, teammates[e.name]) for e in entries}
+    return {"teammates": teammates, "best_responses": responses}
 
 
 def load_teammate(source: str, config: PipelineConfig, game: Game) -> Policy:
     """A policy that is not on the roster. A user's module is looked for in the present folder."""
     here = config.model_copy(update={"code": str(Path.cwd())})
-    return _Finder(Request(here, "", None), game).load("teammates", source)
+    policy = _Finder(Request(here, "", None), game).load("teammates", source).policy
+    assert policy
+    return policy
 
 
 @dataclass(frozen=True)
 class _Finder:
     request: Request
     game: Game
+    check_code: bool = True
 
     @cached_property
     def bundled(self) -> dict[str, Policy]:
@@ -85,12 +96,13 @@ class _Finder:
         settings = self.request.config.jaxaht
         return HeldOut(settings) if settings else None
 
-    def find(self, role: Role, teammate: Teammate) -> Member:
-        config, kept = self.request.config, self._kept(role, teammate)
+    def find(self, role: Role, teammate: Teammate, against: Member | None = None) -> Member:
+        """`against` is the teammate that a best response is for."""
+        config, kept = self.request.config, self._kept(role, teammate, against)
         if kept and not self._can_change(role, teammate):
             return kept
         if source := self._source(role, teammate):
-            return Member(self.load(role, source), source)
+            return self.load(role, source)
         return kept or Member(None, training_note(role, teammate, config, self.game))
 
     def _source(self, role: Role, teammate: Teammate) -> str | None:
@@ -105,48 +117,75 @@ class _Finder:
         ready = config.population.bundled and best_response_name(own) in self.bundled
         return best_response_name(own) if ready else None
 
-    def load(self, role: Role, source: str) -> Policy:
+    def load(self, role: Role, source: str) -> Member:
         entries = (
             {**self.held_out.teammates, **self.held_out.best_responses} if self.held_out else {}
         )
         if self.held_out and source in entries:
-            return self.held_out.load(entries[source], self.game)
+            return Member(self.held_out.load(entries[source], self.game), source)
         if is_weights_file(source):
-            return _read_weights(Path(source), self.game)
+            return Member(_read_weights(Path(source), self.game), source)
         if is_reference(source):
-            return load_user_policy(source, self.request.config.code, self.game)
+            folder = self.request.config.code
+            found, code, earlier = inspect(source, folder, self.game)
+            digest = user_policy_value(source, folder, earlier).digest()
+            return Member(
+                user_policy_value(source, folder, found.fingerprint), source, code, digest
+            )
         if source not in self.bundled:
             raise InputError(
                 f"Unknown {'teammate' if role == 'teammates' else 'best response'} "
                 f"{source[:100]!r} for {self.game.name}. "
                 + suggest(source, [*entries, *self.bundled])
             )
-        return self.bundled[source]
+        return Member(self.bundled[source], source)
 
     def _can_change(self, role: Role, teammate: Teammate) -> bool:
         """Whether its source is still there and may have been edited, which must be noticed."""
         source = (teammate.policy if role == "teammates" else teammate.best_response) or ""
-        if is_reference(source) or (is_weights_file(source) and Path(source).exists()):
+        if is_reference(source):
+            return self.check_code
+        if is_weights_file(source) and Path(source).exists():
             return True
         settings = self.request.config.jaxaht
         places = (settings.settings, settings.best_responses, settings.root) if settings else ("",)
         return all(place and Path(place).exists() for place in places)
 
-    def _kept(self, role: Role, teammate: Teammate) -> Member | None:
+    def _kept(self, role: Role, teammate: Teammate, against: Member | None) -> Member | None:
         """A study that is run by name plays its own copies, whatever became of their sources."""
-        if not (self.request.origin and (record := self._unchanged_origin)):
+        if not (self.request.origin and (record := self._origin)):
             return None
-        if teammate not in record.config.teammates:
+        stored, config = record.policies[role].get(teammate.name), self.request.config
+        if not stored or record.known_teammates.get(teammate.name) != teammate:
+            return None
+        terms = [(c.game, c.jaxaht, c.population.bundled) for c in (record.config, config)]
+        if terms[0] != terms[1]:
+            return None
+        if stored.source.startswith(_TRAINED) and not self._trains_alike(record, teammate, against):
             return None
         policy = stored_policy(self.request.origin, record, role, teammate.name)
-        return Member(policy, record.policies[role][teammate.name].source) if policy else None
+        return Member(policy, stored.source, stored.code) if policy else None
+
+    def _trains_alike(
+        self, record: StudyRecord, teammate: Teammate, against: Member | None
+    ) -> bool:
+        """Whether training would give what it gave the study that the settings came from."""
+        then, now = record.config, self.request.config
+        rules = self.game.version, getattr(self.game, "facts", None)
+        if against and not (
+            against.policy
+            and against.policy.digest() == record.policies["teammates"][teammate.name].digest
+        ):
+            return False
+        return (then.seed, then.population, record.game_version, record.user_game) == (
+            now.seed,
+            now.population,
+            *rules,
+        )
 
     @cached_property
-    def _unchanged_origin(self) -> StudyRecord | None:
-        assert self.request.origin
-        record, sources = self.request.origin.record(), {"game", "population", "jaxaht"}
-        before, now = (c.model_dump(include=sources) for c in (record.config, self.request.config))
-        return record if before == now else None
+    def _origin(self) -> StudyRecord | None:
+        return self.request.origin and relocated(self.request.origin)
 
 
 def stored_policy(study: Study, record: StudyRecord, role: Role, name: str) -> Policy | None:

@@ -63,7 +63,7 @@ def run(
     config = request.config
     stages = stages_until(until, config.game == BOXNET, request.imported)
     study = lake.place(request.default_name if name is None else name)
-    admit = prepare(request, study, replace)
+    admit = prepare(request, study, replace, until)
     sentence_model = usable_model(config.similarity) if "spies" in stages else None
     with Cluster(address, config.gpus) as cluster:
         if cluster.foreign or config.gpus or config.train.workers > 1:

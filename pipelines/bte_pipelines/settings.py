@@ -11,6 +11,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from bte_pipelines.relocation import relocated
 from bte_pipelines.yaml_input import MAX_BYTES, parse_yaml
 from bte_schemas.config import JaxAht, Learn, PipelineConfig, Section, Teammate
 from bte_schemas.errors import InputError, suggest
@@ -81,7 +82,7 @@ def load(
 ) -> Request:
     """`study` is the name that the run was given, if any."""
     name, origin, folder = os.fspath(pipeline), None, Path.cwd()
-    path, source = Path(name).expanduser(), name
+    path, source, known = Path(name).expanduser(), name, {}
     # No preset or file could be run into an import, so its name can only mean itself.
     imported = study in (None, name) and lake.holds_import(name)
     if name in presets() and not imported:
@@ -91,15 +92,17 @@ def load(
             document = parse_yaml(file.read(MAX_BYTES + 1), name)
         name, folder = path.stem, path.absolute().parent
     elif name in lake.studies():
-        origin = lake.study(name)
-        document = origin.record().config.model_dump()
+        record = relocated(origin := lake.study(name))
+        document = record.config.model_dump()
+        known = {key: entry.model_dump() for key, entry in record.entries.items()}
     elif path.suffix.lower() in (".yaml", ".yml"):
         raise InputError(f"There is no file {name}. Check the path.")
     else:
         hint = suggest(name, [*presets(), *lake.studies()])
         raise InputError(f"{name!r} is not a file, a preset or a study in {lake.url}. {hint}")
     given, changed = _by_key(document, source), _by_key(overrides, "--set")
-    values = _anchored({"code": "."} | given, folder) | _anchored(changed, Path.cwd())
+    given = _anchored({"code": "."} | given, folder)
+    values = given | _with_known_entries(_anchored(changed, Path.cwd()), given, known)
     retrain = any(key.startswith("train.") for key in changed) and "train.recipe" not in changed
     if retrain and values.get("train.recipe") == "imported":
         values["train.recipe"] = "fast"
@@ -121,6 +124,17 @@ def changes(before: PipelineConfig, after: PipelineConfig) -> str:
     return ", ".join(
         f"{key} from {shown(old.get(key))} to {shown(new.get(key))}" for key in differing
     )
+
+
+def _with_known_entries(
+    changed: dict[str, Any], given: Mapping[str, Any], earlier: Mapping[str, Any]
+) -> dict[str, Any]:
+    """In `--set teammates`, a bare name means the entry that the file or the study has for it."""
+    before, after = given.get("teammates"), changed.get("teammates")
+    if not (isinstance(before, list) and isinstance(after, list)):
+        return changed
+    known = {**earlier, **{str(e.get("name")): e for e in before if isinstance(e, dict)}}
+    return changed | {"teammates": [known.get(e, e) if isinstance(e, str) else e for e in after]}
 
 
 def _with_jaxaht(values: dict[str, Any]) -> dict[str, Any]:

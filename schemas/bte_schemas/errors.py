@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Bad input. The message names the cause and the remedy."""
 
 
+class UnloadableCodeError(InputError):
+    """A user's module is missing, or fails on this machine."""
+
+
 class ContradictionError(InputError):
     """The settings are sound, but the study's episodes were made under others."""
 

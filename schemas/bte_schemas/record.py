@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel
 
-from bte_schemas.config import BOXNET, PipelineConfig, Split
+from bte_schemas.config import BOXNET, PipelineConfig, Split, Teammate
 
 FORMAT_VERSION = 3
 
@@ -17,11 +17,34 @@ Role = Literal["teammates", "best_responses"]
 ROLES: tuple[Role, ...] = get_args(Role)
 
 
+class CodeRecord(BaseModel, frozen=True):
+    """What a user's policy or game was."""
+
+    source: str
+    """A hash of its modules."""
+    program: str
+    """A hash of what they compute, with their weights and data."""
+    tracer: str
+
+
+class UserGame(BaseModel, frozen=True):
+    """All that is needed of a user's game by a stage that does not play it."""
+
+    code: CodeRecord
+    actions: int
+    time_limit: int
+    has_goal: bool
+    clock: int | None
+    """The step from which an ending is a time-out of the game's own."""
+
+
 class PolicyRecord(BaseModel):
     kind: str
     digest: str
     source: str
     """Its name or file, or how the study trained it."""
+    code: CodeRecord | None = None
+    """Of a user's function. Format 2 has none."""
 
 
 class ObsLayout(BaseModel):
@@ -78,6 +101,13 @@ class StudyRecord(BaseModel):
     config: PipelineConfig
     policies: dict[Role, dict[str, PolicyRecord]] = {role: {} for role in ROLES}
     """By teammate, for every teammate that the study has had."""
+    entries: dict[str, Teammate] = {}
+    """The latest settings of each of those, which a bare name in `--set teammates` recalls."""
+    user_game: UserGame | None = None
+    stores_partner_obs: bool = False
+    """In a user's game, so that training need not replay it. Not in a study begun in format 2."""
+    home: str | None = None
+    """Where the study was when its settings were saved, by which their paths follow a copy."""
     imported: Imported | None = None
     keys: dict[str, str] = {}
     """For each derived stage, the folder that holds or will hold its result under `config`."""
@@ -95,6 +125,10 @@ class StudyRecord(BaseModel):
     @property
     def of_trials(self) -> bool:
         return self.config.game == BOXNET
+
+    @property
+    def known_teammates(self) -> dict[str, Teammate]:
+        return self.entries | {entry.name: entry for entry in self.config.teammates}
 
     @property
     def labelled(self) -> bool:

@@ -28,6 +28,8 @@ EPISODES = pa.schema(
         ("rewards", pa.list_(pa.float32())),
     ]
 )
+PARTNER_OBS = pa.field("partner_obs", pa.list_(pa.binary()))
+"""Only in a user's game, where the partner can see what the teammate does not."""
 ACTION_VALUES = pa.field("action_values", pa.list_(pa.list_(pa.list_(pa.float32()))))
 """Continuous actions, by step and seat. Only the shards of a study that has some hold it."""
 

@@ -15,9 +15,16 @@ from bte_storage.folder import Folder, in_threads
 from bte_storage.locks import LEASE, LOCK, Confirm, confirm_lease, held
 from bte_storage.set_aside import SET_ASIDE, place_aside, tell_of
 from bte_storage.shards import SHARD_PATH
-from bte_storage.study import IMPORTED_CHECKPOINT, RECORD, REPORT, SHARD_LISTING, STAGING, Study
+from bte_storage.study import (
+    IMPORTED_CHECKPOINT,
+    NEXT,
+    RECORD,
+    REPORT,
+    SHARD_LISTING,
+    STAGING,
+    Study,
+)
 
-NEXT = ".next"
 SWAP = ".swap"
 _FORMAT_2_IMPORT = ".importing"
 _POLICY = re.compile(r"policies/(teammates|best_responses)/[^/]+\.safetensors")

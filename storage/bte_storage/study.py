@@ -25,6 +25,8 @@ from bte_storage.shards import Shard
 RECORD = "study.json"
 REPORT = "report.html"
 STAGING = ".staging"
+NEXT = ".next"
+"""Where a study's replacement is built."""
 IMPORTED_CHECKPOINT = "imported/encoder.safetensors"
 SHARD_LISTING = "shards.txt"
 
@@ -37,6 +39,10 @@ class Study:
     @property
     def exists(self) -> bool:
         return self.folder.has(RECORD)
+
+    @property
+    def home(self) -> str:
+        return self.folder.url().removesuffix(f"/{NEXT}")
 
     def record(self) -> StudyRecord:
         try:

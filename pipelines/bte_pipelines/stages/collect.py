@@ -8,9 +8,10 @@ import numpy as np
 
 from bte.play import NO_ACTION
 from bte.policies.policy import Policy
+from bte.replay import partner_frames
 from bte.rollout import max_episodes, roll_out, start_keys
 from bte_pipelines.cluster import Cluster
-from bte_pipelines.episode_tables import episodes_table
+from bte_pipelines.episode_tables import episodes_table, frames_column, logged
 from bte_pipelines.job import Job
 from bte_pipelines.progress import bar, say
 from bte_pipelines.reading import in_parts
@@ -18,6 +19,7 @@ from bte_pipelines.trials.endpoint import Endpoint
 from bte_pipelines.trials.playing import aborted_trials, play_trials
 from bte_schemas.config import SPLITS
 from bte_schemas.errors import InputError
+from bte_schemas.tables import PARTNER_OBS
 from bte_storage import Shard
 from bte_storage.check import ShardAudit, audit_shards
 from bte_storage.replies import damaged_replies, list_replies, missing_replies
@@ -32,7 +34,7 @@ def run(job: Job, cluster: Cluster) -> bool:
         return False
     for shard in audit.damaged:
         study.folder.remove(shard.path)
-    wanted = list(plan(job, stored=audit.intact, lost=[*audit.damaged, *audit.missing]))
+    wanted = _lacking(job, audit)
     if not job.record.of_trials:
         _roll_out(job, cluster, wanted)
     else:
@@ -40,6 +42,14 @@ def run(job: Job, cluster: Cluster) -> bool:
         _play(job, cluster, wanted)
     study.list_shards({*audit.intact, *wanted})
     return bool(wanted)
+
+
+def has_work(job: Job) -> bool:
+    return bool(_lacking(job, _audited(job)))
+
+
+def _lacking(job: Job, audit: ShardAudit) -> list[Shard]:
+    return list(plan(job, stored=audit.intact, lost=[*audit.damaged, *audit.missing]))
 
 
 def require_whole(job: Job) -> None:
@@ -109,7 +119,7 @@ def plan(job: Job, stored: Iterable[Shard], lost: Iterable[Shard]) -> Iterator[S
     counts = {(*pair, s): job.config.episodes.of(s) for pair in job.record.pairs for s in splits}
     for shard in lost:
         counts[shard.series] = max(counts.get(shard.series, 0), shard.stop)
-    ranges, most = defaultdict(list), 1 if job.record.of_trials else max_episodes(job.game)
+    ranges, most = defaultdict(list), 1 if job.record.of_trials else max_episodes(job.outline)
     for shard in stored:
         ranges[shard.series].append(shard.indices)
     for series, count in sorted(counts.items()):
@@ -137,7 +147,11 @@ def _write_shards(job: Job, shards: list[Shard], teammate: Policy, partner: Poli
     done = 0
     for shard in shards:
         rows = episodes.between(done, done := done + len(shard.indices))
-        job.study.publish_shard(shard, episodes_table(shard, rows), job.record.obs)
+        table = episodes_table(shard, rows)
+        if job.record.stores_partner_obs:
+            seen = partner_frames(job.game, logged(table, job.game))
+            table = table.append_column(PARTNER_OBS, frames_column(seen, rows.offsets))
+        job.study.publish_shard(shard, table, job.record.obs)
     return done
 
 
@@ -147,6 +161,7 @@ def _check_study(job: Job, shard: Shard) -> None:
         (
             record.config.game,
             record.game_version,
+            record.user_game,
             record.config.seed,
             record.policies["teammates"].get(shard.teammate),
             record.policies["best_responses"].get(shard.partner),

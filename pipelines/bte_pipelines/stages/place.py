@@ -15,7 +15,7 @@ from bte.figures.style import render
 from bte.likelihood import score
 from bte.play import NO_ACTION
 from bte.policies.policy import Policy
-from bte.replay import Logged
+from bte.replay import Logged, partner_frames
 from bte.rollout import Episodes, max_episodes, roll_out, start_keys
 from bte_pipelines.cautions import cautions
 from bte_pipelines.episode_tables import logged
@@ -92,7 +92,7 @@ def run(job: Job, name: str, newcomer: Policy, result: Result) -> None:
 def _sequences(job: Job, played: Episodes, log: Logged) -> Sequences:
     frames = job.task.compact.narrow_rows(played.obs)
     whole = Sequences.of(frames, played.lengths, actions=played.actions)
-    return as_the_encoder_reads(job, whole, lambda: log)
+    return as_the_encoder_reads(job, whole, partial(partner_frames, job.game, log))
 
 
 def _verdict(job: Job, name: str, neighbours: pl.DataFrame) -> Iterator[str]:

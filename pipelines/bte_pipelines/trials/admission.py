@@ -39,4 +39,6 @@ def admit_trials(config: PipelineConfig, study: Study) -> None:
                     raise ContradictionError(study.name, difference, bool(before.imported))
             record = before.model_copy(update={"config": config})
     conditions = sorted({*record.conditions, *config.names})
-    study.save(Job(study, record.model_copy(update={"conditions": conditions})).keyed())
+    study.save(
+        Job(study, record.model_copy(update={"conditions": conditions, "home": study.home})).keyed()
+    )
