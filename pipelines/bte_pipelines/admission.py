@@ -10,6 +10,7 @@ from bte.seeding import RANDOM_SCHEME
 from bte.user_code import is_reference
 from bte_pipelines.contradictions import contradictions
 from bte_pipelines.importers.actions import action_layout
+from bte_pipelines.importers.recording import require_training_episodes
 from bte_pipelines.job import Job
 from bte_pipelines.progress import say
 from bte_pipelines.relocation import modules_named
@@ -172,4 +173,6 @@ def readmit_import(config: PipelineConfig, study: Study) -> None:
         and (job.record.count("val") or max(job.record.counts("train")) > 1)
     ):
         raise InputError("These settings leave nothing to train, validate or test on. Select more.")
+    if not before.of_trials:
+        require_training_episodes(job.record, "set train.labels=false")
     study.save(job.keyed())

@@ -1,6 +1,7 @@
 """The `bte` command. Each command imports what it needs, so that the light ones start fast."""
 
 import errno
+import re
 import shlex
 import sys
 from enum import StrEnum
@@ -10,6 +11,7 @@ from typing import Annotated
 import typer
 
 from bte_schemas.errors import InputError
+from bte_schemas.names import slug
 from bte_schemas.stages import STAGES
 
 app = typer.Typer(
@@ -289,9 +291,14 @@ def replay(
     if output and (output.suffix.lower() != ".gif" or not output.parent.is_dir()):
         raise InputError(f"--output is {output}. Name a .gif file in a folder that exists.")
     data = questions.replay(study, episode_id, lake=lake or context.obj)
-    output = output or Path(f"{study}+{episode_id.strip().replace('/', '+')}.gif")
+    output = output or Path(f"{study}+{_as_file_name(episode_id.strip())}.gif")
     output.write_bytes(data)
     print(output)
+
+
+def _as_file_name(episode_id: str) -> str:
+    plain = re.fullmatch(r"[\w/~.-]{1,150}", episode_id, re.ASCII)
+    return episode_id.replace("/", "+") if plain else slug(episode_id)
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ from bte.games import Game
 from bte.replay import Logged
 from bte.rollout import Episodes
 from bte_schemas.names import slug
-from bte_schemas.record import ActionLayout, ObsLayout
+from bte_schemas.record import ActionLayout, ObsLayout, StudyRecord
 from bte_schemas.tables import EPISODES
 from bte_storage import Shard
 
@@ -78,13 +78,18 @@ def logged(rows: pa.Table, game: Game) -> Logged:
     return Logged.of(game, keys, rows["length"].to_numpy(), actions(rows))
 
 
-def sequences(rows: pa.Table, layout: ObsLayout, task: Task, label: int) -> Sequences:
+def sequences(rows: pa.Table, record: StudyRecord, task: Task, label: int) -> Sequences:
     """With actions if `rows` has a column of them."""
     obs, taken = rows["obs"].combine_chunks(), None
     lengths = pc.list_value_length(obs).to_numpy()
     for name in {"actions", "action_values"} & set(rows.column_names):
         taken = _actions_by_seat(rows[name].combine_chunks(), lengths, task.actions)
-    return Sequences.of(task.compact.narrow_rows(frames(obs, layout)), lengths, label, taken)
+    seen = frames(obs, record.obs)
+    if origins := record.imported and record.imported.origins:
+        seen = seen.astype(float)
+        seen[:, list(origins)] -= list(origins.values())
+    seen = seen.astype(np.float32) if seen.itemsize > 4 else seen
+    return Sequences.of(task.compact.narrow_rows(seen), lengths, label, taken)
 
 
 def _actions_by_seat(

@@ -1,6 +1,7 @@
 """From stored episodes to films."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,7 +18,7 @@ from bte_pipelines.episode_tables import actions, frames, logged
 from bte_pipelines.job import Job
 from bte_pipelines.trials.tables import boards
 from bte_schemas.errors import InputError
-from bte_schemas.names import slug
+from bte_storage.views import Views
 
 
 def film_columns(job: Job) -> list[str]:
@@ -46,13 +47,16 @@ def films_of(job: Job, rows: pa.Table) -> Iterator[Film]:
 
 def find_episode(job: Job, episode_id: str) -> pa.Table:
     """Any stored one, whether or not the present settings select it."""
-    series, _, index = episode_id.strip().rpartition("/")
-    number = int(index) if index.isdecimal() and len(index) < 12 else -1
-    for shard in job.study.shards(job.record):
-        names = [*map(slug, filter(None, (shard.teammate, shard.partner))), shard.split]
-        if "/".join(names) == series and number in shard.indices:
-            return job.study.read_shard(shard, film_columns(job)).slice(number - shard.first, 1)
-    example = job.table("stored_episodes").select(pl.first("episode_id")).collect().item()
+    stored = Views(job.study, job.record).frame("stored_episodes")
+    found = stored.filter(pl.col("episode_id").str.strip_chars() == episode_id.strip())
+    whose: list[Any] = (
+        ["condition", pl.lit("")] if job.record.of_trials else ["teammate", "partner"]
+    )
+    for *series, number in found.select(*whose, "split", "episode_index").collect().rows():
+        for shard in job.study.shards(job.record):
+            if shard.series == tuple(name or "" for name in series) and number in shard.indices:
+                return job.study.read_shard(shard, film_columns(job)).slice(number - shard.first, 1)
+    example = stored.select(pl.first("episode_id")).collect().item()
     raise InputError(
         f"Study {job.study.name!r} has no episode {episode_id[:200]!r}. Give an episode_id, "
         f"such as {example}."

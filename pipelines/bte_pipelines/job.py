@@ -114,7 +114,8 @@ class Job:
             name
             for name, kind in episodes.collect_schema().items()
             if name not in taken
-            and not name.startswith("_")
+            and not name.startswith(("_", "^"))
+            and name != "*"
             and not kind.is_nested()
             and kind != pl.Binary
         ]

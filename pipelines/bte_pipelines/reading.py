@@ -28,7 +28,7 @@ def read_sequences(
         taken += [PARTNER_OBS.name] if job.record.stores_partner_obs else ["start_key", "length"]
     rows = job.study.read_shard(shard, [*columns, "obs", *taken]).slice(0, per_pair - shard.first)
     label = task.classes[shard.teammate, shard.partner] if recipe.labels else 0
-    episodes = sequences(rows, job.record.obs, task, label)
+    episodes = sequences(rows, job.record, task, label)
     if not whole:
         episodes = as_the_encoder_reads(job, episodes, partial(_partner_frames, job, rows))
     return rows.select(columns), episodes

@@ -81,6 +81,8 @@ class Imported(BaseModel):
     longest: int
     constants: dict[int, float]
     """The places in an observation that never change, with their values."""
+    origins: dict[int, float] = {}
+    """What the encoder subtracts at some places, before it rounds to 32 bits."""
     classifier: Classifier | None
     classifier_checksum: str | None = None
     actions: ActionLayout | None = None

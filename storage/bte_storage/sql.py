@@ -17,7 +17,9 @@ _NUMBER_TYPES = {
     "uint8": "UTINYINT",
     "int16": "SMALLINT",
     "int32": "INTEGER",
+    "int64": "BIGINT",
     "float32": "FLOAT",
+    "float64": "DOUBLE",
 }
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from bte_pipelines.importers.precision import fits_float32
 from bte_schemas.errors import InputError
 from bte_schemas.record import ActionLayout
 
@@ -65,7 +66,7 @@ def _stored(column: pl.Series, source: str) -> pl.Series | None:
         raise InputError(
             f"`{name}` in {source} has vectors of mixed lengths. Pad the shorter ones with NaN."
         )
-    kind: pl.DataType = pl.Float32()
+    kind: pl.DataType = pl.Float32() if fits_float32(numbers) else pl.Float64()
     if discrete:
         kind = next(integer() for integer, limit in _INTEGERS.items() if largest < limit)
     for _ in sizes:

@@ -8,10 +8,11 @@ import polars as pl
 import safetensors.numpy
 
 from bte_pipelines.importers import safe_pickle
+from bte_pipelines.importers.origin import Origin
 from bte_pipelines.importers.recording import Recording, store
 from bte_pipelines.jaxaht.checkpoints import restore
 from bte_pipelines.jaxaht.locations import fetch
-from bte_pipelines.jaxaht.names import owner
+from bte_pipelines.jaxaht.names import owner, spelled
 from bte_schemas.errors import InputError
 from bte_schemas.names import check_teammate_name
 from bte_schemas.record import Classifier
@@ -54,8 +55,8 @@ def import_jaxaht(
     classifier = (
         _classifier(checkpoint, pairs, obs[0].shape[-1]) if checkpoint.parent.exists() else None
     )
-    origin = [(str(paths[split]), len(part)) for split, part in episodes.items()]
-    store(Recording(os.fspath(source), obs, rows, classifier, origin), study, 0, replace)
+    files = [(str(paths[split]), len(part)) for split, part in episodes.items()]
+    store(Recording(Origin(os.fspath(source), files), obs, rows, classifier), study, 0, replace)
 
 
 def _episodes(path: Path) -> list[tuple[np.ndarray, str]]:
@@ -84,7 +85,7 @@ def _pairs(labels: set[str]) -> dict[str, tuple[str, str]]:
     # Two best responses to one teammate are two partners, so they keep their own names.
     partners = {
         source: own
-        if own and (list(owners.values()).count(own) == 1 or own.replace("-", "_") == source)
+        if own and (list(owners.values()).count(own) == 1 or spelled(own) == source)
         else source
         for source, own in owners.items()
     }

@@ -6,6 +6,9 @@ from contextlib import suppress
 import polars as pl
 
 from bte_pipelines.importers import actions
+from bte_pipelines.importers.columns import giving_way
+from bte_pipelines.importers.origin import Origin
+from bte_pipelines.importers.precision import fits_float32
 from bte_schemas.config import MAX_TEAMMATES, SPLITS
 from bte_schemas.errors import InputError, suggest
 from bte_schemas.names import check_teammate_name
@@ -14,35 +17,34 @@ from bte_schemas.tables import EPISODES
 
 _PAIR = ["teammate", "partner"]
 _SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
-_PASSED_ON = (
-    pl.DataFrame(EPISODES.empty_table())
-    .select("episode_id", "episode_return", "terminated", "rewards")
-    .schema
-)
+_PASSED_ON: dict[str, pl.DataType] = {
+    "episode_id": pl.String(),
+    "episode_return": pl.Float64(),
+    "terminated": pl.Boolean(),
+    "rewards": pl.List(pl.Float64),
+}
 
 
 def labelled(
-    columns: pl.DataFrame, labels: Sequence[str] | None, lengths: list[int], source: str
+    columns: pl.DataFrame, labels: Sequence[str] | None, lengths: list[int], source: Origin
 ) -> pl.DataFrame:
     """With `teammate` and `partner` as the class to learn, and every given column kept.
 
     `labels` is None where none are wanted, and empty where they are to be found.
     """
-    known = {
-        name: name.strip().lower()
-        for name in columns.columns
-        if name.strip().lower() in [*EPISODES.names, *actions.COLUMNS]
-    }
-    if len(set(known.values())) < len(known):
-        raise InputError(f"{source} has columns that differ only in case: {', '.join(known)}.")
-    columns = columns.rename(known).with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+    columns = columns.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+    if "rewards" in columns.columns and columns["rewards"].dtype.is_numeric():
+        # One reward for a whole episode is its return.
+        taken = "episode_return" in columns.columns
+        name = giving_way("rewards", columns.columns) if taken else "episode_return"
+        columns = columns.rename({"rewards": name})
     if labels is None:
         chosen = _usable_roles(columns)
     else:
-        chosen = _label_columns(columns, [known.get(label, label) for label in labels], source)
+        chosen = _label_columns(columns, list(labels), source)
     for name in [*chosen, *({"split", "episode_id"} & set(columns.columns))]:
         blank = columns[name].cast(pl.String).str.strip_chars().fill_null("").is_in(["", "NaN"])
-        _refuse_any(blank, f"has no {name}", source)
+        source.refuse_any(blank, f"has no {name}")
     if set(chosen) == set(_PAIR):
         teammate, partner = (_names(columns, [role], prefix="agent") for role in _PAIR)
     else:
@@ -51,10 +53,12 @@ def labelled(
     # What the lake works out for itself gives way, under another name.
     clashing = set(columns.columns) & set(EPISODES.names) - {*_PASSED_ON, "actions", "split"}
     replaced = set(chosen) & set(_PAIR) if set(chosen) <= set(_PAIR) else set()
-    rows = columns.drop(replaced).rename({name: f"source_{name}" for name in clashing - replaced})
+    rows = columns.drop(replaced).rename(
+        {name: giving_way(name, columns.columns) for name in clashing - replaced}
+    )
     ours = {"teammate": teammate, "partner": partner, "source_index": range(len(lengths))}
     rows = pl.DataFrame(rows.to_dict() | ours)
-    return _checked(actions.with_stored_actions(rows, source), lengths, source)
+    return _checked(actions.with_stored_actions(rows, str(source)), lengths, source)
 
 
 def _usable_roles(columns: pl.DataFrame) -> list[str]:
@@ -70,7 +74,7 @@ def _usable_roles(columns: pl.DataFrame) -> list[str]:
     return []
 
 
-def _label_columns(columns: pl.DataFrame, asked: list[str], source: str) -> list[str]:
+def _label_columns(columns: pl.DataFrame, asked: list[str], source: Origin) -> list[str]:
     free = {
         name: kind
         for name, kind in columns.schema.items()
@@ -101,7 +105,7 @@ def _names(columns: pl.DataFrame, labels: list[str], prefix: str = "") -> pl.Ser
     return names
 
 
-def _checked(rows: pl.DataFrame, lengths: list[int], source: str) -> pl.DataFrame:
+def _checked(rows: pl.DataFrame, lengths: list[int], source: Origin) -> pl.DataFrame:
     for name in set(_PASSED_ON) & set(rows.columns):
         try:
             rows = rows.cast({name: _PASSED_ON[name]})
@@ -112,26 +116,30 @@ def _checked(rows: pl.DataFrame, lengths: list[int], source: str) -> pl.DataFram
     for name in sorted({*actions.COLUMNS, "rewards"} & set(rows.columns)):
         miscounted = rows[name].list.len() != pl.Series(lengths)
         what = name if name == "rewards" else "actions"
-        _refuse_any(miscounted, f"has another number of {what} than of steps", source)
-    if "rewards" in rows.columns and "episode_return" not in rows.columns:
-        rows = rows.with_columns(episode_return=pl.col("rewards").list.sum())
+        source.refuse_any(miscounted, f"has another number of {what} than of steps")
+    if "rewards" in rows.columns:
+        given = ["episode_return"] * ("episode_return" in rows.columns)
+        rows = rows.with_columns(episode_return=pl.coalesce(*given, pl.col("rewards").list.sum()))
     if "episode_return" in rows.columns:
-        _refuse_any(
-            rows["episode_return"].is_finite().not_().fill_null(True),
-            "has a return that is NaN or missing",
-            source,
-        )
+        unknown = rows["episode_return"].is_finite().not_().fill_null(True)
+        source.refuse_any(unknown, "has a return that is NaN or missing")
+    rows = rows.with_columns(
+        _narrowed(rows[n]) for n in {"rewards", "episode_return"} & {*rows.columns}
+    )
     if "episode_id" in rows.columns:
-        _refuse_any(~rows["episode_id"].is_first_distinct(), "repeats an episode_id", source)
+        source.refuse_any(~rows["episode_id"].is_first_distinct(), "repeats an episode_id")
     if "split" in rows.columns:
         split = (
             rows["split"].cast(pl.String).str.strip_chars().str.to_lowercase().replace(_SPELLINGS)
         )
-        _refuse_any(~split.is_in(SPLITS), "has a split other than train, val or test", source)
+        source.refuse_any(~split.is_in(SPLITS), "has a split other than train, val or test")
         rows = rows.with_columns(split=split)
     return rows
 
 
-def _refuse_any(faulty: pl.Series, fault: str, source: str) -> None:
-    if faulty.any():
-        raise InputError(f"Episode {faulty.arg_true()[0]} of {source} {fault}. Mend or remove it.")
+def _narrowed(numbers: pl.Series) -> pl.Series:
+    """As 32 bits, unless that would change one."""
+    nested = numbers.dtype.is_nested()
+    if fits_float32((numbers.explode() if nested else numbers).to_numpy()):
+        return numbers.cast(pl.List(pl.Float32) if nested else pl.Float32)
+    return numbers

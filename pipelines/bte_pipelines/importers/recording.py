@@ -3,7 +3,8 @@
 import hashlib
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,8 @@ import pyarrow as pa
 from bte.seeding import RANDOM_SCHEME, stream
 from bte_pipelines.episode_tables import frames_column, identity_columns
 from bte_pipelines.importers.actions import action_layout
+from bte_pipelines.importers.origin import Origin
+from bte_pipelines.importers.precision import INTEGERS, fits_float32, origins
 from bte_pipelines.job import Job
 from bte_pipelines.progress import bar
 from bte_schemas.config import MAX_TEAMMATES, SPLITS, EpisodeCounts, PipelineConfig, Teammate, Train
@@ -36,33 +39,25 @@ _SHARES = {"test": 0.2, "val": 0.1}
 
 @dataclass(frozen=True)
 class Recording:
-    source: str
+    origin: Origin
     obs: Sequence[np.ndarray]
     """Each episode as an array of (steps, width)."""
     rows: pl.DataFrame
     """A row for each: `teammate`, `partner` ("" if unpaired), perhaps `split`, and any others."""
     classifier: tuple[Classifier, bytes] | None = None
-    origin: Sequence[tuple[str, int]] = field(default=())
-    """The files that the episodes came from, with how many each, if there were several."""
     learn_labels: bool = True
-
-    def name(self, episode: int) -> str:
-        for file, count in self.origin:
-            if episode < count:
-                return f"Episode {episode} of {file}"
-            episode -= count
-        return f"Episode {episode} of {self.source}"
 
 
 def store(recording: Recording, study: Study, seed: int, replace: bool) -> None:
     """Everything is checked first, and the study exists only once all of it is written."""
-    layout, constants = _inspect(recording)
+    layout = (inspected := _inspect(recording)).layout
     rows = recording.rows.with_columns(
         pl.Series("length", [len(obs) for obs in recording.obs], pl.Int32),
         _row=pl.int_range(pl.len()),
     )
     rows = rows if "split" in rows.columns else _with_splits(rows, seed)
-    record = Job(study, _record(recording, rows, layout, constants, seed)).keyed()
+    record = Job(study, _record(recording, rows, inspected, seed)).keyed()
+    require_training_episodes(record, "import with --no-labels")
     with importing(study, replace) as new, bar("import", len(rows), "episodes") as advance:
         shards = []
         for shard, part in _shards(rows, layout):
@@ -75,46 +70,65 @@ def store(recording: Recording, study: Study, seed: int, replace: bool) -> None:
         new.save(record)
 
 
-def _inspect(recording: Recording) -> tuple[ObsLayout, dict[int, float]]:
+def require_training_episodes(record: StudyRecord, remedy: str) -> None:
+    """The encoder could never name such a class, and its accuracy would pass for a finding."""
+    if record.labelled and record.config.train.recipe != "imported":
+        counted = zip(record.pairs, record.counts("train"), strict=True)
+        if unseen := [" with ".join(filter(None, pair)) for pair, n in counted if not n]:
+            more = f" (like {len(unseen) - 1} more)" * (len(unseen) > 1)
+            raise InputError(
+                f"The class {unseen[0]!r} has no training episodes{more}, so it could never be "
+                f"named. Put some in the train split, leave it out, or {remedy}."
+            )
+
+
+class _Inspected(NamedTuple):
+    layout: ObsLayout
+    constants: dict[int, float]
+    origins: dict[int, float]
+
+
+def _inspect(recording: Recording) -> _Inspected:
     """The narrowest type that holds every value, and the places that never change."""
+    origin = recording.origin
     if not len(recording.obs):
-        raise InputError(f"{recording.source} holds no episodes.")
-    low = high = None
-    whole = True
+        raise InputError(f"{origin} holds no episodes.")
+    width = recording.obs[0].shape[-1]
+    low, high = np.full(width, np.inf), np.full(width, -np.inf)
+    whole = single = True
     for episode, obs in enumerate(recording.obs):
         if not obs.size:
-            raise InputError(f"{recording.name(episode)} is empty. Remove it.")
+            raise InputError(f"{origin.episode(episode)} is empty. Remove it.")
         if obs.ndim != 2 or obs.dtype.kind not in "biuf" or obs.shape[1] > MAX_WIDTH:
             raise InputError(
-                f"{recording.name(episode)} must be numbers of shape (steps, width), with a width "
+                f"{origin.episode(episode)} must be numbers of shape (steps, width), with a width "
                 f"of at most {MAX_WIDTH:,}. It is {obs.dtype} of shape {obs.shape}."
             )
-        if low is None or high is None:
-            low, high = np.full(obs.shape[1], np.inf), np.full(obs.shape[1], -np.inf)
-        if obs.shape[1] != len(low):
+        if obs.shape[1] != width:
             raise InputError(
-                f"{recording.name(episode)} has observations of width {obs.shape[1]}, and those "
-                f"before it have {len(low)}. Import each width as its own study."
+                f"{origin.episode(episode)} has observations of width {obs.shape[1]}, and those "
+                f"before it have {width}. Import each width as its own study."
             )
         low, high = np.minimum(low, obs.min(0)), np.maximum(high, obs.max(0))
         whole &= obs.dtype.kind != "f"
-        if not np.maximum(-low, high).max() < (2**31 if whole else np.finfo(np.float32).max):
+        largest = np.maximum(-low, high).max()
+        if not largest < (2**63 if whole else np.finfo(np.float32).max):
             raise InputError(
-                f"{recording.name(episode)} holds NaN, a missing value, infinity or a number too "
-                "large for 32 bits. Mend or remove it; if that is padding, give `lengths`."
+                f"{origin.episode(episode)} holds NaN, a missing value, infinity or a number that "
+                "is too large. Mend or remove it; if that is padding, give `lengths`."
             )
-    assert low is not None
-    assert high is not None
+        if single and obs.dtype != np.float32 and (obs.dtype.kind == "f" or largest > 2**24):
+            single = fits_float32(obs)
     fitting = (
-        t
-        for t in ("int8", "uint8", "int16", "int32")
-        if np.iinfo(t).min <= low.min() and high.max() <= np.iinfo(t).max
+        t for t in INTEGERS if np.iinfo(t).min <= low.min() and high.max() <= np.iinfo(t).max
     )
-    layout = ObsLayout(
-        dtype=next(fitting) if whole else "float32", names=[f"obs_{i}" for i in range(len(low))]
-    )
+    dtype = next(fitting) if whole else "float32" if single else "float64"
     constant = np.flatnonzero((low == high) & (low != high).any())
-    return layout, {int(place): float(low[place]) for place in constant}
+    return _Inspected(
+        ObsLayout(dtype=dtype, names=[f"obs_{i}" for i in range(width)]),
+        {int(place): float(low[place]) for place in constant},
+        {} if recording.classifier else origins(low, high),
+    )
 
 
 def _with_splits(rows: pl.DataFrame, seed: int) -> pl.DataFrame:
@@ -137,11 +151,7 @@ def _with_splits(rows: pl.DataFrame, seed: int) -> pl.DataFrame:
 
 
 def _record(
-    recording: Recording,
-    rows: pl.DataFrame,
-    layout: ObsLayout,
-    constants: dict[int, float],
-    seed: int,
+    recording: Recording, rows: pl.DataFrame, inspected: _Inspected, seed: int
 ) -> StudyRecord:
     counted = rows.group_by("teammate", "partner").agg(
         (pl.col("split") == s).sum().alias(s) for s in SPLITS
@@ -156,7 +166,7 @@ def _record(
     most = counted.select(pl.max(*SPLITS)).row(0, named=True)
     if not most["test"] or most["train"] < (1 if most["val"] else 2):
         raise InputError(
-            f"{recording.source} needs test episodes and at least two others, in train or val. "
+            f"{recording.origin} needs test episodes and at least two others, in train or val. "
             "Without a split column, a split is made for you."
         )
     config = PipelineConfig(
@@ -169,7 +179,7 @@ def _record(
         ),
     )
     imported = Imported(
-        source=recording.source,
+        source=recording.origin.source,
         classes=[
             ImportedClass(
                 teammate=teammate, partner=partner, counts=dict(zip(SPLITS, counts, strict=True))
@@ -177,14 +187,19 @@ def _record(
             for teammate, partner, *counts in sorted(counted.rows())
         ],
         longest=rows.select(pl.max("length")).item(),
-        constants=constants,
+        constants=inspected.constants,
+        origins=inspected.origins,
         classifier=recording.classifier[0] if recording.classifier else None,
         classifier_checksum=recording.classifier
         and hashlib.sha256(recording.classifier[1]).hexdigest(),
         actions=action_layout(rows.lazy()),
     )
     return StudyRecord(
-        game_version=0, random_scheme=RANDOM_SCHEME, obs=layout, config=config, imported=imported
+        game_version=0,
+        random_scheme=RANDOM_SCHEME,
+        obs=inspected.layout,
+        config=config,
+        imported=imported,
     )
 
 
@@ -211,7 +226,8 @@ def _table(
         "obs": frames_column(frames, np.append(0, rows["length"].cum_sum())),
         **dict(zip(given.column_names, given.columns, strict=True)),
     }
-    # Actions keep the width that their numbers need.
+    # These keep the width that their numbers need.
+    wide = ("actions", "rewards", "episode_return")
     ours = {known.name: known for known in EPISODES}
-    theirs = {c.name: c for c in given.schema if c.name == "actions" or c.name not in ours}
+    theirs = {c.name: c for c in given.schema if c.name in wide or c.name not in ours}
     return pa.table(columns, pa.schema((ours | theirs).values()))

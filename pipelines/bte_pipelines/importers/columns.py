@@ -1,0 +1,47 @@
+"""Finding `bte`'s columns among a user's, however they are spelled."""
+
+from collections.abc import Sequence
+
+from bte_schemas.errors import InputError
+from bte_schemas.tables import ACTION_VALUES, EPISODES
+
+LENGTHS, MASK = "lengths", "mask"
+_SPELLINGS = {
+    "obs": ["observations", "observation"],
+    LENGTHS: ["length", "episode_lengths", "episode_length"],
+    MASK: ["masks", "valid"],
+    "actions": ["action"],
+    ACTION_VALUES.name: ["action_value"],
+    "rewards": ["reward"],
+    "episode_return": ["episode_returns", "returns", "return", "total_reward", "episode_reward"],
+}
+_RENAMED_BY_US = ("source_index", "_row")
+
+
+def our_names(names: Sequence[str], source: str) -> dict[str, str]:
+    """The name under which each column is stored."""
+    plain = {name: "_".join(name.lower().split()) for name in names}
+    found = {}
+    for ours in dict.fromkeys([*_SPELLINGS, *EPISODES.names]):
+        for spelling in [ours, *_SPELLINGS.get(ours, [])]:
+            if matching := [n for n in names if plain[n] == spelling and n not in found]:
+                if matching[1:]:
+                    raise InputError(
+                        f"{source} has columns that differ only in case: {', '.join(matching)}."
+                    )
+                found[matching[0]] = ours
+                break
+    if "obs" not in found.values():
+        raise InputError(f"{source} has no `obs`. Its columns are: {', '.join(names)}.")
+    for name in names:
+        # polars would read the last two as patterns.
+        if plain[name] in _RENAMED_BY_US or name == "*" or (name[:1], name[-1:]) == ("^", "$"):
+            found[name] = giving_way(name, [*names, *found.values()])
+    return {name: found.get(name, name) for name in names}
+
+
+def giving_way(name: str, taken: Sequence[str]) -> str:
+    """Another name for a user's column, whose own is needed."""
+    while (name := f"source_{name}") in [*taken, *_RENAMED_BY_US]:
+        pass
+    return name

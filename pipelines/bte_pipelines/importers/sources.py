@@ -1,0 +1,203 @@
+"""Parquet, `.npz` and Python objects, each read into observations and a table of the rest."""
+
+import os
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.dataset
+
+from bte_pipelines.importers import actions
+from bte_pipelines.importers.columns import LENGTHS, MASK, our_names
+from bte_pipelines.importers.origin import Origin
+from bte_schemas.errors import InputError
+
+_BY_STEP = (*actions.COLUMNS, "rewards")
+
+
+class Episodes(NamedTuple):
+    origin: Origin
+    obs: list[np.ndarray]
+    columns: pl.DataFrame
+    renamed: dict[str, str]
+    """From each of the source's names to its name in `columns`."""
+
+
+def from_path(path: Path) -> Episodes:
+    if not path.exists():
+        raise InputError(f"There is no file {path}. Check the path.")
+    return _from_npz(path) if path.suffix.lower() == ".npz" else _from_parquet(path)
+
+
+def from_table(table: pa.Table, source: str) -> Episodes:
+    renamed = our_names(table.column_names, source)
+    table, origin = table.rename_columns(list(renamed.values())), Origin(source)
+    kind = table["obs"].type
+    if not hasattr(getattr(kind, "value_type", None), "value_type"):
+        raise InputError(
+            f"`obs` in {source} is {kind}. Give a row for each episode, with `obs` a list of "
+            "steps and each step a list of numbers."
+        )
+    columns = pl.DataFrame(table.drop_columns("obs"))
+    sizes = pc.list_value_length(table["obs"]).fill_null(0).to_numpy()
+    given = {name: columns[name].to_list() for name in (LENGTHS, MASK) if name in columns.columns}
+    lengths, episodes = _lengths(given, renamed, source, sizes), []
+    for number, episode in enumerate(table["obs"]):
+        steps = episode.values if episode.is_valid else pa.array([], kind.value_type)
+        steps = steps if lengths is None else steps[: lengths[number]]
+        widths = pc.unique(pc.list_value_length(steps)).to_pylist()
+        if len(widths) > 1 or None in widths:
+            raise InputError(
+                f"{origin.episode(number)} has steps of mixed widths. Mend or remove it."
+            )
+        # A null becomes NaN here, which is refused later.
+        values = steps.flatten().to_numpy(zero_copy_only=False)
+        episodes.append(values.reshape(len(steps), *(widths or [0])))
+    for name in (n for n in _BY_STEP if n in columns.columns and columns[n].dtype.is_nested()):
+        steps = columns[name].arr.to_list() if columns[name].dtype == pl.Array else columns[name]
+        if steps.dtype == pl.List:
+            cut = pl.lit(steps) if lengths is None else pl.lit(steps).list.head(pl.Series(lengths))
+            columns = columns.with_columns(cut.alias(name))
+    return Episodes(origin, episodes, columns.drop(LENGTHS, strict=False), renamed)
+
+
+def from_arrays(arrays: Mapping[str, Any], source: str) -> Episodes:
+    renamed, origin = our_names(list(arrays), source), Origin(source)
+    columns = {renamed[name]: values for name, values in arrays.items()}
+    obs = columns.pop("obs")
+    joined = isinstance(obs, np.ndarray) and obs.ndim == 2 and obs.dtype != object
+    lengths = _lengths(columns, renamed, source, None if joined else np.array(list(map(len, obs))))
+    if joined and (lengths is None or lengths.sum() != len(obs)):
+        raise InputError(
+            f"`obs` in {source} is (steps, width), so it needs `lengths` beside it that add up to "
+            f"its {len(obs):,} steps."
+        )
+
+    def per_episode(values: Any) -> list[Any]:
+        if lengths is None:
+            return list(values)
+        if joined:
+            return np.split(np.asarray(values), np.cumsum(lengths)[:-1])
+        return [steps[:length] for steps, length in zip(values, lengths, strict=True)]
+
+    episodes = [_as_array(steps, number, origin) for number, steps in enumerate(per_episode(obs))]
+    series = []
+    for name, values in columns.items():
+        if name == LENGTHS or _is_scalar(values):
+            continue  # A scalar is a note about the whole file.
+        one_each = name == "rewards" and len(values) == len(episodes) and np.isscalar(values[0])
+        if name in _BY_STEP and not one_each:
+            # Arrow looks at every value for the type. polars would go by the first, and truncate.
+            values = pa.array([np.asarray(steps).tolist() for steps in per_episode(values)])
+        elif isinstance(values, list | tuple) and any(isinstance(v, float) for v in values):
+            values = pa.array(values)
+        if len(values) != len(episodes):
+            raise InputError(
+                f"`{name}` in {source} has {len(values)} values for {len(episodes)} episodes."
+            )
+        made = pl.Series(name, values)
+        series.append(made.cast(pl.String) if made.dtype == pl.Binary else made)
+    return Episodes(origin, episodes, pl.DataFrame(series), renamed)
+
+
+def _from_parquet(path: Path) -> Episodes:
+    """Each file is read with its own columns, as a dataset would take the first file's."""
+    parts = []
+    for file in pyarrow.dataset.dataset(path, partitioning="hive").get_fragments():
+        table = file.to_table()
+        for key, value in pyarrow.dataset.get_partition_keys(file.partition_expression).items():
+            if key not in table.column_names:
+                table = table.append_column(key, pa.repeat(value, len(table)))
+        if len(table):
+            parts.append(from_table(table, file.path))
+    if not parts:
+        raise InputError(f"{path} holds no episodes.")
+    # A file with no column but `obs` must still have its rows.
+    tables = [pl.DataFrame({"_row": range(len(p.obs))} | p.columns.to_dict()) for p in parts]
+    return Episodes(
+        Origin(str(path), [(str(part.origin), len(part.obs)) for part in parts]),
+        [obs for part in parts for obs in part.obs],
+        pl.concat(tables, how="diagonal_relaxed").drop("_row"),
+        {name: stored for part in parts for name, stored in part.renamed.items()},
+    )
+
+
+def _from_npz(path: Path) -> Episodes:
+    with zipfile.ZipFile(path) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+    if size > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"):
+        raise InputError(f"{path} unpacks to {size / 2**30:,.0f} GiB, which is over this memory.")
+    with path.open("rb") as file:
+        try:
+            arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+        except MemoryError as error:
+            raise InputError(
+                f"{path} is damaged or too large: it holds {size:,} bytes, and asks for more than "
+                f"there is ({error})."
+            ) from None
+        except ValueError as error:
+            if "allow_pickle" not in str(error):
+                raise
+            raise InputError(
+                f"{path} holds object arrays, which are pickles. Save ragged episodes as one "
+                "(steps, width) array `obs` beside `lengths`, and labels as plain strings."
+            ) from None
+    return from_arrays(arrays, str(path))
+
+
+def _lengths(
+    columns: Mapping[str, Any], renamed: Mapping[str, str], source: str, padded: np.ndarray | None
+) -> np.ndarray | None:
+    """Each episode's real steps, if the source says. `padded` is how many it holds for each."""
+    if LENGTHS not in columns:
+        return None if padded is None else _lengths_of_mask(columns.get(MASK), padded)
+    name = next(given for given, ours in renamed.items() if ours == LENGTHS)
+    lengths, remedy = np.asarray(columns[LENGTHS]), "If it means something else, rename it."
+    if lengths.ndim == 0 and padded is not None:
+        lengths = np.full(len(padded), lengths)
+    if (
+        lengths.ndim != 1
+        or lengths.dtype.kind not in "iuf"
+        or not (lengths >= 0).all()
+        or (lengths % 1).any()
+    ):
+        raise InputError(f"`{name}` in {source} must be each episode's number of steps. {remedy}")
+    if padded is not None and (len(lengths) != len(padded) or (lengths > padded).any()):
+        raise InputError(f"`{name}` in {source} does not match the size of `obs`. {remedy}")
+    return lengths.astype(int)
+
+
+def _lengths_of_mask(mask: Any, padded: np.ndarray) -> np.ndarray | None:
+    """Only a flag for each step, true for a first stretch, is taken to mark padding."""
+    if _is_scalar(mask) or len(mask) != len(padded):
+        return None
+    lengths = np.array([np.count_nonzero(flags) for flags in mask])
+    marks_padding = (
+        length and np.array_equal(flags, np.arange(size) < length)
+        for flags, size, length in zip(mask, padded, lengths, strict=True)
+    )
+    return lengths if all(marks_padding) else None
+
+
+def _is_scalar(value: Any) -> bool:
+    return (
+        value is None
+        or np.isscalar(value)
+        or isinstance(value, Mapping)
+        or getattr(value, "ndim", 1) == 0
+    )
+
+
+def _as_array(steps: Any, number: int, origin: Origin) -> np.ndarray:
+    try:
+        array = np.asarray(steps)
+    except ValueError:
+        raise InputError(
+            f"{origin.episode(number)} has steps of mixed widths. Mend or remove it."
+        ) from None
+    return array.reshape(len(array), -1) if array.size and array.ndim else array.ravel()[:0]
