@@ -1,6 +1,7 @@
 """Reading chosen files from a folder or an archive. Nothing is ever extracted to a disk."""
 
 import os
+import posixpath
 import tarfile
 import zipfile
 import zlib
@@ -52,7 +53,7 @@ def read_files(source: Path, wanted: Callable[[PurePosixPath], bool]) -> dict[Pu
 
 
 def _folder(root: Path) -> Iterator[Entry]:
-    for folder, _, names in sorted(os.walk(root)):
+    for folder, names in _walk(root):
         for file in (Path(folder, name) for name in sorted(names)):
             inner = PurePosixPath(file.relative_to(root))
             if stem(file.name) != file.name and not file.name.startswith("."):
@@ -62,6 +63,27 @@ def _folder(root: Path) -> Iterator[Entry]:
                     yield place / path, size, opened
             elif file.is_file():
                 yield inner, file.stat().st_size, partial(file.open, "rb")
+
+
+def _walk(root: Path) -> Iterator[tuple[str, list[str]]]:
+    """Through symbolic links too, but no folder twice. One is named by its own path if it can be."""
+    tops, seen = [root], set()
+    for top in tops:
+        for folder, inner, names in os.walk(top, onerror=_raise):
+            if (real := Path(folder).resolve()) in seen:
+                inner.clear()
+                continue
+            seen.add(real)
+            inner.sort()
+            tops += [Path(folder, name) for name in inner if Path(folder, name).is_symlink()]
+            for link in (Path(folder, name) for name in names):
+                if not link.exists() and not link.name.startswith("."):
+                    raise InputError(f"{link} is a link to nothing. Mend or remove it.")
+            yield folder, names
+
+
+def _raise(error: OSError) -> None:
+    raise error
 
 
 def _archive(file: Path) -> Iterator[Entry]:
@@ -80,6 +102,16 @@ def _archive(file: Path) -> Iterator[Entry]:
             return
         with tarfile.open(file) as tar:
             for member in tar:
+                target = posixpath.join(posixpath.dirname(member.name), member.linkname)
+                if (
+                    member.issym()
+                    and not PurePosixPath(member.name).suffix
+                    and posixpath.normpath(target).startswith(("/", ".."))
+                ):
+                    raise InputError(
+                        f"{file} holds {member.name[:200]!r} as a link to a folder outside it. "
+                        "Repack it with `tar -h`."
+                    )
                 if not member.isdir():
                     opened = partial(tar.extractfile, member) if member.isfile() else lambda: None
                     yield inside(member.name), member.size, opened
