@@ -16,8 +16,8 @@ from bte.policies.human_proxy import HumanProxy
 from bte.policies.lbf_scripted import Entitled, Greedy, Sequential
 from bte.policies.mlp import LAYERS, CompactMlp, Mlp, narrowed
 from bte.policies.overcooked_scripted import ScriptedCook
-from bte.policies.recurrent import GRU_CELL, S5, Gru
-from bte.policies.simple import Argmax, Uniform
+from bte.policies.recurrent import GRU_CELL, S5, ClonedLstm, Gru
+from bte.policies.simple import Argmax, Fixed, Uniform
 from bte_schemas.errors import InputError
 
 _FORAGERS = {"lbf_sequential": Sequential, "lbf_greedy": Greedy, "lbf_entitled": Entitled}
@@ -50,6 +50,10 @@ class Policy:
                 return Gru(len(self.params[f"{GRU_CELL}/hn/kernel"]), activation)
             case "s5", _:
                 return S5.fitting(self.params)
+            case "cloned_lstm", _:
+                return ClonedLstm.fitting(self.params)
+            case "fixed", _:
+                return Fixed()
             case "uniform", _:
                 return Uniform()
             case "cook", Overcooked():

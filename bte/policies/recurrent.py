@@ -1,6 +1,7 @@
 """JaxAHT's recurrent actors. Parameters keep its names, and its critics are left out."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import count, takewhile
 
 import jax
@@ -12,6 +13,9 @@ from bte.policies.base import Params, Percept
 from bte.policies.mlp import ACTIVATIONS, mask_logits
 
 GRU_CELL = "ScannedRNN_0/GRUCell_1"
+CLONED_INPUTS = 24
+"""One network plays both sizes of LBF, and the smaller one's observation is padded."""
+_LSTM_CELL = "OptimizedLSTMCell_0"
 
 
 def dense(params: Params, name: str, inputs: Float[Array, "inputs"]) -> Float[Array, "outputs"]:
@@ -43,6 +47,41 @@ class Gru:
         memory = (1 - keep) * jnp.tanh(now["n"] + reset * past["n"]) + keep * memory
         logits = dense(params, "Dense_2", activate(dense(params, "Dense_1", memory)))
         return jax.nn.softmax(mask_logits(logits, percept.legal)), memory
+
+
+@dataclass(frozen=True)
+class ClonedLstm:
+    """The human proxy of LBF."""
+
+    width: int
+    draws: int = 1
+
+    @classmethod
+    def fitting(cls, params: Params) -> "ClonedLstm":
+        return cls(len(params[f"{_LSTM_CELL}/hi/kernel"]))
+
+    def fresh_memory(self) -> tuple[Array, Array]:
+        return jnp.zeros(self.width), jnp.zeros(self.width)
+
+    def act(
+        self, params: Params, memory: tuple[Array, Array], percept: Percept
+    ) -> tuple[Float[Array, "actions"], tuple[Array, Array]]:
+        obs = jnp.pad(percept.obs.astype(jnp.float32), (0, CLONED_INPUTS - len(percept.obs)))
+        seen = _layer_norm(params, "LayerNorm_0", jax.nn.gelu(dense(params, "Dense_0", obs)))
+        write, forget, value, read = (
+            dense(params, f"{_LSTM_CELL}/i{gate}", seen)
+            + dense(params, f"{_LSTM_CELL}/h{gate}", memory[1])
+            for gate in "ifgo"
+        )
+        cell = jax.nn.sigmoid(forget) * memory[0] + jax.nn.sigmoid(write) * jnp.tanh(value)
+        hidden = jax.nn.sigmoid(read) * jnp.tanh(cell)
+        logits = dense(params, "Dense_2", jax.nn.gelu(dense(params, "Dense_1", hidden)))
+        return jax.nn.softmax(mask_logits(logits, percept.legal)), (cell, hidden)
+
+
+def _layer_norm(params: Params, name: str, values: Array) -> Array:
+    standard = jax.nn.standardize(values, epsilon=1e-6)
+    return standard * params[f"{name}/scale"] + params[f"{name}/bias"]
 
 
 def discretise(continuous: Params) -> dict[str, np.ndarray]:
@@ -93,10 +132,7 @@ class S5:
 
 
 def _s5_layer(params: Params, layer: str, hidden: Array, state: Array) -> tuple[Array, Array]:
-    def norm(values: Array) -> Array:
-        standard = jax.nn.standardize(values, epsilon=1e-6)
-        return standard * params[f"{layer}/norm/scale"] + params[f"{layer}/norm/bias"]
-
+    norm = partial(_layer_norm, params, f"{layer}/norm")
     inputs, (a, b), (real, imag) = norm(hidden), params[f"{layer}/decay"], jnp.split(state, 2)
     state = jnp.concatenate([a * real - b * imag, a * imag + b * real])
     state += dense(params, f"{layer}/write", inputs)

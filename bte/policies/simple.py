@@ -1,4 +1,4 @@
-"""Policies that need no weights of their own."""
+"""Policies that need no network."""
 
 from dataclasses import dataclass
 
@@ -16,6 +16,18 @@ class Uniform(Memoryless):
         self, params: Params, memory: Memory, percept: Percept
     ) -> tuple[Float[Array, "actions"], Memory]:
         return percept.legal / percept.legal.sum(), memory
+
+
+@dataclass(frozen=True)
+class Fixed(Memoryless):
+    """The same `chances` in every state."""
+
+    draws: int = 1
+
+    def act(
+        self, params: Params, memory: Memory, percept: Percept
+    ) -> tuple[Float[Array, "actions"], Memory]:
+        return params["chances"], memory
 
 
 @dataclass(frozen=True)

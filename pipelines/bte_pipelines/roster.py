@@ -148,7 +148,11 @@ class _Finder:
         if is_weights_file(source) and Path(source).exists():
             return True
         settings = self.request.config.jaxaht
-        places = (settings.settings, settings.best_responses, settings.root) if settings else ("",)
+        places = (
+            (settings.settings, settings.best_responses or settings.root, settings.root)
+            if settings
+            else ("",)
+        )
         return all(place and Path(place).exists() for place in places)
 
     def _kept(self, role: Role, teammate: Teammate, against: Member | None) -> Member | None:

@@ -139,6 +139,7 @@ def _with_known_entries(
 
 def _with_jaxaht(values: dict[str, Any]) -> dict[str, Any]:
     """Its task says which game it is, and its file says who the teammates are."""
+    from bte.games import GAMES
     from bte_pipelines.jaxaht.heldout import HeldOut, game_of
 
     section = {key: value for key, value in values.items() if key.startswith("jaxaht.")}
@@ -146,7 +147,7 @@ def _with_jaxaht(values: dict[str, Any]) -> dict[str, Any]:
     if values.get("game", game := game_of(settings.task)) != game:
         raise InputError(f"jaxaht.task is played on {game}. Remove the `game` key.")
     if "teammates" not in values:
-        values = values | {"teammates": list(HeldOut(settings).teammates)}
+        values = values | {"teammates": list(HeldOut(settings).playable(GAMES[game]))}
     return values | {"game": game}
 
 

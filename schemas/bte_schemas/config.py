@@ -80,7 +80,7 @@ class Teammate(Section):
 
 class JaxAht(Section):
     settings: str
-    best_responses: str
+    best_responses: str | None = None
     task: str
     root: str = "."
     remap: dict[str, str] = {}

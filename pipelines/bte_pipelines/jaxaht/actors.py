@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
 
 from bte.games import Game
 from bte.games.lbf import Foraging
@@ -16,15 +20,17 @@ from bte.policies.human_proxy import FEATURES
 from bte.policies.mlp import ACTIVATIONS, LAYERS
 from bte.policies.overcooked_scripted import ScriptedCook
 from bte.policies.policy import Policy
-from bte.policies.recurrent import GRU_CELL, discretise, numbered
+from bte.policies.recurrent import CLONED_INPUTS, GRU_CELL, discretise, numbered
 from bte_pipelines.jaxaht.checkpoints import restore
 from bte_pipelines.jaxaht.locations import fetch, locate
 from bte_schemas.config import JaxAht
 from bte_schemas.errors import InputError, suggest
 
 _FEEDFORWARD = ["mlp", "actor_with_conditional_critic", "actor_with_double_critic"]
+_NETWORKS = [*_FEEDFORWARD, "rnn", "s5"]
+_ANYWHERE = ["random_agent", "static_agent", "bc_proxy"]
 _FORAGING = ["seq_agent", "greedy_agent", "entitled_agent"]
-_COOKING = ["independent_agent", "onion_agent", "plate_agent", "bc_proxy"]
+_COOKING = ["independent_agent", "onion_agent", "plate_agent"]
 _ORDERINGS = {
     "lexicographic": "lexi",
     "reverse_lexicographic": "rlexi",
@@ -39,20 +45,18 @@ _HEURISTICS = [name.removeprefix("greedy_") for name in FORAGERS if name.startsw
 def load_actor(
     entry: Mapping[str, Any], index: tuple[int, ...], settings: JaxAht, game: Game
 ) -> Policy:
-    known = [
-        *_FEEDFORWARD,
-        "rnn",
-        "s5",
-        *(_FORAGING if isinstance(game, Foraging) else _COOKING),
-    ]
+    known = [*_NETWORKS, *_ANYWHERE, *(_FORAGING if isinstance(game, Foraging) else _COOKING)]
     kind = _one_of(entry, "actor_type", known)
     match kind:
         case "seq_agent":
-            return FORAGERS[
-                f"seq_agent_{_ORDERINGS[_one_of(entry, 'ordering_strategy', [*_ORDERINGS])]}"
-            ]
+            ordering = _one_of(entry, "ordering_strategy", [*_ORDERINGS], "lexicographic")
+            return FORAGERS[f"seq_agent_{_ORDERINGS[ordering]}"]
+        case "random_agent":  # It ignores which actions are legal.
+            return Policy("fixed", {"chances": np.full(game.actions, 1 / game.actions, np.float32)})
+        case "static_agent":
+            return Policy("fixed", {"chances": np.eye(game.actions, dtype=np.float32)[game.wait]})
         case "greedy_agent":
-            return FORAGERS[f"greedy_{_one_of(entry, 'heuristic', _HEURISTICS)}"]
+            return FORAGERS[f"greedy_{_one_of(entry, 'heuristic', _HEURISTICS, 'closest_self')}"]
         case "entitled_agent":
             return FORAGERS[kind]
         case "independent_agent" | "onion_agent" | "plate_agent":
@@ -61,20 +65,55 @@ def load_actor(
         raise InputError("it has no `path`")
     folder = fetch(locate(entry["path"], settings))
     try:
-        if kind == "bc_proxy":
+        if kind == "bc_proxy" and isinstance(game, Foraging):
+            policy = _foraging_proxy(folder, _takes_likeliest(entry, settings))
+        elif kind == "bc_proxy":
             leaves = restore(folder / str(entry.get("run_id", 0)), "params")["params"]
             policy = Policy("human_proxy", _as_mlp(leaves))
         else:
-            key = str(entry.get("ckpt_key", "checkpoints"))
-            policy = _network(kind, _member(restore(folder, key)[key], index), entry, settings)
+            policy = _network(kind, _member(_stack(folder, entry), index), entry, settings)
         _check(policy, game)
     except (KeyError, TypeError, IndexError) as error:
         raise InputError(f"{folder} does not hold a {kind} actor ({error!r})") from error
     return policy
 
 
+def every_index(entry: Mapping[str, Any], settings: JaxAht) -> list[tuple[int, ...]]:
+    """What a null `idx_list` means. A checkpoint that cannot be read says so if it is played."""
+    if entry.get("actor_type") in _NETWORKS and isinstance(entry.get("path"), str):
+        with suppress(InputError):
+            return list(np.ndindex(_shape(_stack(fetch(locate(entry["path"], settings)), entry))))
+    return [()]
+
+
+def _stack(folder: Path, entry: Mapping[str, Any]) -> Params:
+    key = str(entry.get("ckpt_key") or "checkpoints")
+    return restore(folder, key)[key]
+
+
+def _shape(leaves: Params) -> tuple[int, ...]:
+    return next((leaf.shape[:-2] for name, leaf in leaves.items() if name.endswith("kernel")), ())
+
+
+def _takes_likeliest(entry: Mapping[str, Any], settings: JaxAht) -> bool:
+    """JaxAHT reads YAML 1.1, in which `no` is false."""
+    asked = str(entry.get("test_mode")).lower() in ("true", "yes", "on", "1")
+    return asked and not settings.always_sample
+
+
+def _foraging_proxy(folder: Path, likeliest: bool) -> Policy:
+    if not (file := folder / "policy.safetensors").is_file():
+        raise InputError(f"there is no {file}, which docs/jaxaht.md says where to get")
+    try:
+        leaves = safetensors.numpy.load_file(file)
+    except SafetensorError as error:
+        raise InputError(f"{file} cannot be read ({error})") from None
+    params = {name: leaf.astype(np.float32) for name, leaf in leaves.items()}
+    return Policy("cloned_lstm" + "+argmax" * likeliest, params)
+
+
 def _one_of(entry: Mapping[str, Any], key: str, known: list[str], default: str = "") -> str:
-    if (value := str(entry.get(key, default))) not in known:
+    if (value := str(entry.get(key) or default)) not in known:
         raise InputError(f"its {key} is {value!r}. {suggest(value, known)}".rstrip("."))
     return value
 
@@ -90,7 +129,7 @@ def _cook(kind: str, entry: Mapping[str, Any]) -> Policy:
 
 def _member(leaves: Params, index: tuple[int, ...]) -> Params:
     """One policy out of a stack. JaxAHT would silently clamp an index that is too large."""
-    stack = next(leaf.shape[:-2] for name, leaf in leaves.items() if name.endswith("kernel"))
+    stack = _shape(leaves)
     if len(index) != len(stack) or not all(-n <= i < n for i, n in zip(index, stack, strict=True)):
         raise InputError(f"index {list(index)} is out of range for a stack of shape {list(stack)}")
     return {
@@ -110,7 +149,7 @@ def _as_mlp(leaves: Params) -> Params:
 def _network(kind: str, leaves: Params, entry: Mapping[str, Any], settings: JaxAht) -> Policy:
     activation = _one_of(entry, "ACTIVATION", [*ACTIVATIONS], "tanh")
     options = ["relu"] if activation == "relu" and kind != "s5" else []
-    if entry.get("test_mode") and not settings.always_sample:
+    if _takes_likeliest(entry, settings):
         options.append("argmax")
     if kind in _FEEDFORWARD:
         if any(name.startswith(GRU_CELL) for name in leaves):
@@ -137,6 +176,8 @@ def _check(policy: Policy, game: Game) -> None:
         next((k for k in ("kernel0", "Dense_0/kernel") if k in params), "encoder_0/kernel")
     ]
     needed = FEATURES if policy.kind == "human_proxy" and isinstance(game, Overcooked) else width
+    if policy.kind.startswith("cloned_lstm"):
+        needed = CLONED_INPUTS
     if len(first) != needed:
         raise InputError(
             f"it takes observations of size {len(first)}, and {game.name} has {needed}"

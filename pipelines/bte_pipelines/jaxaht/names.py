@@ -4,16 +4,20 @@ import re
 from collections.abc import Iterable
 
 
+def spelled(name: str) -> str:
+    """As it stands in a best response's name."""
+    return re.sub(r"[-.]", "_", name)
+
+
 def owner(source: str, teammates: Iterable[str]) -> str | None:
     """The teammate that `br_for_<source>` was trained for.
 
-    That is its name with `_` for `-`, then perhaps digits and underscores. Where several fit, as
+    That is its name with `_` for `-` and `.`, then perhaps digits and underscores. Where several fit, as
     `ippo` and `ippo_1` both fit `ippo_1_0`, it is the longest.
     """
-    spelled = source.replace("-", "_")
     fitting = [
         name
         for name in teammates
-        if re.fullmatch(re.escape(name.replace("-", "_")) + r"(_[\d_]*)?", spelled)
+        if re.fullmatch(re.escape(spelled(name)) + r"(_[\d_]*)?", spelled(source))
     ]
     return max(fitting, key=len, default=None)
