@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import TypeVar
 
 import polars as pl
+import pyarrow.dataset
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
+from pyarrow.fs import FSSpecHandler, PyFileSystem
 
 from bte_schemas.errors import InputError
 
@@ -24,6 +26,11 @@ def in_threads(work: Callable[[T], U], items: Iterable[T]) -> list[U]:
     """For reading or moving many files, which mostly waits."""
     with ThreadPoolExecutor(8) as pool:
         return list(pool.map(work, items))
+
+
+class _WithoutFolders(FSSpecHandler):
+    def create_dir(self, path: str, recursive: bool) -> None:
+        """Object stores have none, and s3fs would try to create a bucket that it may not list."""
 
 
 @dataclass(frozen=True)
@@ -70,10 +77,16 @@ class Folder:
             return bytes(self.fs.cat_file(self.path(name)))
 
     def scan(self, urls: list[str]) -> pl.LazyFrame:
-        endpoint = self.fs.storage_options.get("endpoint_url")
-        options = {"aws_endpoint_url": endpoint} if endpoint else None
-        # The lake's own path may hold `*`, `[` or `key=value`, and none of them means anything.
-        return pl.scan_parquet(urls, glob=False, hive_partitioning=False, storage_options=options)
+        if self.local:
+            # The lake's own path may hold `*`, `[` or `key=value`, and none of them means anything.
+            return pl.scan_parquet(urls, glob=False, hive_partitioning=False)
+        # polars' own client knows few stores, and can log in as another identity than fsspec.
+        paths = [self.fs._strip_protocol(url) for url in urls]
+        files = pyarrow.dataset.dataset(paths, filesystem=self.for_arrow(), format="parquet")
+        return pl.scan_pyarrow_dataset(files, allow_pyarrow_filter=False)
+
+    def for_arrow(self) -> PyFileSystem:
+        return PyFileSystem((FSSpecHandler if self.local else _WithoutFolders)(self.fs))
 
     def publish(self, name: str, data: bytes) -> None:
         if not self.local:

@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import suppress
+from typing import Any
 
 import fsspec
 import polars as pl
@@ -22,9 +23,7 @@ class Lake:
         location = os.fspath(url or os.environ.get("BTE_LAKE") or "lake")
         if re.match(r"(?!hf:|file:)\w+://[^/@]*:[^@]*@", location):
             raise InputError("The lake's URL holds a password. Give it in the environment instead.")
-        # Named here, so that a worker whose environment lacks it never turns to Amazon's.
-        endpoint = os.environ.get("AWS_ENDPOINT_URL") if location.startswith("s3://") else None
-        options = {"endpoint_url": endpoint} if endpoint else {}
+        options = _s3_options() if location.startswith(("s3://", "s3a://")) else {}
         try:
             # A cached listing would miss the shards that workers write.
             fs, root = fsspec.url_to_fs(location, use_listings_cache=False, **options)
@@ -80,3 +79,11 @@ class Lake:
     def table(self, study: str, name: str) -> pl.LazyFrame:
         """One of the study's views, under its present settings."""
         return self.views(study).frame(name)
+
+
+def _s3_options() -> dict[str, Any]:
+    """Named here, so that a worker whose environment lacks them never turns to Amazon's own."""
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    region = os.environ.get("AWS_REGION")  # botocore itself reads only AWS_DEFAULT_REGION.
+    options = {"endpoint_url": endpoint, "client_kwargs": region and {"region_name": region}}
+    return {name: value for name, value in options.items() if value}

@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 
 import polars as pl
-from pyarrow.fs import FSSpecHandler, PyFileSystem
 
 from bte.encoder.weights import Weights, weights_from_bytes, weights_to_bytes
 from bte_pipelines.briefing import Briefing
@@ -95,7 +94,7 @@ def _launch(job: Job, cluster: Cluster, advance: Advance) -> None:
         run_config=RunConfig(  # type: ignore[arg-type]
             name=uuid.uuid4().hex,
             storage_path=scratch.root,
-            storage_filesystem=PyFileSystem(FSSpecHandler(scratch.fs)),
+            storage_filesystem=scratch.for_arrow(),
             worker_runtime_env={"env_vars": WORKER_ENV | (gpu_env() if on_gpu else threads)},
         ),
     ).fit()
