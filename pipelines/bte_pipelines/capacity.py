@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from bte_pipelines.autoscaling import possible_workers
 from bte_schemas.errors import InputError
 
 _MOST_TRAINING_CPUS = 8
-_UNBOUNDED_NODES = 256
 
 
 @dataclass(frozen=True)
@@ -17,16 +17,12 @@ class Capacity:
     allowed_gpus: int | None = None
 
     @classmethod
-    def of(cls, ray: Any, allowed_gpus: int | None) -> "Capacity":
+    def of(cls, ray: Any, allowed_gpus: int | None, may_scale: bool) -> "Capacity":
         """An autoscaling cluster counts at its largest, as its GPU nodes start only when asked."""
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        scaling = ray._private.state.state.get_cluster_config()
-        possible = [
-            dict(group.resources)
-            for group in (scaling.node_group_configs if scaling else [])
-            for _ in range(_UNBOUNDED_NODES if group.max_count < 0 else group.max_count)
-        ]
-        now, largest = cls(nodes, allowed_gpus), cls(possible, allowed_gpus)
+        alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        heads = [node for node in alive if "node:__internal_head__" in node]
+        possible = possible_workers(ray) if may_scale else []
+        now, largest = cls(alive, allowed_gpus), cls([*heads, *possible], allowed_gpus)
         return max(now, largest, key=lambda capacity: (capacity._total("GPU"), capacity.cpus))
 
     @property

@@ -14,7 +14,7 @@ from bte_pipelines.briefing import Briefing, package_folders
 from bte_pipelines.capacity import Capacity
 from bte_pipelines.embedded_ray import embedded_ray
 from bte_pipelines.gpus import jax_has_gpu_plugin, map_on_gpus
-from bte_pipelines.progress import Advance
+from bte_pipelines.progress import Advance, say
 from bte_schemas.errors import InputError
 from bte_storage import Study
 
@@ -40,7 +40,7 @@ class Cluster(ExitStack):
     def __init__(self, address: str | None = None, gpus: int | None = None) -> None:
         super().__init__()
         self._address = address or os.environ.get("RAY_ADDRESS")
-        self._gpus = gpus
+        self._gpus, self._embedded = gpus, False
         self._subject: tuple[Study, str] | None = None
         self._briefing: Briefing | None = None
 
@@ -60,6 +60,7 @@ class Cluster(ExitStack):
             # A plain install cannot use this machine's GPUs, and must still run on it.
             options = _QUIET if jax_has_gpu_plugin() else _QUIET | {"num_gpus": 0}
             self.enter_context(embedded_ray(options, WORKER_ENV))
+            self._embedded = True
             return sys.modules["ray"]
         import ray
 
@@ -72,7 +73,7 @@ class Cluster(ExitStack):
         return ray
 
     def capacity(self) -> Capacity:
-        return Capacity.of(self.ray(), self._gpus)
+        return Capacity.of(self.ray(), self._gpus, may_scale=not self._embedded)
 
     @contextmanager
     def working_on(self, study: Study, code_folder: str) -> Iterator[None]:
@@ -130,6 +131,8 @@ class Cluster(ExitStack):
             yield from self.map(task, arguments)
             return
         with _users_errors(ray := self.ray()):
+            if not ray.cluster_resources().get("GPU"):
+                say("note", "Waiting for the autoscaler to start a GPU node.")
             briefing = self.share(self.briefing)
             yield from map_on_gpus(
                 ray, lambda: self.capacity().gpus, WORKER_ENV, briefing, task, arguments

@@ -51,11 +51,27 @@ def driver_on_cpu() -> Iterator[None]:
 def require_gpu() -> None:
     import jax
 
-    if jax.default_backend() == "cpu" and not os.environ.get(_PRETEND):
+    try:
+        if not os.environ.get(_PRETEND):
+            jax.devices("gpu")
+    except RuntimeError as error:
+        from jax._src import xla_bridge
+
+        causes = [str(error), *xla_bridge._backend_errors.values(), *_plugin_errors()]
         raise InputError(
-            f"{this_node()} has a GPU, but its JAX sees only the CPU. Install bte's `cuda` extra "
-            "there, or set gpus=0."
-        )
+            f"{this_node()} has a GPU, but its JAX sees only the CPU ({' '.join(causes)[:1500]}). "
+            "Install bte's `cuda` extra there, with NVIDIA's driver on LD_LIBRARY_PATH, or set "
+            "gpus=0."
+        ) from None
+
+
+def _plugin_errors() -> Iterator[str]:
+    """JAX only logs why a plugin did not start, and a worker's log reaches nobody."""
+    for plugin in importlib.metadata.entry_points(group="jax_plugins"):
+        try:
+            plugin.load().initialize()
+        except Exception as error:
+            yield f"{plugin.name}: {error}"
 
 
 def map_on_gpus(

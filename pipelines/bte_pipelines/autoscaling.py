@@ -1,0 +1,71 @@
+"""The nodes that a Ray cluster's autoscaler may start. Ray 2.61 tells a driver nothing of them."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from bte_schemas.errors import InputError
+
+_UNBOUNDED_NODES = 256
+
+Resources = Mapping[str, float]
+
+
+def possible_workers(ray: Any) -> list[Resources]:
+    context = ray.get_runtime_context()
+    config = _autoscaling_config(context.gcs_address, context.get_session_name())
+    return workers_in(config) if config else []
+
+
+def workers_in(config: Mapping[str, Any]) -> list[Resources]:
+    """The most that it allows, and of those the ones with most GPUs."""
+    most = min(config.get("max_workers", _UNBOUNDED_NODES), _UNBOUNDED_NODES)
+    nodes = [
+        kind.get("resources") or {}
+        for name, kind in config["available_node_types"].items()
+        for _ in range(
+            min(kind.get("max_workers", most * (name != config["head_node_type"])), most)
+        )
+    ]
+    return sorted(nodes, key=lambda node: (node.get("GPU", 0), node.get("CPU", 0)))[::-1][:most]
+
+
+@cache
+def _autoscaling_config(gcs_address: str, session: str) -> Any:
+    """It is read on the head, from where the autoscaler itself reads it."""
+    import ray
+
+    def read() -> Any:  # Local, so that its process imports nothing of ours.
+        import os
+
+        import psutil
+        import yaml
+
+        for process in psutil.process_iter(["cmdline"]):
+            words = process.info["cmdline"] or []
+            flags = dict(
+                word.split("=", 1) for word in words if word.startswith("--") and "=" in word
+            )
+            if any(w.endswith("/monitor.py") for w in words) and session in flags.get(
+                "--logs-dir", ""
+            ):
+                if not (path := flags.get("--autoscaling-config")):
+                    return None
+                with open(os.path.join(process.cwd(), os.path.expanduser(path))) as file:  # noqa: PTH
+                    return yaml.safe_load(file)
+        # KubeRay starts the head without a monitor only if it adds an autoscaler beside it.
+        names = [os.environ.get(f"RAY_CLUSTER_{part}") for part in ("NAME", "NAMESPACE")]
+        if not all(names):
+            return None
+        from ray.autoscaler._private.kuberay.autoscaling_config import AutoscalingConfigProducer
+
+        return AutoscalingConfigProducer(*names)()
+
+    on_head = ray.remote(num_cpus=0, resources={"node:__internal_head__": 0.001})(read)
+    try:
+        return ray.get(on_head.remote())
+    except ray.exceptions.RayTaskError as error:
+        raise InputError(
+            f"Cannot read the autoscaler's settings on the head of {gcs_address}: {error.cause}. "
+            "Let the head read them, or start the workers without an autoscaler."
+        ) from None
