@@ -1,4 +1,5 @@
-# A CPU head and up to four GPU workers on AWS. From a clone, with a bucket of your own:
+# A CPU head and up to four GPU workers on AWS. From a clone, with the `cluster` extra, a bucket of
+# your own, and iam:PassRole on the roles of both instance profiles:
 #   ray up ray_cluster.yaml
 #   ray exec ray_cluster.yaml '~/env/bin/bte run lbf_7x7 --address auto --lake s3://BUCKET/lake'
 # It is checked against Ray's schema, and has never been launched. See docs/cluster.md.
@@ -20,8 +21,8 @@ available_node_types:
     resources: {CPU: 8}
     node_config:
       InstanceType: m6i.2xlarge
-      ImageId: &image ami-00000000000000000 # Your region's Ubuntu image with NVIDIA's driver.
-      IamInstanceProfile: {Name: bte-head} # It must start instances, and use the bucket.
+      ImageId: &image ami-00000000000000000 # Ubuntu 24.04, for its Python, with NVIDIA's driver.
+      IamInstanceProfile: {Name: bte-head} # It starts instances, passes bte-worker's role, and uses the bucket.
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 200}
@@ -47,7 +48,7 @@ rsync_filter: [.gitignore]
 setup_commands:
   - sudo apt-get update -q && sudo apt-get install -q -y python3-venv
   - python3 -m venv ~/env
-  - cd ~/bte && ~/env/bin/pip install -c constraints.txt '.[cluster,cuda,s3]' boto3
+  - cd ~/bte && ~/env/bin/pip install -c constraints.txt '.[cluster,cuda,s3]'
   - grep -q env/bin ~/.bashrc || sed -i '1i export PATH="$HOME/env/bin:$PATH"' ~/.bashrc
 head_setup_commands: []
 worker_setup_commands: []

@@ -1,4 +1,5 @@
 # A KubeRay job with a CPU head and up to four GPU pods. It has never been launched.
+# It needs KubeRay 1.5.1 or later, for authOptions.
 # Build the image from deploy/Dockerfile, and put the AWS_* variables in the secret `bte-lake`.
 apiVersion: ray.io/v1
 kind: RayJob

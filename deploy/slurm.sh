@@ -4,20 +4,40 @@
 # With bte's environment active, and a home folder that the nodes share. It has never been run.
 set -euo pipefail
 
+# Ray's sockets do not fit below a job's usual TMPDIR.
+export RAY_TMPDIR=${RAY_TMPDIR:-/tmp}
 ray get-auth-token --generate >/dev/null
-head=$(hostname)
+head=$SLURMD_NODENAME
+address=$(hostname):6379
+launch=(srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit)
 start=(ray start --block --num-cpus="$SLURM_CPUS_PER_TASK")
+steps=()
 
-srun --nodes=1 --ntasks=1 --nodelist="$head" "${start[@]}" --head --port=6379 \
+# bte sizes its work by the nodes that have joined.
+await_nodes() {
+  local deadline=$((SECONDS + 600))
+  until (($(ray status --address="$address" 2>/dev/null | grep -c ' node_') >= $1)); do
+    if ((SECONDS > deadline)); then
+      echo "Ray did not get $1 nodes in 10 minutes." >&2
+      exit 1
+    fi
+    for step in "${steps[@]}"; do
+      kill -0 "$step" 2>/dev/null || { echo "Ray failed to start on a node." >&2 && exit 1; }
+    done
+    sleep 2
+  done
+}
+
+"${launch[@]}" --nodes=1 --ntasks=1 --nodelist="$head" "${start[@]}" --head --port=6379 \
   --include-dashboard=false --disable-usage-stats &
-until ray status --address="$head:6379" >/dev/null 2>&1; do sleep 2; done
+steps+=($!)
+await_nodes 1
 
 if ((others = SLURM_JOB_NUM_NODES - 1)); then
-  srun --nodes="$others" --ntasks="$others" --exclude="$head" "${start[@]}" --address="$head:6379" &
+  "${launch[@]}" --nodes="$others" --ntasks="$others" --exclude="$head" "${start[@]}" \
+    --address="$address" &
+  steps+=($!)
 fi
-# bte sizes its work by the nodes that have joined.
-until [ "$(ray status --address="$head:6379" | grep -c ' node_')" -ge "$SLURM_JOB_NUM_NODES" ]; do
-  sleep 2
-done
+await_nodes "$SLURM_JOB_NUM_NODES"
 
-bte run "$@" --address="$head:6379"
+bte run "$@" --address="$address"

@@ -12,6 +12,9 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+_LONGEST_SCRATCH = 32
+"""Ray puts sockets 70 characters below it, and a socket's path can have little over 100."""
+
 
 @contextmanager
 def embedded_ray(options: Mapping[str, Any], worker_env: Mapping[str, str]) -> Iterator[None]:
@@ -27,6 +30,9 @@ def embedded_ray(options: Mapping[str, Any], worker_env: Mapping[str, str]) -> I
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_AUTH_TOKEN_PATH": str(Path(home, "token")),
         }
+        scratch = os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR", "")
+        if len(os.fsencode(scratch)) > _LONGEST_SCRATCH:
+            settings["RAY_TMPDIR"] = "/tmp"
         # Workers get the real HOME back, since it holds cloud credentials.
         runtime_env = {"env_vars": {**worker_env, "HOME": str(Path.home())}}
         away = {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}
