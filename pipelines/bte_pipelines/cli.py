@@ -1,6 +1,8 @@
 """The `bte` command. Each command imports what it needs, so that the light ones start fast."""
 
+import codecs
 import errno
+import io
 import re
 import shlex
 import sys
@@ -302,6 +304,12 @@ def _as_file_name(episode_id: str) -> str:
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        # An ASCII locale is nearly always one that nobody set, on a terminal that reads UTF-8.
+        if isinstance(stream, io.TextIOWrapper) and codecs.lookup(stream.encoding).name == "ascii":
+            stream.reconfigure(encoding="utf-8", errors="surrogateescape")
+        elif isinstance(stream, io.TextIOWrapper) and stream.errors == "strict":
+            stream.reconfigure(errors="backslashreplace")
     try:
         app()
     except (InputError, OSError) as error:

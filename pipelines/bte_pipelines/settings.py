@@ -202,7 +202,10 @@ def _explain(error: ErrorDetails) -> str:
     rule = (
         error["msg"].replace("Input", "it").replace("List", "it").replace(" after validation", "")
     )
-    return f"{key} is {reprlib.repr(error['input'])}, but {rule}."
+    given = error["input"]
+    # Python refuses to write out a number of thousands of digits.
+    shown = "huge" if isinstance(given, int) and given.bit_length() > 1000 else reprlib.repr(given)
+    return f"{key} is {shown}, but {rule}."
 
 
 def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Reading YAML that a user wrote, within limits."""
 
+import json
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError, events
@@ -17,6 +18,9 @@ def parse_yaml(text: bytes | str, source: str, limit: int = MAX_BYTES) -> Any:
     if len(text) > limit:
         raise InputError(f"{source} is over the limit of {limit // 1024} KiB for settings.")
     try:
+        text = text.decode(json.detect_encoding(text)) if isinstance(text, bytes) else text
+        # Text copied from a web page or typed on a Mac has these, which look like spaces.
+        text = text.replace("\N{NO-BREAK SPACE}", " ")
         _check_shape(text, source)
         return YAML(typ="safe", pure=True).load(text)
     except MarkedYAMLError as error:
@@ -27,8 +31,11 @@ def parse_yaml(text: bytes | str, source: str, limit: int = MAX_BYTES) -> Any:
         raise InputError(f"{source}{line}: {problem}.") from None
     except ReaderError as error:
         raise InputError(
-            f"{source} is not UTF-8 text ({error.reason}, at byte {error.position}). "
-            "Save it as UTF-8."
+            f"{source} holds a control character, at {error.position}. Remove it."
+        ) from None
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{source} is not UTF-8 text ({error.reason}, at byte {error.start}). Save it as UTF-8."
         ) from None
     except InputError:
         raise
@@ -36,7 +43,7 @@ def parse_yaml(text: bytes | str, source: str, limit: int = MAX_BYTES) -> Any:
         raise InputError(f"{source} is not valid YAML: {str(error)[:200]}.") from None
 
 
-def _check_shape(text: bytes | str, source: str) -> None:
+def _check_shape(text: str, source: str) -> None:
     """Refuse deep nesting, and aliases of lists or mappings, which can grow exponentially."""
     depth, collections = 0, set()
     for event in YAML(typ="safe", pure=True).parse(text):

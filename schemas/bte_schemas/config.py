@@ -1,6 +1,8 @@
 """The keys of a pipeline file."""
 
-from typing import Annotated, Any, Literal, get_args
+from contextlib import suppress
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -9,6 +11,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    TypeAdapter,
     field_validator,
     model_validator,
 )
@@ -36,8 +39,29 @@ Count = Annotated[int, BeforeValidator(_whole)]
 EpisodeCount = Annotated[Count, Field(gt=0, le=MAX_EPISODES_PER_PAIR)]
 
 
+def _kinds(annotation: Any) -> set[Any]:
+    if get_origin(annotation) in (Union, UnionType, Annotated):
+        return set().union(*map(_kinds, get_args(annotation)))
+    return {annotation} if isinstance(annotation, type) else set()
+
+
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_people_type_it(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        read = dict(given)
+        for key, field in cls.model_fields.items():
+            kinds = _kinds(field.annotation)
+            if key in read and read[key] is None and NoneType not in kinds:
+                del read[key]  # An empty value asks for the default.
+            elif isinstance(read.get(key), str) and (plain := kinds & {bool, int, float}):
+                with suppress(ValueError):  # As in "3", or in `no`, which YAML 1.2 leaves as text.
+                    read[key] = TypeAdapter(plain.pop()).validate_python(read[key].strip())
+        return read
 
 
 class Learn(Section):

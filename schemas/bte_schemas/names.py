@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 
 MAX_NAME_LENGTH = 100
 
@@ -19,7 +20,10 @@ def check_study_name(name: str) -> str:
 
 
 def check_teammate_name(name: str) -> str:
-    if not 0 < len(name) <= MAX_NAME_LENGTH or not name.isprintable() or name != name.strip():
+    for unseen in (letter for letter in name if not letter.isprintable()):
+        known_as = unicodedata.name(unseen, "control character").lower()
+        raise ValueError(f"a name cannot hold a {known_as} (U+{ord(unseen):04X})")
+    if not 0 < len(name) <= MAX_NAME_LENGTH or name != name.strip():
         raise ValueError(
             f"a name takes 1 to {MAX_NAME_LENGTH} printable characters, with no space at either end"
         )
