@@ -2,6 +2,7 @@
 
 import io
 
+from anyascii import anyascii
 from PIL import Image, ImageDraw, ImageFont
 
 from bte.films import Film, Sprite
@@ -27,7 +28,12 @@ def gif(film: Film, caption: str) -> bytes:
         for sprite, places in film.layers:
             for _, row, col in places[places[:, 0] == number].tolist():
                 _draw(pen, sprite, row, col, cell)
-        pen.text((4, height + 6), f"{number}/{film.frames - 1}  {caption}", "#1c2430", font_size=12)
+        pen.text(
+            (4, height + 6),
+            f"{number}/{film.frames - 1}  {anyascii(caption)}",
+            "#1c2430",
+            font_size=12,
+        )
         return image.quantize(64, Image.Quantize.FASTOCTREE)
 
     frame(0).save(

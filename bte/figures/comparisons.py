@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import stdtrit
 
+from bte.figures.labels import labels
 from bte.figures.maps import marks
-from bte.figures.style import label
 
 MOST_NULLS = 12
 _COLUMNS = 4
@@ -26,7 +26,7 @@ def means_figure(means: pl.DataFrame, caption: str) -> Figure:
             at = np.arange(len(levels)) + 0.25 * shift
             axes.hlines(at, low, high, color=f"C{shift}", linewidth=1)
             axes.plot(mean, at, "os"[shift], color=f"C{shift}", ms=3.5, label=scoped["scope"][0])
-        axes.set_yticks(range(len(levels)), [label(level) for level in levels], size=7)
+        axes.set_yticks(range(len(levels)), list(labels(levels).values()), size=7)
         axes.set(title=rows["metric"][0], ylim=(len(levels) - 0.3, -0.5))
         axes.legend(
             loc="upper center",
@@ -46,6 +46,7 @@ def nulls_figure(
     """The contrasts with the smallest p-values."""
     rows = contrasts.with_row_index().sort("p_value", "index", nulls_last=True).to_dicts()
     shown = [(row, null) for row in rows if (null := nulls[row["index"]]) is not None][:MOST_NULLS]
+    named = labels([*contrasts["level"], *contrasts["versus"]])
     figure, panels = _panels(len(shown), 2.1, caption)
     for axes, (row, null) in zip(panels, shown, strict=True):
         reach = 1.1 * max(abs(row["effect"]), float(np.quantile(abs(null), 0.99)))
@@ -53,7 +54,7 @@ def nulls_figure(
         axes.axvline(row["effect"], color="C3")
         axes.set(yticks=[], xlabel=f"p = {row['p_value']:.2g}, Holm {row['p_holm']:.2g}")
         axes.locator_params("x", nbins=4)
-        axes.set_title(f"{row['metric']}\n{label(row['level'])} - {label(row['versus'])}", size=7.5)
+        axes.set_title(f"{row['metric']}\n{named[row['level']]} - {named[row['versus']]}", size=7.5)
     return figure
 
 
@@ -62,13 +63,14 @@ def energy_figure(curves: pl.DataFrame, names: Sequence[str], which: str, captio
     figure = Figure(figsize=(11, 2.6 * len(names) + 0.4))
     panels = figure.subplots(len(names), 2, sharex=True, sharey="row", squeeze=False)
     levels = sorted(curves["_level"].unique())
+    named = labels(levels)
     for (single, mean), name in zip(panels, names, strict=True):
         for level, (colour, _) in zip(levels, marks(len(levels)), strict=True):
             rows = curves.filter(_level=level)
             values, units = np.array(rows[name].to_list()), rows["_unit"].to_numpy()
             single.plot(values[0], color=colour, linewidth=1.2)
             by_unit = np.array([values[units == unit].mean(0) for unit in np.unique(units)])
-            mean.plot(centre := by_unit.mean(0), color=colour, linewidth=1.2, label=label(level))
+            mean.plot(centre := by_unit.mean(0), color=colour, linewidth=1.2, label=named[level])
             if (n := len(by_unit)) > 1:
                 reach = stdtrit(n - 1, 0.975) * by_unit.std(0, ddof=1) / np.sqrt(n)
                 band = np.maximum(centre - reach, 0), centre + reach
@@ -94,7 +96,7 @@ def importance_figure(importance: pl.DataFrame, caption: str) -> Figure:
             axes.barh(
                 at + shift, rows[kind], 0.4, label=kind, alpha=1 if rows["predictive"][0] else 0.3
             )
-        axes.set_yticks(at, [label(name) for name in rows["feature"]])
+        axes.set_yticks(at, list(labels(rows["feature"]).values()))
         verdict = "" if rows["predictive"][0] else ": it predicts nothing"
         title = textwrap.fill(rows["target"][0], 40)
         axes.set_title(f"{title}\nheld-out R² {rows['held_out_r2'][0]:.2f}{verdict}", size=8)

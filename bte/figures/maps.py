@@ -9,7 +9,7 @@ import polars as pl
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from bte.figures.style import label
+from bte.figures.labels import labels
 
 _MARKERS = "os^DvP<X>*h"
 _LEGEND_ROWS = 26
@@ -53,9 +53,10 @@ def tsne_figure(
     if placed is not None:
         axes.scatter(placed["x"], placed["y"], 2 * size, "black", marker="x", linewidths=0.8)
         entries.append((placed["placed"][0], ("black", "x")))
+    shown = labels(name for name, _ in entries)
     figure.legend(
         [Line2D([], [], color=colour, marker=shape, ls="") for _, (colour, shape) in entries],
-        [label(name) for name, _ in entries],
+        [shown[name] for name, _ in entries],
         loc="outside right center",
         ncols=columns,
         fontsize=8,

@@ -10,7 +10,7 @@ from matplotlib.colors import Normalize, PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
-from bte.figures.style import label
+from bte.figures.labels import labels
 
 MAX_CLASSES_DRAWN = 1600
 """Beyond this a pair is less than a pixel wide, and only the two margins are drawn."""
@@ -101,7 +101,9 @@ def heat_map(
     block, font = len(matrix) // len(rows), min(font, 400 / len(rows))
     for axis, names in ((axes.yaxis, rows), (axes.xaxis, columns)):
         axis.set_ticks(
-            (np.arange(len(names)) + 0.5) * block - 0.5, [label(n) for n in names], size=font
+            (np.arange(len(names)) + 0.5) * block - 0.5,
+            list(map(labels(names).__getitem__, names)),
+            size=font,
         )
     for text in axes.get_xticklabels():
         text.set(rotation=45, ha="right", rotation_mode="anchor")

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 from scipy.cluster.hierarchy import dendrogram
 
+from bte.figures.labels import labels
 from bte.figures.matrices import heat_map
-from bte.figures.style import label
 from bte.roster import cluster_tree
 
 _MOST_PANELS = 24
@@ -57,7 +57,7 @@ def steps_figure(curves: dict[str, pl.DataFrame]) -> Figure:
             axes.plot(*shares.get_columns(), line, marker=".", label=kind)
         axes.set_xscale("log", base=2)
         axes.xaxis.set_major_formatter(ScalarFormatter())
-        axes.set_title("all" if name is None else label(name), size=8)
+        axes.set_title("all" if name is None else labels(names)[name], size=8)
     for unused in panels[len(names) + 1 :]:
         unused.remove()
     panels[0].set(ylim=(0, 1.03))

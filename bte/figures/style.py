@@ -1,12 +1,14 @@
 """What the figures share."""
 
 import io
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+from bte.figures.labels import OWN_FONT, drawable, font_with
 
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -19,21 +21,18 @@ _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # A `$` in a teammate's name is not mathematics.
     "text.usetex": False,
 }
-_LONGEST_LABEL = 32
-
-
-def label(name: str) -> str:
-    """Cut a long name in the middle, since names in a roster tend to differ at their ends."""
-    half = _LONGEST_LABEL // 2
-    return name if len(name) <= _LONGEST_LABEL else f"{name[: half - 1]}…{name[-half:]}"
 
 
 def render(draw: Callable[[], Figure], dpi: int = 200) -> dict[str, bytes]:
     """The figure as PNG and as PDF, by file suffix."""
     files = {}
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+    with matplotlib.rc_context(_STYLE):
         figure = draw()
+        for text in figure.findobj(Text):
+            if not text.get_text().isascii():
+                text.set_text(shown := drawable(text.get_text()))
+                fonts = (font_with(letter) for letter in shown if not letter.isascii())
+                text.set_fontfamily(list(dict.fromkeys([OWN_FONT, *filter(None, fonts)])))
         for suffix, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
             buffer = io.BytesIO()
             figure.savefig(buffer, format=suffix, dpi=dpi, metadata=metadata)

@@ -1,7 +1,9 @@
 """The nodes that a Ray cluster's autoscaler may start. Ray 2.61 tells a driver nothing of them."""
 
+import os
 from collections.abc import Mapping
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from bte_schemas.errors import InputError
@@ -36,8 +38,6 @@ def _autoscaling_config(gcs_address: str, session: str) -> Any:
     import ray
 
     def read() -> Any:  # Local, so that its process imports nothing of ours.
-        import os
-
         import psutil
         import yaml
 
@@ -51,8 +51,7 @@ def _autoscaling_config(gcs_address: str, session: str) -> Any:
             ):
                 if not (path := flags.get("--autoscaling-config")):
                     return None
-                with open(os.path.join(process.cwd(), os.path.expanduser(path))) as file:  # noqa: PTH
-                    return yaml.safe_load(file)
+                return yaml.safe_load(Path(process.cwd(), Path(path).expanduser()).read_bytes())
         # KubeRay starts the head without a monitor only if it adds an autoscaler beside it.
         names = [os.environ.get(f"RAY_CLUSTER_{part}") for part in ("NAME", "NAMESPACE")]
         if not all(names):

@@ -66,7 +66,7 @@ def _folder(root: Path) -> Iterator[Entry]:
 
 
 def _walk(root: Path) -> Iterator[tuple[str, list[str]]]:
-    """Through symbolic links too, but no folder twice. One is named by its own path if it can be."""
+    """Through symbolic links too, but no folder twice. Links come last, so real names win."""
     tops, seen = [root], set()
     for top in tops:
         for folder, inner, names in os.walk(top, onerror=_raise):

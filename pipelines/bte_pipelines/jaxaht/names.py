@@ -12,8 +12,8 @@ def spelled(name: str) -> str:
 def owner(source: str, teammates: Iterable[str]) -> str | None:
     """The teammate that `br_for_<source>` was trained for.
 
-    That is its name with `_` for `-` and `.`, then perhaps digits and underscores. Where several fit, as
-    `ippo` and `ippo_1` both fit `ippo_1_0`, it is the longest.
+    That is its name with `_` for `-` and `.`, then perhaps digits and underscores. Where several
+    fit, as `ippo` and `ippo_1` both fit `ippo_1_0`, it is the longest.
     """
     fitting = [
         name

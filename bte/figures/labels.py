@@ -1,0 +1,67 @@
+"""Names as figures show them: short, distinct, and in letters that some font can draw."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+
+from anyascii import anyascii
+from matplotlib import font_manager
+
+OWN_FONT = "DejaVu Sans"
+_LONGEST = 32
+
+
+def labels(names: Iterable[str]) -> dict[str, str]:
+    whole = {name: drawable(name) for name in names}
+    found = {name: _shortened(text) for name, text in whole.items()}
+    for name, first in dict(found).items():
+        rivals = [
+            text for other, text in whole.items() if other != name and _shortened(text) == first
+        ]
+        if rivals:
+            places = {len(os.path.commonprefix([whole[name], text])) for text in rivals}
+            found[name] = _shortened(whole[name], places)
+    # Two names can be written alike in Latin letters.
+    counts, seen = Counter(found.values()), Counter[str]()
+    for name in sorted(name for name in found if counts[found[name]] > 1):
+        seen[found[name]] += 1
+        found[name] += f" ({seen[found[name]]})"
+    return found
+
+
+def drawable(text: str) -> str:
+    """Letters that no installed font has are written in Latin ones."""
+    return "".join(c if c.isascii() or font_with(c) else anyascii(c) or "?" for c in text)
+
+
+@cache
+def font_with(letter: str) -> str | None:
+    return next((name for name, letters in _fonts() if ord(letter) in letters), None)
+
+
+@cache
+def _fonts() -> list[tuple[str, frozenset[int]]]:
+    """matplotlib's own comes first, and then the sans-serif ones."""
+    names = {font.name for font in font_manager.fontManager.ttflist}
+    # The first draws only boxes, and matplotlib cannot scale the second.
+    names = {name for name in names if "Last Resort" not in name and "Color" not in name}
+    found = []
+    for name in sorted(names, key=lambda n: (n != OWN_FONT, "Sans" not in n, "Mono" in n, n)):
+        with suppress(OSError, RuntimeError, ValueError):
+            path = font_manager.findfont(
+                font_manager.FontProperties([name]), fallback_to_default=False
+            )
+            found.append((name, frozenset(font_manager.get_font(path).get_charmap())))
+    return found
+
+
+def _shortened(text: str, telling: Iterable[int] = ()) -> str:
+    """Its two ends, where names tend to differ, and the surroundings of the `telling` places."""
+    if len(text) <= _LONGEST:
+        return text
+    kept = {at for place in telling for at in range(place - 5, place + 7)}
+    end = _LONGEST // (4 if kept else 2)
+    kept |= {*range(end - 1), *range(len(text) - end, len(text))}
+    return "".join(c if at in kept else "…" * (at - 1 in kept) for at, c in enumerate(text))
