@@ -1,10 +1,10 @@
 """Names as figures show them: short, distinct, and in letters that some font can draw."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
+from itertools import zip_longest
 
 from anyascii import anyascii
 from matplotlib import font_manager
@@ -21,7 +21,7 @@ def labels(names: Iterable[str]) -> dict[str, str]:
             text for other, text in whole.items() if other != name and _shortened(text) == first
         ]
         if rivals:
-            places = {len(os.path.commonprefix([whole[name], text])) for text in rivals}
+            places = {_first_difference(whole[name], text) for text in rivals}
             found[name] = _shortened(whole[name], places)
     # Two names can be written alike in Latin letters.
     counts, seen = Counter(found.values()), Counter[str]()
@@ -55,6 +55,10 @@ def _fonts() -> list[tuple[str, frozenset[int]]]:
             )
             found.append((name, frozenset(font_manager.get_font(path).get_charmap())))
     return found
+
+
+def _first_difference(one: str, other: str) -> int:
+    return next((at for at, (a, b) in enumerate(zip_longest(one, other)) if a != b), 0)
 
 
 def _shortened(text: str, telling: Iterable[int] = ()) -> str:

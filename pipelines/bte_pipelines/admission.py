@@ -59,7 +59,7 @@ def with_code(request: Request) -> Admit:
     config = request.config
     if request.origin and modules_named(config):
         say("note", f"Loading your code from {config.code}.")
-    game = _find_game(config, request.origin and request.origin.record().user_game)
+    game = _find_game(config, request.origin.record().user_game if request.origin else None)
     return partial(_admit, config, game, resolve(request, game))
 
 

@@ -56,7 +56,7 @@ def _of_game(study: Study, before: StudyRecord, game: Game, roster: Roster) -> s
         return "" if same else f"{game.name} at version {before.game_version}, not {game.version}"
     if before.game_version != game.version:
         return f"other source code for {game.name}"
-    stored = before.user_game and before.user_game.code
+    stored = before.user_game.code if before.user_game else None
     if stored == game.facts.code:
         return ""
     if _comparable(stored):

@@ -189,7 +189,7 @@ class _Finder:
 
     @cached_property
     def _origin(self) -> StudyRecord | None:
-        return self.request.origin and relocated(self.request.origin)
+        return relocated(self.request.origin) if self.request.origin else None
 
 
 def stored_policy(study: Study, record: StudyRecord, role: Role, name: str) -> Policy | None:

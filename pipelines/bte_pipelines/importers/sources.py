@@ -61,7 +61,7 @@ def from_table(table: pa.Table, source: str) -> Episodes:
     for name in (n for n in _BY_STEP if n in columns.columns and columns[n].dtype.is_nested()):
         steps = columns[name].arr.to_list() if columns[name].dtype == pl.Array else columns[name]
         if steps.dtype == pl.List:
-            cut = pl.lit(steps) if lengths is None else pl.lit(steps).list.head(pl.Series(lengths))
+            cut = pl.lit(steps) if lengths is None else pl.lit(steps).list.head(pl.lit(lengths))
             columns = columns.with_columns(cut.alias(name))
     return Episodes(origin, episodes, columns.drop(LENGTHS, strict=False), renamed)
 
