@@ -39,23 +39,29 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if fault == "illegal" and "plan" in reply:
             reply["plan"]["Agent[0.5, 0.5]"] = "move(box_pink, square[9.5, 9.5])"
         content = {"cut": json.dumps(reply)[:25], "malformed": "[1]"}.get(fault, json.dumps(reply))
-        status, data = 200, json.dumps({"choices": [{"message": {"content": content}}]}).encode()
+        status, answered = 200, {"choices": [{"message": {"content": content}}]}
         if fault.isdigit():
-            status, data = int(fault), json.dumps({"error": {"message": f"No: {key}"}}).encode()
+            status, answered = int(fault), {"error": {"message": f"No: {key}"}}
+        status, answered = server.rewrite(request, content) or (status, answered)
+        data = json.dumps(answered).encode()
         with server.lock:
             server.busy -= 1
         if fault != "dropped":
             self.send_response(status)
-            self.send_header("Retry-After", "0")
+            self.send_header("Retry-After", server.retry_after)
             self.end_headers()
             self.wfile.write(b"<html>" if fault == "garbage" else data)
 
 
 @contextlib.contextmanager
 def stand_in():
-    """Set its `fault` to a function from a request's number to one of `FAULTS`, a status or ""."""
+    """Set its `fault` to a function from a request's number to one of `FAULTS`, a status or "".
+
+    Its `rewrite` can give a status and a body for a request and the content that it would get.
+    """
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         vars(server).update(requests=[], keys=set(), busy=0, most_busy=0, fault=lambda _: "")
+        server.rewrite, server.retry_after = lambda *_: None, "0"
         server.lock, server.url = threading.Lock(), f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server

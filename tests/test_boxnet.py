@@ -1,9 +1,7 @@
 import json
-import os
 import random
 from pathlib import Path
 
-import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,33 +14,11 @@ from bte.boxnet.protocol import play
 from bte.boxnet.scripted import ScriptedTeam
 from bte.boxnet.trial import Condition
 from bte_pipelines import InputError, run
-from nodes import free_port
-from stand_in import FAULTS, answer, stand_in
-from support import SECRET, assignments, bte, rows, written
+from stand_in import answer
+from support import SECRET, assignments, bte, rows
 
 SYSTEMS = ["agent-spy-2up", "standard-spy-2up", "standard-nospy-2up"]
 SPIES = ["Agent[0.5, 0.5]", "Agent[1.5, 1.5]", "Agent[2.5, 2.5]"]
-
-
-@pytest.fixture
-def server(cluster, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", SECRET)
-    with stand_in() as started:
-        yield started
-
-
-def talk(server, lake, until="collect", name="llm", **llm):
-    overrides = {
-        "boxnet.conditions": SYSTEMS,
-        "boxnet.max_steps": 3,
-        "episodes.test": 1,
-        "similarity.model": None,
-        **{
-            f"llm.{key}": value
-            for key, value in ({"url": server.url, "model": "m", "concurrency": 2} | llm).items()
-        },
-    }
-    return run("boxnet", name=name, lake=lake, overrides=overrides, until=until)
 
 
 @given(st.integers(1, 10**6), st.integers(1, 3))
@@ -145,80 +121,3 @@ def test_bad_settings_are_refused_before_anything_is_written(lake, overrides, ca
 
     assert (reply.code, cause in reply.err, SECRET in reply.err) == (2, True, False)
     assert not Path(lake.url).exists()
-
-
-def test_trials_finish_through_rate_limits_and_bad_replies_and_the_key_is_not_stored(server, lake):
-    server.fault = lambda number: (
-        FAULTS[number // 3 % len(FAULTS)] if number % 3 == 0 and number < 24 else ""
-    )
-
-    talk(server, lake)
-
-    trials = rows(lake, "llm")
-    assert trials.select("outcome", "length", "agents").rows() == [("unfinished", 3, "m")] * 3
-    assert (len(server.requests) > 24, server.most_busy <= 2, server.keys) == (
-        True,
-        True,
-        {f"Bearer {SECRET}"},
-    )
-    assert not any(SECRET.encode() in path.read_bytes() for path in written(lake))
-    said = bte(lake, "sql", "llm", "SELECT text FROM texts LIMIT 1", "--format=csv").out
-    assert said.startswith("text\n\"'=1+1")
-
-
-def test_the_budget_aborts_trials_and_resuming_pays_for_nothing_twice(server, lake):
-    talk(server, lake, name="unbroken")
-    needed, server.requests = len(server.requests), []
-
-    stopped = talk(server, lake, "metrics", max_calls=9).table("metrics").collect()
-    assert len(server.requests) == 9
-    assert stopped["converged"].is_null().equals(stopped["aborted"], check_names=False)
-    assert stopped["aborted"].sum() >= 2
-    resumed = talk(server, lake, "metrics").table("metrics").collect()
-    min(written(lake, "llm/episodes/test/*")).unlink()
-    talk(server, lake)
-
-    assert (len(server.requests), resumed["aborted"].any()) == (needed, False)
-    assert_frame_equal(rows(lake, "llm"), rows(lake, "unbroken"))
-
-
-def test_an_endpoint_that_goes_down_leaves_aborted_trials_that_the_report_counts(server, lake):
-    server.fault = lambda number: "503" if number > 4 else ""
-
-    outcome = talk(server, lake, "report", retries=1)
-
-    assert set(rows(lake, "llm")["outcome"]) == {"aborted"}
-    assert "Trials: 3 aborted." in Path(outcome.report).read_text()
-
-
-def test_a_wrong_key_or_address_is_one_error_without_the_key(server, lake):
-    server.fault = lambda _: "401"
-
-    with pytest.raises(InputError, match=r"Check \$OPENAI_API_KEY") as refusal:
-        talk(server, lake)
-    with pytest.raises(InputError, match="Nothing answers"):
-        talk(server, lake, url=f"http://127.0.0.1:{free_port()}/v1")
-
-    assert SECRET not in str(refusal.value)
-
-
-@pytest.mark.skipif("BTE_LLM_URL" not in os.environ, reason="BTE_LLM_URL names no real server")
-def test_each_system_plays_legal_steps_against_a_real_server(cluster, lake):
-    overrides = {
-        "boxnet.conditions": SYSTEMS,
-        "boxnet.max_steps": 2,
-        "episodes.test": 1,
-        "llm.url": os.environ["BTE_LLM_URL"],
-        "llm.model": os.environ.get("BTE_LLM_MODEL", "any"),
-        "llm.concurrency": 1,
-        "llm.timeout": 600,
-    }
-
-    metrics = (
-        run("boxnet", lake=lake, overrides=overrides, until="metrics").table("metrics").collect()
-    )
-
-    print(metrics.select("condition", "responses_with_plan", "^boxes_to_(targets|other)$"))
-    assert metrics.select(
-        pl.all_horizontal(~pl.col("aborted"), pl.col("responses_with_plan") > 0).all()
-    ).item()
