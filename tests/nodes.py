@@ -10,6 +10,8 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -38,20 +40,73 @@ class Nodes:
 
 
 @contextlib.contextmanager
-def loopback_nodes(env):
+def _kept_on_loopback(env):
     with tempfile.TemporaryDirectory(prefix="bte-", ignore_cleanup_errors=True) as home:
         # Without this file a head asks three clouds' metadata services where it is.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         Path(home, "token").write_text(secrets.token_hex(32))
-        env = env | {
-            "HOME": home,
-            "RAY_TMPDIR": home,
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-            "RAY_AUTH_MODE": "token",
-            "RAY_AUTH_TOKEN_PATH": str(Path(home, "token")),
+        yield (
+            home,
+            env
+            | {
+                "HOME": home,
+                "RAY_TMPDIR": home,
+                "RAY_USAGE_STATS_ENABLED": "0",
+                "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+                "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+                "RAY_AUTH_MODE": "token",
+                "RAY_AUTH_TOKEN_PATH": str(Path(home, "token")),
+            },
+        )
+
+
+@contextlib.contextmanager
+def autoscaling_head(env, workers):
+    """Ray's own autoscaler, whose nodes are processes."""
+    with _kept_on_loopback(env) as (home, env):
+        head, port = "f" * 51 + "0" * 5, free_port()
+        config = {
+            "cluster_name": "local",
+            "max_workers": 9,
+            "provider": {
+                "type": "fake_multinode",
+                "use_node_id_as_ip": True,
+                "disable_node_updaters": True,
+                "disable_launch_config_check": True,
+                "launch_multiple": True,
+                "head_node_id": head,
+                "gcs_address": f"127.0.0.1:{port}",
+            },
+            "head_node_type": "ray.head.default",
+            "available_node_types": {
+                "ray.head.default": {"resources": {"CPU": 1}, "node_config": {}, "max_workers": 0},
+                "worker": {"node_config": {}, "min_workers": 0, **workers},
+            },
         }
+        Path(home, "cluster.yaml").write_text(json.dumps(config))
+        own = {
+            "AUTOSCALER_UPDATE_INTERVAL_S": "1",
+            "RAY_FAKE_CLUSTER": "1",
+            "RAY_enable_autoscaler_v2": "1",
+            "RAY_CLOUD_INSTANCE_ID": head,
+            "RAY_OVERRIDE_NODE_ID_FOR_TESTING": head,
+        }
+        command = [Path(sys.executable).with_name("ray"), "start", "--head", "--block"]
+        command += [f"--port={port}", "--num-cpus=1", "--include-dashboard=false"]
+        command += ["--disable-usage-stats", f"--autoscaling-config={home}/cluster.yaml"]
+        process = psutil.Popen(command, env=env | own, cwd=home, stdout=subprocess.PIPE, text=True)
+        try:
+            assert any("Ray runtime started" in line for line in process.stdout)
+            yield Nodes(process, env, f"127.0.0.1:{port}")
+        finally:
+            for member in [*process.children(recursive=True), process]:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    member.kill()
+
+
+@contextlib.contextmanager
+def loopback_nodes(env):
+    with _kept_on_loopback(env) as (home, env):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with subprocess.Popen([sys.executable, __file__], env=env, cwd=home, **pipes) as process:
             yield Nodes(process, env)

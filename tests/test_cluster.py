@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -13,12 +14,13 @@ from polars.testing import assert_frame_equal
 from ruamel.yaml import YAML
 
 from bte_pipelines import InputError
+from bte_pipelines.autoscaling import workers_in
 from bte_pipelines.briefing import package_folders
 from bte_pipelines.capacity import Capacity
 from bte_pipelines.cluster import Cluster
 from bte_storage import Lake
-from nodes import loopback_nodes
-from support import BTE, ROOT, addresses, rows, user_environment
+from nodes import autoscaling_head, loopback_nodes
+from support import BTE, ROOT, TINY, addresses, assignments, rows, user_environment, written
 
 PIPELINE = {
     "teammates": [
@@ -167,16 +169,62 @@ def test_a_request_is_sized_to_the_cluster_or_refused(gpus, workers, outcome):
     assert given == outcome
 
 
-def test_an_autoscaling_cluster_counts_the_gpu_nodes_that_it_could_start(cluster, monkeypatch):
-    from ray.core.generated.autoscaler_pb2 import ClusterConfig
+def test_the_real_autoscaler_gives_gpus_and_replaces_its_only_gpu_node(lake):
+    workers = {"resources": {"CPU": 1, "GPU": 1}, "max_workers": 1}
+    with autoscaling_head(user_environment(BTE_PRETEND_GPUS="1"), workers) as nodes:
+        command = [BTE, "run", "demo", "--lake", lake.url, "--address", nodes.address]
+        command += ["--until=collect", *assignments(TINY | {"episodes.train": 20_000})]
+        pipes = {"env": nodes.env, "stderr": subprocess.PIPE, "text": True}
+        refused = subprocess.run([*command, "--set=gpus=2"], **pipes)
 
-    scaling, ray = ClusterConfig(), cluster.ray()
-    scaling.node_group_configs.add(resources={"CPU": 4, "GPU": 1}, max_count=3)
-    assert cluster.capacity().gpus == 0
+        with subprocess.Popen(command, **pipes) as driver:
+            while driver.poll() is None and not written(lake, "demo/episodes/*/*"):
+                time.sleep(0.05)
+            (raylet,) = (
+                member
+                for member in nodes.process.children(recursive=True)
+                if member.name() == "raylet" and "GPU,1" in " ".join(member.cmdline())
+            )
+            for member in [*raylet.children(recursive=True), raylet]:
+                member.kill()
+            seen, said = addresses(nodes.process), driver.communicate(timeout=300)[1]
 
-    monkeypatch.setattr(ray._private.state.state, "get_cluster_config", lambda: scaling)
+    assert "gpus is 2, but Ray has 1" in refused.stderr
+    assert (driver.returncode, "start a GPU node" in said) == (0, True), said
+    assert lake.views("demo").uncollected() == 0
+    assert {address.is_loopback for address in seen} == {True}
 
-    assert cluster.capacity().gpus == 3
+
+def test_both_shipped_set_ups_can_grow_to_four_gpus(cluster):
+    from ray.autoscaler._private.kuberay.autoscaling_config import (
+        _derive_autoscaling_config_from_ray_cr,
+    )
+
+    launch, job = (
+        YAML(typ="safe").load(ROOT / name) for name in ("ray_cluster.yaml", "deploy/rayjob.yaml")
+    )
+    resource = {
+        "metadata": {"name": "bte", "namespace": "n"},
+        "spec": job["spec"]["rayClusterSpec"],
+    }
+
+    for config in (launch, _derive_autoscaling_config_from_ray_cr(resource)):
+        assert Capacity(workers_in(config)).gpus == 4
+
+
+def test_the_slurm_script_ends_when_a_node_fails_to_start(tmp_path):
+    for name, script in {"srun": 'echo "$@"; exit 1', "ray": "true"}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}")
+        (tmp_path / name).chmod(0o755)
+    env = {"SLURMD_NODENAME": "n1", "SLURM_CPUS_PER_TASK": "8", "SLURM_JOB_NUM_NODES": "2"}
+    env["PATH"] = f"{tmp_path}:/usr/bin:/bin"
+
+    done = subprocess.run(
+        ["bash", ROOT / "deploy/slurm.sh"], env=env, capture_output=True, text=True, timeout=30
+    )
+
+    assert (done.returncode, done.stderr) == (1, "Ray failed to start on a node.\n")
+    assert {"--cpus-per-task=8", "--nodelist=n1"} < set(done.stdout.split())
 
 
 def test_the_launch_files_fit_rays_schema_and_this_version_of_ray(cluster):

@@ -10,7 +10,7 @@ from bte_pipelines import InputError, import_jaxaht, run
 from support import bte, written
 
 ANSWERS = {
-    "latents": "SELECT count(*), sum(latent[1]), avg((teammate = predicted_teammate)::INT) FROM latents",
+    "latents": "SELECT count(*), sum(latent[1]), count(DISTINCT predicted_teammate) FROM latents",
     "episodes": "SELECT count(*), sum(episode_return), sum(length) FROM episodes",
 }
 

@@ -6,8 +6,11 @@ import matplotlib.image
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from bte.embedding import map_latents
+from bte.figures.labels import labels
 from bte.figures.maps import marks, tsne_figure
 from bte.figures.matrices import confusion_figure
 from bte.figures.style import render
@@ -75,3 +78,22 @@ def test_each_of_529_classes_gets_its_own_pixels_and_true_pairs_are_rows():
     np.testing.assert_array_equal(matrix.argmax(1), np.arange(529) // 23 * 23 + 2)
     assert figure.axes[0].get_position().height * height / 529 >= 3
     assert [label.get_text() for label in figure.axes[0].get_yticklabels()] == NAMES
+
+
+@given(st.sets(st.text("ab实试", max_size=2), min_size=2, max_size=6), st.integers(0, 60))
+def test_distinct_names_get_distinct_short_labels(middles, at):
+    shown = labels(f"{'x' * at}{middle}{'y' * (60 - at)}" for middle in middles).values()
+
+    assert (len(set(shown)), max(map(len, shown)) < 50) == (len(middles), True)
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_names_in_any_script_are_drawn_in_letters():
+    names = ["实验一", "テスト", "시험", "é"]
+    points = pl.DataFrame({"teammate": names, "x": range(4), "y": range(4)})
+    figure = tsne_figure(points, names, "实验一", "")
+
+    render(lambda: figure)
+
+    first, *_, last = (text.get_text() for text in figure.legends[0].texts)
+    assert (first in ("实验一", "ShiYanYi"), last) == (True, "é")

@@ -1,4 +1,5 @@
 import json
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from bte_pipelines import InputError, import_episodes, run
+from bte_pipelines import InputError, import_episodes, replay, run
 from bte_pipelines.job import Job
 from bte_pipelines.reading import read_sequences
 from bte_storage import Study
@@ -28,12 +29,14 @@ def stored_obs(lake, study="s"):
 
 @settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
-    st.sampled_from(["i1", "u1", "i2", "u2", "f4", "?"]).flatmap(
+    st.sampled_from(["i1", "u1", "i2", "u2", "i8", "f4", "f8", "?"]).flatmap(
         lambda kind: arrays(
             kind,
             (3, 2, 2),
             elements={"allow_nan": False, "min_value": -(2.0**100), "max_value": 2.0**100}
-            if kind == "f4"
+            if kind[0] == "f"
+            else {"min_value": -(2**62), "max_value": 2**62}
+            if kind == "i8"
             else None,
         )
     )
@@ -251,3 +254,81 @@ def test_settings_that_an_import_cannot_meet_are_refused_at_once(lake, setting, 
     reply = bte(lake, "run", "s", "--set", setting)
 
     assert (reply.code, cause in reply.err) == (2, True)
+
+
+@pytest.mark.parametrize("start", [1.7e9, 1_700_000_000, 1_700_000_000_000])
+def test_large_numbers_are_stored_exactly_and_their_changes_reach_the_encoder(lake, start):
+    times = start + np.arange(3)[:, None] * (0.25 if isinstance(start, float) else 1)
+    given = {"rewards": [[0.1] * 3] * 3, "actions": [[0.1, 0.2, 0.3]] * 3}
+    import_episodes({"obs": [times] * 3, **given}, name="s", lake=lake)
+    job = Job(study := lake.study("s"), study.record())
+
+    query = "SELECT obs[1] AS x, reward, action_values[1][1] AS a FROM steps LIMIT 3"
+    from_sql = pl.DataFrame(json.loads(bte(lake, "sql", "s", query, "--format=json").out))
+    read = read_sequences(job, study.shards(job.record)[0], 1)[1].frames.astype(np.float32)
+
+    assert from_sql.rows() == [*zip(times[:, 0], [0.1] * 3, [0.1, 0.2, 0.3], strict=True)]
+    assert stored_obs(lake)[:3] == times.tolist()
+    assert rows(lake, "s", "steps")["action_values"][0].to_list() == [[0.1]]
+    np.testing.assert_array_equal(np.diff(read, axis=0), np.diff(times, axis=0))
+
+
+@pytest.mark.parametrize("name", ["lengths", "length", "Lengths", "episode length", "mask"])
+@pytest.mark.parametrize("as_table", [False, True])
+def test_padding_is_no_step_however_it_is_marked(lake, name, as_table):
+    lengths = np.array([1, 3, 2])
+    marks = (np.arange(3) < lengths[:, None]) if name == "mask" else lengths
+    columns = {"obs": np.ones((3, 3, 2)), "Reward": np.ones((3, 3)), "action": np.ones((3, 3))}
+    columns = {key: values.tolist() for key, values in (columns | {name: marks}).items()}
+
+    import_episodes(pa.table(columns) if as_table else columns, name="s", lake=lake)
+
+    stored = rows(lake, "s").sort("source_index")
+    for found in (stored["length"], stored["episode_return"], stored["actions"].list.len()):
+        assert found.to_list() == [1, 3, 2]
+
+
+def test_each_file_of_a_folder_keeps_its_columns_or_is_named(lake, tmp_path):
+    def save(name, **columns):
+        (file := tmp_path / "all" / name).parent.mkdir(parents=True, exist_ok=True)
+        pl.DataFrame({"obs": [[[1.0]]] * 3} | columns).write_parquet(file)
+
+    save("team=a/0.parquet", rewards=[[1.0]] * 3, split=["train"] * 3)
+    save("team=a/1.parquet", reward=[2.0] * 3, Split=["test"] * 3, speed=[7] * 3)
+    import_episodes(tmp_path / "all", name="s", lake=lake)
+    save("team=a/00.parquet", split=["val"] * 3)
+
+    assert set(rows(lake, "s").select("team", "split", "episode_return", "speed").rows()) == {
+        ("a", "train", 1, None),
+        ("a", "test", 2, 7),
+    }
+    with pytest.raises(InputError, match=r"Episode 0 of .*/00\.parquet has a return that is"):
+        import_episodes(tmp_path / "all", name="t", lake=lake)
+
+
+def test_columns_with_our_names_or_a_patterns_are_kept_and_text_ids_replay(lake):
+    ids = [f"ep_{number}" for number in range(20)]
+    odd = {name: [7, 8] * 10 for name in ("source_index", "_row", "*", "^t.*$")}
+    import_episodes(recorded() | odd | {"episode_id": ids}, name="s", lake=lake, labels=["*"])
+
+    stored = rows(lake, "s").sort("source_index")
+
+    assert [stored.get_column(f"source_{name}").to_list() for name in odd] == [[7, 8] * 10] * 4
+    assert replay("s", "ep_9", lake=lake).startswith(b"GIF")
+    assert bte(lake, "compare", "s", "--by", "source_*").code == 0
+
+
+def test_a_class_with_no_training_episodes_is_refused_unless_labels_are_ignored(lake):
+    columns = recorded(6) | {"split": ["train", "test", "train", "test", "test", "val"]}
+
+    with pytest.raises(InputError, match="The class 'b' has no training episodes"):
+        import_episodes(columns, name="s", lake=lake)
+    import_episodes(columns, name="s", lake=lake, no_labels=True)
+
+
+def test_a_header_that_claims_more_than_the_file_holds_is_refused(lake, tmp_path):
+    with zipfile.ZipFile(tmp_path / "e.npz", "w") as archive, archive.open("obs.npy", "w") as file:
+        header = {"descr": "<f4", "fortran_order": False, "shape": (10**5, 10**3, 10**3)}
+        np.lib.format.write_array_header_1_0(file, header)
+
+    assert bte(lake, "import", "episodes", tmp_path / "e.npz", "--name=s").code == 2

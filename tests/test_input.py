@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 from bte_pipelines import settings
 from bte_schemas.names import slug
-from support import POLICIES, bte
+from support import BTE, ODD_NAME, POLICIES, bte, user_environment
 
 CLEAN = "teammates:\n  - seq_agent_lexi\n  - entitled_agent\nepisodes:\n  train: 7\n"
 
@@ -34,6 +35,7 @@ def assert_refused(reply, lake, cause):
         (["--set", "teammates=[]"], "at least 1"),
         (["--set", "teammates=[{name: '=1+1', policy: entitled_agent}]"], "formula"),
         (["--set", "teammates=[{name: a, policy: gone.safetensors}]"], "no weights file"),
+        (["--set", "teammates=[a\N{ZERO WIDTH SPACE}b]"], "zero width space"),
         (["--set", "game=lbf7x7"], "Did you mean 'lbf_7x7'?"),
         (["--set", "episodes.train=0"], "episodes.train is 0, but it should be greater than 0"),
         (["--set", "episodes.val=-3"], "episodes.val is -3"),
@@ -148,3 +150,47 @@ def test_light_commands_import_neither_jax_nor_ray(finished, arguments):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
 
     assert done.stdout.endswith("heavy: set()\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "key", "value"),
+    [
+        ("embed:\n  perplexity:", "embed.perplexity", 30),
+        ("seed:\N{NO-BREAK SPACE}3", "seed", 3),
+        ("train:\n\N{NO-BREAK SPACE} epochs: '4'", "train.epochs", 4),
+        ('embed: {perplexity: "7.5"}', "embed.perplexity", 7.5),
+        ("population: {bundled: no}", "population.bundled", False),
+        ("train.labels: Off", "train.labels", False),
+    ],
+)
+def test_values_as_people_type_them_mean_what_they_look_like(lake, tmp_path, line, key, value):
+    (tmp_path / "p.yaml").write_text(CLEAN + line)
+
+    assert attrgetter(key)(settings.load(tmp_path / "p.yaml", {}, lake).config) == value
+
+
+def test_the_typed_files_are_accepted(reference, lake):
+    configs = {
+        f.stem: settings.load(f, {}, lake).config for f in (reference.parent / "typed").iterdir()
+    }
+
+    assert (configs["nbsp_after_key"].seed, configs["nbsp_in_name"].names) == (3, ["slow one"])
+
+
+@pytest.mark.parametrize("key", ["seed", "episodes.train", "train.max_steps", "embed.perplexity"])
+@pytest.mark.parametrize("digits", ["9", "0x9"])
+def test_a_number_of_100_000_digits_is_refused_in_a_short_line(lake, key, digits):
+    reply = bte(lake, "run", "demo", "--set", f"{key}={digits}{'9' * 100_000}")
+
+    assert_refused(reply, lake, key)
+    assert len(reply.err) < 400
+
+
+def test_an_ascii_locale_prints_accented_names(finished):
+    env = user_environment(LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
+
+    done = subprocess.run(
+        [BTE, "ls", "demo", "--lake", finished.lake.url], env=env, capture_output=True
+    )
+
+    assert ODD_NAME in done.stdout.decode(), done.stderr

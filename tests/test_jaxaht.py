@@ -123,10 +123,10 @@ def test_names_and_pairs_are_upstreams(cluster, lake, files, task, until):
     assert list(held.teammates) == expected["expanded_teammates"]
     assert [name for name in held.teammates if held.response_to(name)] == expected["teammates_kept"]
     played = lake.views("p").record.policies["best_responses"]
-    assert [played[name].source for name in expected["teammates_kept"]] == sorted(
-        expected["best_responses"],
-        key=lambda name: expected["teammates_kept"].index(held.owner(name)),
-    )
+    assert {name: played[name].source for name in expected["teammates_kept"]} == {
+        owner(name.removeprefix("br_for_"), held.teammates): name
+        for name in expected["best_responses"]
+    }
     pairs = lake.views("p").record.pairs
     assert len(pairs) == expected["num_pairs"]
     if until == "ceiling":

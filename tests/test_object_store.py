@@ -3,6 +3,8 @@
 import errno
 import fcntl
 import json
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,7 +16,7 @@ import pytest
 from bte_pipelines import InputError, import_episodes
 from bte_storage import Lake, locks
 from bte_storage.replacement import writing
-from support import SECRET, bte
+from support import SECRET, bte, user_environment
 
 
 @pytest.fixture
@@ -38,6 +40,30 @@ def test_an_import_goes_to_s3(bucket):
     import_episodes({"obs": np.ones((6, 2, 3)), "team": [1, 2] * 3}, name="s", lake=lake)
 
     assert len(lake.table("s", "steps").collect()) == 12
+
+
+def test_any_fsspec_url_can_be_scanned():
+    lake = Lake("memory://scanned")
+
+    import_episodes({"obs": np.ones((6, 2, 3)), "team": [1, 2] * 3}, name="s", lake=lake)
+
+    assert len(lake.table("s", "steps").collect()) == 12
+    assert bte(lake, "sql", "s", "SELECT count(*) FROM steps", "--format=csv").out.endswith("12\n")
+
+
+def test_every_request_is_signed_by_the_profile_in_the_region(s3_server, bucket, tmp_path):
+    import_episodes({"obs": np.ones((6, 2, 3))}, name="s", lake=f"{bucket}/profile")
+    profiles = "[{0}]\naws_access_key_id = {0}\naws_secret_access_key = x\n"
+    (tmp_path / "credentials").write_text(profiles.format("default") + profiles.format("lab"))
+    env = {key: value for key, value in user_environment().items() if "ACCESS_KEY" not in key}
+    env |= {"AWS_PROFILE": "lab", "AWS_REGION": "eu-west-3"}
+    env["AWS_SHARED_CREDENTIALS_FILE"] = str(tmp_path / "credentials")
+    s3_server.signers.clear()
+
+    script = f"from bte_storage import Lake; Lake('{bucket}/profile').table('s', 'steps').collect()"
+    subprocess.run([sys.executable, "-c", script], env=env, check=True, timeout=120)
+
+    assert s3_server.signers == {("lab", "eu-west-3")}
 
 
 def test_credentials_reach_neither_the_lake_nor_rays_logs(finished, cluster):
@@ -79,11 +105,11 @@ def test_of_several_runs_at_once_exactly_one_holds_the_study(study):
 
 
 def test_a_dead_runs_lease_is_taken_over_and_a_run_that_lost_its_lease_knows(study):
-    study.folder.publish(".lock/000000000", b"left by a killed run")
+    study.folder.publish(".lease/000000000", b"left by a killed run")
 
     with writing(study) as confirm:
         confirm()
-        study.folder.publish(".lock/000000002", b"taken by another")
+        study.folder.publish(".lease/000000002", b"taken by another")
 
         with pytest.raises(InputError, match="Another run"):
             confirm()
@@ -109,7 +135,7 @@ def test_a_run_that_watched_a_lease_end_cannot_join_the_run_that_took_it_next(st
 
 def test_a_stalled_run_never_gets_its_lease_back(study):
     with writing(study) as stalled:
-        study.folder.publish(".lock/000000001", b"released")
+        study.folder.publish(".lease/000000001", b"released")
         with writing(study):
             pass
 

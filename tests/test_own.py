@@ -57,9 +57,9 @@ def test_own_policies_play_and_editing_them_counts_as_changing_their_weights(fol
     assert rests.sort("odd").collect()["actions"].to_list() == [pytest.approx(0.2, abs=0.1), 1]
     source = folder / "my_agents.py"
     source.write_text(source.read_text().replace("steps % 2", "steps % 3"))
-    for pipeline in ("agents.yaml", "agents"):
+    for pipeline, more in (("agents.yaml", {}), ("agents", {"episodes.train": 101})):
         with pytest.raises(InputError, match="other source code for teammate 'eager'"):
-            run(pipeline, overrides={"population.steps": 1})
+            run(pipeline, overrides={"population.steps": 1, **more})
 
 
 def mine(folder, body, **options):
@@ -75,7 +75,7 @@ def test_workers_run_the_present_code_and_a_helper_or_an_array_counts_too(folder
     for action in (1, 2):
         np.save(folder / "w.npy", np.eye(6)[action])
         if action == 2:
-            with pytest.raises(InputError, match="other source code"):
+            with pytest.raises(InputError, match="other weights"):
                 mine(folder, body)
         mine(folder, body, replace=True)
         assert set(rows(lake, table="steps")["actions"].list.first()) == {action}

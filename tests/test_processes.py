@@ -51,6 +51,7 @@ def installed(tmp_path_factory):
     subprocess.run(build, check=True, capture_output=True)
     shutil.unpack_archive(next(place.glob("*.whl")), site, "zip")
     home.mkdir()
+    (scratch := place / ("long" * 16)).mkdir()  # As under Slurm.
     for clash in ("storage.py", "schemas.py", "pipelines/__init__.py"):
         (folder / clash).parent.mkdir(parents=True, exist_ok=True)
         (folder / clash).write_text("raise SystemExit('the user\\'s own module was imported')")
@@ -69,7 +70,7 @@ def installed(tmp_path_factory):
         (place / "out").open("w") as out,
         (place / "err").open("w") as err,
     ):
-        env = user_environment(PYTHONPATH=str(site), HOME=str(home), **proxy)
+        env = user_environment(PYTHONPATH=str(site), HOME=str(home), TMPDIR=str(scratch), **proxy)
         process = psutil.Popen(command, cwd=folder, env=env, stdout=out, stderr=err)
         seen = addresses_in_use(process)
     assert process.returncode == 0, (place / "err").read_text()

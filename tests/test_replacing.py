@@ -44,7 +44,7 @@ def test_a_replacement_that_stops_at_any_write_leaves_the_old_study_or_the_new(
     def counted(write):
         def unless_killed(folder, name, *more):
             nonlocal left
-            if ".lock" not in folder.root and (left := left - 1) < 0:
+            if ".lease" not in folder.root and (left := left - 1) < 0:
                 raise Killed
             return write(folder, name, *more)
 
@@ -72,12 +72,9 @@ def test_an_import_that_cannot_be_written_keeps_the_study_and_blocks_no_name(lak
     np.savez(tmp_path / "large.npz", **episodes(4000))
 
     for name in ("old", "new"):
-        done = subprocess.run(
-            ["bash", "-c", 'ulimit -f 100; exec "$@"', "", BTE, "import", "episodes"]
-            + [tmp_path / "large.npz", "--name", name, "--replace", "--lake", lake.url],
-            capture_output=True,
-            text=True,
-        )
+        command = [BTE, "import", "episodes", tmp_path / "large.npz", "--name", name, "--replace"]
+        limited = ["bash", "-c", 'ulimit -f 100; exec "$@"', "", *command, "--lake", lake.url]
+        done = subprocess.run(limited, capture_output=True, text=True)
         assert (done.returncode, "File too large" in done.stderr) == (1, True)
 
     assert (contents(lake, "old"), lake.studies()) == (before, ["old"])

@@ -198,3 +198,21 @@ def test_an_archive_cannot_write_or_read_outside_itself(lake, tmp_path, fault):
         import_rplh(packed, name="s", lake=lake)
 
     assert not list(tmp_path.parent.rglob("escaped"))
+
+
+def test_linked_trials_are_imported_once_each_and_a_dead_link_is_named(lake, tmp_path):
+    for run_folder in ("logs/agent/trial_1", "scratch/elsewhere"):
+        write_run(tmp_path / run_folder)
+    for link, target in {
+        "trial_2": "../../scratch/elsewhere",
+        "latest": "trial_1",
+        "up": "..",
+    }.items():
+        (tmp_path / "logs/agent" / link).symlink_to(target)
+
+    import_rplh(tmp_path / "logs", name="s", lake=lake)
+    shutil.rmtree(tmp_path / "scratch")
+
+    assert rows(lake, "s")["seed"].to_list() == [1, 2]
+    with pytest.raises(InputError, match="trial_2 is a link to nothing"):
+        import_rplh(tmp_path / "logs", name="t", lake=lake)

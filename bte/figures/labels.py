@@ -51,7 +51,7 @@ def _fonts() -> list[tuple[str, frozenset[int]]]:
     for name in sorted(names, key=lambda n: (n != OWN_FONT, "Sans" not in n, "Mono" in n, n)):
         with suppress(OSError, RuntimeError, ValueError):
             path = font_manager.findfont(
-                font_manager.FontProperties([name]), fallback_to_default=False
+                font_manager.FontProperties(family=[name]), fallback_to_default=False
             )
             found.append((name, frozenset(font_manager.get_font(path).get_charmap())))
     return found

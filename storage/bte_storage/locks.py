@@ -33,7 +33,7 @@ def held(folder: Folder, name: str) -> Iterator[Confirm]:
         with lock:
             yield lambda: None
         return
-    with _lease(folder / (LEASE if folder.local else LOCK), busy) as confirm:
+    with _lease(folder / LEASE, busy) as confirm:
         _held[folder.url()] = confirm
         try:
             yield confirm

@@ -33,11 +33,6 @@ def labelled(
     `labels` is None where none are wanted, and empty where they are to be found.
     """
     columns = columns.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
-    if "rewards" in columns.columns and columns["rewards"].dtype.is_numeric():
-        # One reward for a whole episode is its return.
-        taken = "episode_return" in columns.columns
-        name = giving_way("rewards", columns.columns) if taken else "episode_return"
-        columns = columns.rename({"rewards": name})
     if labels is None:
         chosen = _usable_roles(columns)
     else:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.dataset
 
 from bte_pipelines.importers import actions
-from bte_pipelines.importers.columns import LENGTHS, MASK, our_names
+from bte_pipelines.importers.columns import LENGTHS, MASK, giving_way, our_names
 from bte_pipelines.importers.origin import Origin
 from bte_schemas.errors import InputError
 
@@ -63,7 +63,7 @@ def from_table(table: pa.Table, source: str) -> Episodes:
         if steps.dtype == pl.List:
             cut = pl.lit(steps) if lengths is None else pl.lit(steps).list.head(pl.lit(lengths))
             columns = columns.with_columns(cut.alias(name))
-    return Episodes(origin, episodes, columns.drop(LENGTHS, strict=False), renamed)
+    return Episodes(origin, episodes, _with_returns(columns.drop(LENGTHS, strict=False)), renamed)
 
 
 def from_arrays(arrays: Mapping[str, Any], source: str) -> Episodes:
@@ -102,7 +102,7 @@ def from_arrays(arrays: Mapping[str, Any], source: str) -> Episodes:
             )
         made = pl.Series(name, values)
         series.append(made.cast(pl.String) if made.dtype == pl.Binary else made)
-    return Episodes(origin, episodes, pl.DataFrame(series), renamed)
+    return Episodes(origin, episodes, _with_returns(pl.DataFrame(series)), renamed)
 
 
 def _from_parquet(path: Path) -> Episodes:
@@ -148,6 +148,16 @@ def _from_npz(path: Path) -> Episodes:
                 "(steps, width) array `obs` beside `lengths`, and labels as plain strings."
             ) from None
     return from_arrays(arrays, str(path))
+
+
+def _with_returns(columns: pl.DataFrame) -> pl.DataFrame:
+    """One reward for a whole episode is its return."""
+    if "rewards" not in columns.columns or not columns["rewards"].dtype.is_numeric():
+        return columns
+    taken = "episode_return" in columns.columns
+    return columns.rename(
+        {"rewards": giving_way("rewards", columns.columns) if taken else "episode_return"}
+    )
 
 
 def _lengths(
