@@ -12,6 +12,15 @@ from pathlib import Path
 
 import psutil
 
+_COMMANDS = [
+    "initialization",
+    "setup",
+    "head_setup",
+    "worker_setup",
+    "head_start_ray",
+    "worker_start_ray",
+]
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -69,7 +78,9 @@ def autoscaling_head(env, workers):
             "cluster_name": "local",
             "max_workers": 9,
             "provider": {
-                "type": "fake_multinode",
+                # By its own name, it would need a file of defaults that Ray's wheel lacks.
+                "type": "external",
+                "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
                 "use_node_id_as_ip": True,
                 "disable_node_updaters": True,
                 "disable_launch_config_check": True,
@@ -77,6 +88,11 @@ def autoscaling_head(env, workers):
                 "head_node_id": head,
                 "gcs_address": f"127.0.0.1:{port}",
             },
+            "auth": {},
+            "file_mounts": {},
+            "cluster_synced_files": [],
+            "idle_timeout_minutes": 5,
+            **{f"{kind}_commands": [] for kind in _COMMANDS},
             "head_node_type": "ray.head.default",
             "available_node_types": {
                 "ray.head.default": {"resources": {"CPU": 1}, "node_config": {}, "max_workers": 0},

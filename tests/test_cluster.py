@@ -175,11 +175,13 @@ def test_the_real_autoscaler_gives_gpus_and_replaces_its_only_gpu_node(lake):
         command = [BTE, "run", "demo", "--lake", lake.url, "--address", nodes.address]
         command += ["--until=collect", *assignments(TINY | {"episodes.train": 20_000})]
         pipes = {"env": nodes.env, "stderr": subprocess.PIPE, "text": True}
-        refused = subprocess.run([*command, "--set=gpus=2"], **pipes)
+        refused = subprocess.run([*command, "--set=gpus=2"], timeout=100, **pipes)
+        assert "gpus is 2, but Ray has 1" in refused.stderr
 
-        with subprocess.Popen(command, **pipes) as driver:
+        with subprocess.Popen(["timeout", "200", *command], **pipes) as driver:
             while driver.poll() is None and not written(lake, "demo/episodes/*/*"):
                 time.sleep(0.05)
+            assert driver.poll() is None, driver.stderr.read()
             (raylet,) = (
                 member
                 for member in nodes.process.children(recursive=True)
@@ -187,9 +189,8 @@ def test_the_real_autoscaler_gives_gpus_and_replaces_its_only_gpu_node(lake):
             )
             for member in [*raylet.children(recursive=True), raylet]:
                 member.kill()
-            seen, said = addresses(nodes.process), driver.communicate(timeout=300)[1]
+            seen, said = addresses(nodes.process), driver.communicate()[1]
 
-    assert "gpus is 2, but Ray has 1" in refused.stderr
     assert (driver.returncode, "start a GPU node" in said) == (0, True), said
     assert lake.views("demo").uncollected() == 0
     assert {address.is_loopback for address in seen} == {True}

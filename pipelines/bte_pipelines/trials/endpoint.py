@@ -85,11 +85,12 @@ class Endpoint:
                 text = client.chat.completions.with_raw_response.create(**request).text
                 return _reply_in(json.loads(self.without_key(text)))
             except openai.APIStatusError as error:
-                status, fault = error.status_code, self.without_key(error.message)[:300]
-                self._refuse_if_hopeless(status, error.message, fault)
-                if "content_filter" in error.message:  # Azure's answer to a prompt that it blocks.
+                status, said = error.status_code, self.without_key(error.response.text)
+                fault = " ".join(f"status {status}, {said}".split())[:300]
+                self._refuse_if_hopeless(status, said, fault)
+                if "content_filter" in said:  # Azure's answer to a prompt that it blocks.
                     return {"content": None, "refusal": fault, "finish_reason": "content_filter"}
-                if status in (400, 422) and (other := dialect.after_rejection(error.message)):
+                if status in (400, 422) and (other := dialect.after_rejection(said)):
                     _dialects[settings] = other
                     continue
                 if status < 500 and status not in _TRANSIENT:
