@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+_LOCAL_NODES = "ray.autoscaler._private.fake_multi_node"
 _COMMANDS = [
     "initialization",
     "setup",
@@ -80,7 +81,7 @@ def autoscaling_head(env, workers):
             "provider": {
                 # By its own name, it would need a file of defaults that Ray's wheel lacks.
                 "type": "external",
-                "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
+                "module": f"{_LOCAL_NODES}.node_provider.FakeMultiNodeProvider",
                 "use_node_id_as_ip": True,
                 "disable_node_updaters": True,
                 "disable_launch_config_check": True,

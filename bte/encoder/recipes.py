@@ -122,4 +122,8 @@ def _fast(settings: Train, task: Task, episodes: int, steps: int) -> Recipe:
     if repeats <= _MANY_REPEATS:
         return recipe
     # Muon learns faint directions as fast as strong ones, and in few episodes those are noise.
-    return replace(recipe, muon=False, hidden=64, learning_rate=1e-2)
+    recipe = replace(recipe, muon=False, hidden=64, learning_rate=1e-2)
+    if not labels:
+        return recipe
+    # Few episodes have no steps to spare, and policies must share what is learned of them.
+    return replace(recipe, opening_share=0.0, code=min(recipe.code, max(policies, 4)))
