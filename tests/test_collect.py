@@ -167,7 +167,7 @@ def test_the_encoder_reads_the_frames_that_were_stored(finished, max_steps):
     shard = Shard("seq_agent_lexi", "seq_agent_lexi", "train", 0, 120)
     table = views.study.read_shard(shard, ["obs", "actions"]).slice(3, 20)
 
-    read = sequences(table, views.record.obs, Task.of_game(LBF, ()), 0).opening(max_steps)
+    read = sequences(table, views.record, Task.of_game(LBF, ()), 0).opening(max_steps)
 
     expected = [frames[:max_steps] for frames in table["obs"].to_pylist()]
     assert read.lengths.tolist() == [len(frames) for frames in expected]

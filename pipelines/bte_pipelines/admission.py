@@ -13,7 +13,7 @@ from bte_pipelines.importers.actions import action_layout
 from bte_pipelines.importers.recording import require_training_episodes
 from bte_pipelines.job import Job
 from bte_pipelines.progress import say
-from bte_pipelines.relocation import modules_named
+from bte_pipelines.relocation import home_of, modules_named
 from bte_pipelines.roster import Roster, resolve, stored_policy
 from bte_pipelines.settings import Request
 from bte_pipelines.stages import collect
@@ -22,6 +22,7 @@ from bte_schemas.config import BOXNET, SPLITS, PipelineConfig, Teammate
 from bte_schemas.errors import ContradictionError, InputError, UnloadableCodeError, suggest
 from bte_schemas.record import ObsLayout, StudyRecord, UserGame
 from bte_storage import Study
+from bte_storage.views import Views
 
 Admit = Callable[[Study], None]
 
@@ -122,7 +123,8 @@ def _admit(config: PipelineConfig, game: Game, roster: Roster, study: Study) -> 
             more = f" (and {len(changes) - 1} more changes)" if len(changes) > 1 else ""
             raise ContradictionError(study.name, changes[0] + more, bool(before.imported))
         record = before.model_copy(update={"config": config, "entries": before.known_teammates})
-    record.entries, record.user_game, record.home = record.known_teammates, facts, study.home
+    record.entries, record.user_game = record.known_teammates, facts
+    record.home = home_of(study, config) or record.home
     ready = [(r, name, m) for r in roster for name, m in roster[r].items() if m.policy]
     for role, name, member in ready:
         # A user's function that still plays the same can have a newer fingerprint.
@@ -151,7 +153,7 @@ def readmit_import(config: PipelineConfig, study: Study) -> None:
                 f"Study {study.name!r} was imported, so episodes.{split} cannot exceed {most}."
             )
     if before.imported.actions is None and not before.of_trials:
-        before.imported.actions = action_layout(Job(study, before).table("stored_episodes"))
+        before.imported.actions = action_layout(Views(study, before).frame("stored_episodes"))
     job = Job(study, before.model_copy(update={"config": config}))
     if config.train.reads == "actions" and not job.task.actions.seats:
         raise InputError(

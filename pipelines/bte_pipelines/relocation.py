@@ -16,6 +16,13 @@ def modules_named(config: PipelineConfig) -> set[str]:
     return {s.partition(":")[0].partition(".")[0] for s in sources if s and is_reference(s)}
 
 
+def home_of(study: Study, config: PipelineConfig) -> str | None:
+    """None where the settings name no file, so that a copy of the study need not be rewritten."""
+    sources = (s for e in config.teammates for s in (e.policy, e.best_response))
+    names_files = any(Path(s).is_absolute() for s in (*sources, config.similarity.model) if s)
+    return study.home if names_files or config.jaxaht or modules_named(config) else None
+
+
 def relocated(study: Study) -> StudyRecord:
     """The record, with each path where it now lies beside the study, if it exists there."""
     record, here = study.record(), Path(study.home)

@@ -4,6 +4,7 @@ from bte.boxnet import world
 from bte.boxnet.trial import Condition
 from bte.seeding import RANDOM_SCHEME
 from bte_pipelines.job import Job
+from bte_pipelines.relocation import home_of
 from bte_pipelines.trials.endpoint import Endpoint
 from bte_pipelines.trials.tables import layout
 from bte_schemas.config import PipelineConfig
@@ -40,5 +41,8 @@ def admit_trials(config: PipelineConfig, study: Study) -> None:
             record = before.model_copy(update={"config": config})
     conditions = sorted({*record.conditions, *config.names})
     study.save(
-        Job(study, record.model_copy(update={"conditions": conditions, "home": study.home})).keyed()
+        Job(
+            study,
+            record.model_copy(update={"conditions": conditions, "home": home_of(study, config)}),
+        ).keyed()
     )
