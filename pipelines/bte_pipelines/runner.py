@@ -3,6 +3,7 @@
 import importlib
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from bte_pipelines import settings
-from bte_pipelines.admission import prepare
+from bte_pipelines.admission import Admit, prepare
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.gpus import driver_on_cpu
 from bte_pipelines.job import Job
@@ -21,7 +22,7 @@ from bte_pipelines.roster import duplicates
 from bte_pipelines.trials.playing import aborted_trials, about_aborted
 from bte_pipelines.trials.sentences import model_checksum, usable_model
 from bte_schemas.config import BOXNET, PipelineConfig
-from bte_schemas.errors import ContradictionError, InputError
+from bte_schemas.errors import InputError
 from bte_schemas.stages import stages_until
 from bte_storage import Lake, Study
 from bte_storage.locks import Confirm
@@ -73,9 +74,9 @@ def run(
         with writing(study) as confirm:
             replacing = replace and study.exists
             target = successor(study) if replacing else study
-            with cluster.working_on(target, config.code):
+            with cluster.working_on(study, config.code):
                 if replacing:
-                    _admit_successor(study, admit)
+                    _admit_successor(study, admit, config)
                 else:
                     _admit(study, admit, config)
                 job = Job(target, target.record())
@@ -98,21 +99,23 @@ def run(
     return Outcome(lake, study.name, stages, computed, report, aborted)
 
 
-def _admit(study: Study, admit: Callable[[Study], None], config: PipelineConfig) -> None:
+def _admit(study: Study, admit: Admit, config: PipelineConfig) -> None:
     before = study.record().config if study.exists else config
     admit(study)
     if changes := settings.changes(before, config):
         say("note", f"Study {study.name!r} changes {changes}. Nothing is deleted.")
 
 
-def _admit_successor(study: Study, admit: Callable[[Study], None]) -> None:
+def _admit_successor(study: Study, admit: Admit, config: PipelineConfig) -> None:
     """Go on with a replacement that was interrupted, if it is the one that is asked for."""
     say("note", f"Study {study.name!r} stays as it is until its replacement is finished.")
-    try:
-        admit(successor(study))
-    except ContradictionError:
-        discard_successor(study)
-        admit(successor(study))
+    with suppress(FileNotFoundError, InputError):
+        begun = successor(study).record().config
+        # Trials that were paid for are worth keeping, even if fewer are now asked for.
+        if config.llm or (begun.names, begun.episodes) == (config.names, config.episodes):
+            return admit(successor(study))
+    discard_successor(study)
+    admit(successor(study))
 
 
 def bring_up_to_date(stage: str, job: Job, cluster: Cluster, confirm: Confirm) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -94,7 +95,8 @@ class Study:
     def results(self) -> list[Result]:
         """Every result, for present and earlier settings."""
         root = self.folder / "results"
-        places = {tuple(path.split("/")[:2]) for path in root.files() if path.count("/") >= 2}
+        found = (re.match(r"(\w+)/([0-9a-f]{12})/", path) for path in root.files())
+        places = {match.groups() for match in found if match}
         return [self.result(stage, key) for stage, key in sorted(places)]
 
     def show_report(self, page: bytes) -> None:
