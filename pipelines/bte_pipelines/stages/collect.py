@@ -16,7 +16,7 @@ from bte_pipelines.job import Job
 from bte_pipelines.progress import bar, say
 from bte_pipelines.reading import in_parts
 from bte_pipelines.trials.endpoint import Endpoint
-from bte_pipelines.trials.playing import aborted_trials, play_trials
+from bte_pipelines.trials.playing import DOUBTFUL, aborted_trials, play_trials
 from bte_schemas.config import SPLITS
 from bte_schemas.errors import InputError
 from bte_schemas.tables import PARTNER_OBS
@@ -38,7 +38,11 @@ def run(job: Job, cluster: Cluster) -> bool:
     if not job.record.of_trials:
         _roll_out(job, cluster, wanted)
     else:
-        wanted += aborted_trials(study, job.record)
+        aborted = aborted_trials(study, job.record)
+        # One that is only in doubt is most likely replayed from its replies, with no server.
+        if job.config.llm and (wanted or set(aborted.values()) - {DOUBTFUL}):
+            Endpoint.named_by(job.config.llm).check()
+        wanted += aborted
         _play(job, cluster, wanted)
     study.list_shards({*audit.intact, *wanted})
     return bool(wanted)
@@ -84,7 +88,6 @@ def _play(job: Job, cluster: Cluster, wanted: list[Shard]) -> None:
         if lost := missing_replies(study.folder):
             say("note", f"{len(lost):,} replies are lost. A trial that needs one asks again.")
     if llm and wanted:
-        Endpoint.named_by(llm).check()
         # Before any trial changes, so that a killed run cannot leave results that look current.
         job.amend(trial_runs=job.record.trial_runs + 1)
     try:

@@ -22,6 +22,7 @@ from bte_storage.replies import REPLIES, reply_files
 if TYPE_CHECKING:
     from bte_pipelines.cluster import Cluster
 
+DOUBTFUL = "it may have taken a missing answer for an answer"
 _LATEST, _ABORTS_AMONG_THE_LATEST = 12, 3
 """A run stops spending after so many. They need not be in a row, as only spies may be refused."""
 
@@ -57,7 +58,7 @@ def aborted_trials(study: Study, record: StudyRecord) -> dict[Shard, str]:
         if trial["outcome"] == "aborted":
             found[shard] = said.get("aborted", "the endpoint or the budget cut it short")
         elif int(rows.schema.metadata[b"bte.format_version"]) < 3 and _may_hide_no_answer(trial):
-            found[shard] = "it may have taken a missing answer for an answer"
+            found[shard] = DOUBTFUL
     return found
 
 
