@@ -48,11 +48,12 @@ def test_without_labels_drifting_walkers_form_their_clusters(walkers):
 
 
 def test_classes_that_part_late_are_named_and_a_short_reading_says_so(cluster, lake):
-    rng, team = np.random.default_rng(0), np.arange(120) % 2
+    rng, team = np.random.default_rng(0), np.arange(400) % 2
     obs = (
-        rng.normal(size=(120, 600, 3)) + 10 * team[:, None, None] * (np.arange(600) >= 450)[:, None]
+        rng.normal(size=(400, 600, 3)) + 10 * team[:, None, None] * (np.arange(600) >= 450)[:, None]
     )
-    import_episodes({"obs": obs, "team": team}, name="s", lake=lake)
+    split = ["train"] * 84 + ["val"] * 12 + ["test"] * 304
+    import_episodes({"obs": obs, "team": team, "split": split}, name="s", lake=lake)
 
     outcome = run("s", lake=lake, overrides={"train.epochs": 2}, until="encode")
 

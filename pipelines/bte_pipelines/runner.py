@@ -113,7 +113,8 @@ def _admit_successor(study: Study, admit: Admit, config: PipelineConfig) -> None
         begun = successor(study).record().config
         # Trials that were paid for are worth keeping, even if fewer are now asked for.
         if config.llm or (begun.names, begun.episodes) == (config.names, config.episodes):
-            return admit(successor(study))
+            admit(successor(study))
+            return
     discard_successor(study)
     admit(successor(study))
 
