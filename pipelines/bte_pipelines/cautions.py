@@ -68,4 +68,4 @@ def _remedies(job: Job, seen_in_observations: bool) -> str:
         "import more episodes" if imported else "raise episodes.train and episodes.test": True,
     }
     apt = ", or ".join(change for change, applies in changes.items() if applies)
-    return f"Either there is little more to find, or the map misses it: {apt}."
+    return f"The map may miss real differences: {apt}."

@@ -153,7 +153,9 @@ def line_up_tables(labels: pl.DataFrame) -> list[TextTable]:
         rows = []
         for (cluster,), levels in ranked.group_by("cluster", maintain_order=True):
             shares = levels.select("level", pl.col("n") / pl.sum("n")).head(3).rows()
-            rows.append([str(cluster), ", ".join(f"{level} {part:.0%}" for level, part in shares)])
+            rows.append(
+                [str(cluster), ", ".join(f"{level} ({part:.0%})" for level, part in shares)]
+            )
         title = f"Clusters against {factor}: adjusted Rand index {agreement:z.2f}"
         tables.append(TextTable(title, ["cluster", "its commonest values"], rows))
     return tables
