@@ -3,6 +3,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
@@ -286,6 +287,43 @@ def test_padding_is_no_step_however_it_is_marked(lake, name, as_table):
     stored = rows(lake, "s").sort("source_index")
     for found in (stored["length"], stored["episode_return"], stored["actions"].list.len()):
         assert found.to_list() == [1, 3, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "marks", "kept"),
+    [
+        ("mask", [[0, 1, 1], [1, 1, 1], [1, 0, 0]], [[1, 2], [0, 1, 2], [0]]),
+        ("filled", [[[1, 0], [1, 1], [0, 0]], *[[[1, 1]] * 3] * 2], [[0, 1], *[[0, 1, 2]] * 2]),
+        ("padding_mask", [[0, 0, 1], [0, 0, 0], [0, 1, 1]], [[0, 1], [0, 1, 2], [0]]),
+        ("masks", [[1, 1, 0]] * 3, [[0, 1, 2]] * 3),
+        ("mask", [[1, 1, 1], [1, 0, 1], [1, 1, 0]], "Episode 1 of .* a gap in its `mask`"),
+    ],
+)
+@pytest.mark.parametrize("as_table", [False, True])
+def test_a_mask_keeps_the_steps_that_it_marks(lake, name, marks, kept, as_table):
+    steps = [[[0], [1], [2]]] * 3
+    columns = {"obs": steps, "rewards": steps, "terminated": [[False] * 3] * 3, name: marks}
+    source = pa.table(columns) if as_table else columns
+
+    if isinstance(kept, str):
+        with pytest.raises(InputError, match=kept):
+            import_episodes(source, name="s", lake=lake)
+    else:
+        import_episodes(source, name="s", lake=lake)
+        assert rows(lake, "s").sort("source_index")["rewards"].to_list() == kept
+        assert stored_obs(lake) == [[step] for episode in kept for step in episode]
+
+
+def test_a_pandas_index_is_no_label_and_names_that_differ_in_case_stay_apart(lake, tmp_path):
+    columns = {"obs": [[[1.0]]] * 6, "team": [1, 2] * 3, "Speed": 1.5, "speed": 2.5}
+    frame = pd.DataFrame(columns | {"took": pd.Timedelta("6s")}, index=[9, 4, 7, 1, 2, 0])
+    frame.to_parquet(tmp_path / "e.parquet")
+
+    import_episodes(tmp_path / "e.parquet", name="s", lake=lake)
+
+    query = "SELECT DISTINCT teammate, Speed, source_speed, took FROM episodes ORDER BY ALL"
+    shown = bte(lake, "sql", "s", query, "--format=csv").out
+    assert shown.split()[1:] == ["team=1,1.5,2.5,6.0", "team=2,1.5,2.5,6.0"]
 
 
 def test_each_file_of_a_folder_keeps_its_columns_or_is_named(lake, tmp_path):

@@ -1,6 +1,9 @@
 """Finding `bte`'s columns among a user's, however they are spelled."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
 
 from bte_schemas.errors import InputError
 from bte_schemas.tables import ACTION_VALUES, EPISODES
@@ -8,11 +11,20 @@ from bte_schemas.tables import ACTION_VALUES, EPISODES
 LENGTHS, MASK = "lengths", "mask"
 _SPELLINGS = {
     "obs": ["observations", "observation"],
-    LENGTHS: ["length", "episode_lengths", "episode_length"],
-    MASK: ["masks", "valid"],
-    "actions": ["action"],
+    LENGTHS: [
+        "length",
+        "episode_lengths",
+        "episode_length",
+        "ep_lens",
+        "ep_len",
+        "seq_lens",
+        "seq_len",
+        "lens",
+    ],
+    MASK: ["masks", "valid", "filled", "attention_mask", "padding_mask"],
+    "actions": ["action", "acts"],
     ACTION_VALUES.name: ["action_value"],
-    "rewards": ["reward"],
+    "rewards": ["reward", "rews"],
     "episode_return": ["episode_returns", "returns", "return", "total_reward", "episode_reward"],
 }
 _RENAMED_BY_US = ("source_index", "_row")
@@ -37,11 +49,23 @@ def our_names(names: Sequence[str], source: str) -> dict[str, str]:
         # polars would read the last two as patterns.
         if plain[name] in _RENAMED_BY_US or name == "*" or (name[:1], name[-1:]) == ("^", "$"):
             found[name] = giving_way(name, [*names, *found.values()])
-    return {name: found.get(name, name) for name in names}
+    stored: dict[str, str] = {}
+    for name in sorted(names, key=lambda name: name not in found):
+        # SQL cannot tell two names apart by their case.
+        twin = found.get(name, name).lower() in map(str.lower, stored.values())
+        stored[name] = (
+            giving_way(name, [*names, *stored.values()]) if twin else found.get(name, name)
+        )
+    return {name: stored[name] for name in names}
+
+
+def is_scalar(value: Any) -> bool:
+    plain = value is None or np.isscalar(value) or isinstance(value, Mapping)
+    return plain or getattr(value, "ndim", 1) == 0
 
 
 def giving_way(name: str, taken: Sequence[str]) -> str:
     """Another name for a user's column, whose own is needed."""
-    while (name := f"source_{name}") in [*taken, *_RENAMED_BY_US]:
+    while (name := f"source_{name}").lower() in map(str.lower, [*taken, *_RENAMED_BY_US]):
         pass
     return name

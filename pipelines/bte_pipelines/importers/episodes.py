@@ -12,6 +12,7 @@ import pyarrow as pa
 from bte_pipelines.importers import sources
 from bte_pipelines.importers.labels import labelled
 from bte_pipelines.importers.recording import Recording, store
+from bte_pipelines.progress import say
 from bte_schemas.errors import InputError
 from bte_storage import Lake
 
@@ -55,8 +56,14 @@ def import_episodes(
         ValueError,
     ) as error:
         raise InputError(f"Cannot read {described}: {str(error).partition(chr(10))[0]}") from error
-    asked = [read.renamed.get(n, n) for n in ([labels] if isinstance(labels, str) else labels)]
+    spelled = {given.lower(): ours for given, ours in read.renamed.items()} | read.renamed
+    asked = [
+        spelled.get(n, spelled.get(n.lower(), n))
+        for n in ([labels] if isinstance(labels, str) else labels)
+    ]
     rows = labelled(
         read.columns, None if no_labels else asked, list(map(len, read.obs)), read.origin
     )
+    if taken := [f"{given} as {ours}" for given, ours in read.renamed.items() if given != ours]:
+        say("note", f"Reading {', '.join(taken)}.")
     store(Recording(read.origin, read.obs, rows, learn_labels=not no_labels), study, seed, replace)

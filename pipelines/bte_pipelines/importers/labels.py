@@ -23,6 +23,12 @@ _PASSED_ON: dict[str, pl.DataType] = {
     "terminated": pl.Boolean(),
     "rewards": pl.List(pl.Float64),
 }
+_MEANINGS = {
+    "episode_id": "one text or number for each episode",
+    "episode_return": "one number for each episode",
+    "terminated": "true or false for each episode",
+    "rewards": "one number for each step: the team's, not each agent's",
+}
 
 
 def labelled(
@@ -39,7 +45,8 @@ def labelled(
         chosen = _label_columns(columns, list(labels), source)
     for name in [*chosen, *({"split", "episode_id"} & set(columns.columns))]:
         blank = columns[name].cast(pl.String).str.strip_chars().fill_null("").is_in(["", "NaN"])
-        source.refuse_any(blank, f"has no {name}")
+        role = ", which is taken as a label (see --label)" * (name in chosen)
+        source.refuse_any(blank, f"has no {name}{role}")
     if set(chosen) == set(_PAIR):
         teammate, partner = (_names(columns, [role], prefix="agent") for role in _PAIR)
     else:
@@ -77,6 +84,7 @@ def _label_columns(columns: pl.DataFrame, asked: list[str], source: Origin) -> l
     }
     for label in set(asked) - set(free):
         raise InputError(f"{source} has no label column {label!r}. {suggest(label, free)}")
+    free = {name: kind for name, kind in free.items() if asked or not name.startswith("__index")}
     text = [name for name, kind in free.items() if kind == pl.String]
     whole = [name for name, kind in free.items() if kind.is_integer() or kind == pl.Boolean]
     roles = [role for role in _PAIR if role in free] if "teammate" in free else []
@@ -92,6 +100,13 @@ def _names(columns: pl.DataFrame, labels: list[str], prefix: str = "") -> pl.Ser
         for label in labels
     ]
     names = columns.select(pl.concat_str(parts, separator=" / ")).to_series()
+    if (
+        names.n_unique()
+        < columns.select(part.alias(str(at)) for at, part in enumerate(parts)).n_unique()
+    ):
+        raise InputError(
+            f"Two classes of {', '.join(labels)} get one name. Take ' / ' out of them."
+        )
     for name in names.unique():
         try:
             check_teammate_name(name)
@@ -106,18 +121,23 @@ def _checked(rows: pl.DataFrame, lengths: list[int], source: Origin) -> pl.DataF
             rows = rows.cast({name: _PASSED_ON[name]})
         except pl.exceptions.PolarsError:
             raise InputError(
-                f"`{name}` in {source} must be {_PASSED_ON[name]}. Mend or rename it."
+                f"`{name}` in {source} must be {_MEANINGS[name]}. Mend or rename it."
             ) from None
     for name in sorted({*actions.COLUMNS, "rewards"} & set(rows.columns)):
         miscounted = rows[name].list.len() != pl.Series(lengths)
         what = name if name == "rewards" else "actions"
-        source.refuse_any(miscounted, f"has another number of {what} than of steps")
+        source.refuse_any(
+            miscounted,
+            f"has another number of {what} than of steps (leave out an observation after the last)",
+        )
     if "rewards" in rows.columns:
         given = ["episode_return"] * ("episode_return" in rows.columns)
         rows = rows.with_columns(episode_return=pl.coalesce(*given, pl.col("rewards").list.sum()))
     if "episode_return" in rows.columns:
         unknown = rows["episode_return"].is_finite().not_().fill_null(True)
-        source.refuse_any(unknown, "has a return that is NaN or missing")
+        source.refuse_any(
+            unknown, "has a return that is NaN or missing, and all or none must have one"
+        )
     rows = rows.with_columns(
         _narrowed(rows[n]) for n in {"rewards", "episode_return"} & {*rows.columns}
     )

@@ -95,7 +95,7 @@ def _inspect(recording: Recording) -> _Inspected:
         raise InputError(f"{origin} holds no episodes.")
     width = recording.obs[0].shape[-1]
     low, high = np.full(width, np.inf), np.full(width, -np.inf)
-    whole = single = True
+    whole = single = exact = True
     for episode, obs in enumerate(recording.obs):
         if not obs.size:
             raise InputError(f"{origin.episode(episode)} is empty. Remove it.")
@@ -116,6 +116,12 @@ def _inspect(recording: Recording) -> _Inspected:
             raise InputError(
                 f"{origin.episode(episode)} holds NaN, a missing value, infinity or a number that "
                 "is too large. Mend or remove it; if that is padding, give `lengths`."
+            )
+        exact &= obs.dtype.kind == "f" or largest <= 2**53
+        if not (whole or exact):
+            raise InputError(
+                f"{origin.episode(episode)} has fractions where others have whole numbers too large "
+                "for a float, or the reverse. Save all in one type."
             )
         if single and obs.dtype != np.float32 and (obs.dtype.kind == "f" or largest > 2**24):
             single = fits_float32(obs)

@@ -13,11 +13,12 @@ import pyarrow.compute as pc
 import pyarrow.dataset
 
 from bte_pipelines.importers import actions
-from bte_pipelines.importers.columns import LENGTHS, MASK, giving_way, our_names
+from bte_pipelines.importers.columns import LENGTHS, MASK, giving_way, is_scalar, our_names
 from bte_pipelines.importers.origin import Origin
+from bte_pipelines.importers.padding import checked_lengths, real_steps
 from bte_schemas.errors import InputError
 
-_BY_STEP = (*actions.COLUMNS, "rewards")
+_BY_STEP = (*actions.COLUMNS, "rewards", "terminated")
 
 
 class Episodes(NamedTuple):
@@ -46,10 +47,10 @@ def from_table(table: pa.Table, source: str) -> Episodes:
     columns = pl.DataFrame(table.drop_columns("obs"))
     sizes = pc.list_value_length(table["obs"]).fill_null(0).to_numpy()
     given = {name: columns[name].to_list() for name in (LENGTHS, MASK) if name in columns.columns}
-    lengths, episodes = _lengths(given, renamed, source, sizes), []
+    spans, episodes = real_steps(given, _given_as(renamed), origin, sizes), []
     for number, episode in enumerate(table["obs"]):
         steps = episode.values if episode.is_valid else pa.array([], kind.value_type)
-        steps = steps if lengths is None else steps[: lengths[number]]
+        steps = steps if spans is None else steps[slice(*spans[number])]
         widths = pc.unique(pc.list_value_length(steps)).to_pylist()
         if len(widths) > 1 or None in widths:
             raise InputError(
@@ -61,9 +62,11 @@ def from_table(table: pa.Table, source: str) -> Episodes:
     for name in (n for n in _BY_STEP if n in columns.columns and columns[n].dtype.is_nested()):
         steps = columns[name].arr.to_list() if columns[name].dtype == pl.Array else columns[name]
         if steps.dtype == pl.List:
-            cut = pl.lit(steps) if lengths is None else pl.lit(steps).list.head(pl.lit(lengths))
+            cut = pl.lit(steps)
+            if spans is not None:
+                cut = cut.list.slice(pl.lit(spans[:, 0]), pl.lit(np.diff(spans)[:, 0]))
             columns = columns.with_columns(cut.alias(name))
-    return Episodes(origin, episodes, _with_returns(columns.drop(LENGTHS, strict=False)), renamed)
+    return Episodes(origin, episodes, _in_our_shapes(columns.drop(LENGTHS, strict=False)), renamed)
 
 
 def from_arrays(arrays: Mapping[str, Any], source: str) -> Episodes:
@@ -71,27 +74,31 @@ def from_arrays(arrays: Mapping[str, Any], source: str) -> Episodes:
     columns = {renamed[name]: values for name, values in arrays.items()}
     obs = columns.pop("obs")
     joined = isinstance(obs, np.ndarray) and obs.ndim == 2 and obs.dtype != object
-    lengths = _lengths(columns, renamed, source, None if joined else np.array(list(map(len, obs))))
-    if joined and (lengths is None or lengths.sum() != len(obs)):
-        raise InputError(
-            f"`obs` in {source} is (steps, width), so it needs `lengths` beside it that add up to "
-            f"its {len(obs):,} steps."
-        )
+    if joined:
+        name = _given_as(renamed).get(LENGTHS, LENGTHS)
+        lengths = checked_lengths(columns.get(LENGTHS, []), name, origin)
+        if lengths.sum() != len(obs):
+            raise InputError(
+                f"`obs` in {source} is (steps, width), so it needs `lengths` beside it that add up "
+                f"to its {len(obs):,} steps."
+            )
+    else:
+        spans = real_steps(columns, _given_as(renamed), origin, np.array(list(map(len, obs))))
 
     def per_episode(values: Any) -> list[Any]:
-        if lengths is None:
-            return list(values)
         if joined:
             return np.split(np.asarray(values), np.cumsum(lengths)[:-1])
-        return [steps[:length] for steps, length in zip(values, lengths, strict=True)]
+        if spans is None:
+            return list(values)
+        return [steps[first:stop] for steps, (first, stop) in zip(values, spans, strict=True)]
 
     episodes = [_as_array(steps, number, origin) for number, steps in enumerate(per_episode(obs))]
     series = []
     for name, values in columns.items():
-        if name == LENGTHS or _is_scalar(values):
+        if name == LENGTHS or is_scalar(values):
             continue  # A scalar is a note about the whole file.
-        one_each = name == "rewards" and len(values) == len(episodes) and np.isscalar(values[0])
-        if name in _BY_STEP and not one_each:
+        one_each = len(values) == len(episodes) and all(map(is_scalar, values[:1]))
+        if name in actions.COLUMNS or (name in _BY_STEP and not one_each):
             # Arrow looks at every value for the type. polars would go by the first, and truncate.
             values = pa.array([np.asarray(steps).tolist() for steps in per_episode(values)])
         elif isinstance(values, list | tuple) and any(isinstance(v, float) for v in values):
@@ -102,7 +109,7 @@ def from_arrays(arrays: Mapping[str, Any], source: str) -> Episodes:
             )
         made = pl.Series(name, values)
         series.append(made.cast(pl.String) if made.dtype == pl.Binary else made)
-    return Episodes(origin, episodes, _with_returns(pl.DataFrame(series)), renamed)
+    return Episodes(origin, episodes, _in_our_shapes(pl.DataFrame(series)), renamed)
 
 
 def _from_parquet(path: Path) -> Episodes:
@@ -118,12 +125,20 @@ def _from_parquet(path: Path) -> Episodes:
     if not parts:
         raise InputError(f"{path} holds no episodes.")
     # A file with no column but `obs` must still have its rows.
-    tables = [pl.DataFrame({"_row": range(len(p.obs))} | p.columns.to_dict()) for p in parts]
+    spelling = {name.lower(): name for part in parts[::-1] for name in part.columns.columns}
+    tables = [
+        pl.DataFrame({"_row": range(len(p.obs))} | {spelling[c.name.lower()]: c for c in p.columns})
+        for p in parts
+    ]
     return Episodes(
         Origin(str(path), [(str(part.origin), len(part.obs)) for part in parts]),
         [obs for part in parts for obs in part.obs],
         pl.concat(tables, how="diagonal_relaxed").drop("_row"),
-        {name: stored for part in parts for name, stored in part.renamed.items()},
+        {
+            name: spelling.get(stored.lower(), stored)
+            for part in parts
+            for name, stored in part.renamed.items()
+        },
     )
 
 
@@ -150,57 +165,25 @@ def _from_npz(path: Path) -> Episodes:
     return from_arrays(arrays, str(path))
 
 
-def _with_returns(columns: pl.DataFrame) -> pl.DataFrame:
-    """One reward for a whole episode is its return."""
-    if "rewards" not in columns.columns or not columns["rewards"].dtype.is_numeric():
-        return columns
-    taken = "episode_return" in columns.columns
-    return columns.rename(
-        {"rewards": giving_way("rewards", columns.columns) if taken else "episode_return"}
-    )
+def _in_our_shapes(columns: pl.DataFrame) -> pl.DataFrame:
+    # Parquet has no type for a duration, and would keep a bare count of some unit.
+    columns = columns.with_columns(pl.col(pl.Duration).dt.total_seconds(fractional=True))
+    if columns.schema.get("terminated") == pl.List:
+        columns = columns.with_columns(pl.col("terminated").list.last())
+    kind = columns.schema.get("rewards")
+    if isinstance(kind, pl.List) and kind.inner.is_nested():
+        each = columns["rewards"].cast(pl.List(pl.List(pl.Float64)))
+        if each.explode().list.len().max() == 1:
+            columns = columns.with_columns(each.list.eval(pl.element().list.first()))
+    elif kind and kind.is_numeric():  # One reward for a whole episode is its return.
+        taken = "episode_return" in columns.columns
+        name = giving_way("rewards", columns.columns) if taken else "episode_return"
+        columns = columns.rename({"rewards": name})
+    return columns
 
 
-def _lengths(
-    columns: Mapping[str, Any], renamed: Mapping[str, str], source: str, padded: np.ndarray | None
-) -> np.ndarray | None:
-    """Each episode's real steps, if the source says. `padded` is how many it holds for each."""
-    if LENGTHS not in columns:
-        return None if padded is None else _lengths_of_mask(columns.get(MASK), padded)
-    name = next(given for given, ours in renamed.items() if ours == LENGTHS)
-    lengths, remedy = np.asarray(columns[LENGTHS]), "If it means something else, rename it."
-    if lengths.ndim == 0 and padded is not None:
-        lengths = np.full(len(padded), lengths)
-    if (
-        lengths.ndim != 1
-        or lengths.dtype.kind not in "iuf"
-        or not (lengths >= 0).all()
-        or (lengths % 1).any()
-    ):
-        raise InputError(f"`{name}` in {source} must be each episode's number of steps. {remedy}")
-    if padded is not None and (len(lengths) != len(padded) or (lengths > padded).any()):
-        raise InputError(f"`{name}` in {source} does not match the size of `obs`. {remedy}")
-    return lengths.astype(int)
-
-
-def _lengths_of_mask(mask: Any, padded: np.ndarray) -> np.ndarray | None:
-    """Only a flag for each step, true for a first stretch, is taken to mark padding."""
-    if _is_scalar(mask) or len(mask) != len(padded):
-        return None
-    lengths = np.array([np.count_nonzero(flags) for flags in mask])
-    marks_padding = (
-        length and np.array_equal(flags, np.arange(size) < length)
-        for flags, size, length in zip(mask, padded, lengths, strict=True)
-    )
-    return lengths if all(marks_padding) else None
-
-
-def _is_scalar(value: Any) -> bool:
-    return (
-        value is None
-        or np.isscalar(value)
-        or isinstance(value, Mapping)
-        or getattr(value, "ndim", 1) == 0
-    )
+def _given_as(renamed: Mapping[str, str]) -> dict[str, str]:
+    return {ours: given for given, ours in renamed.items()}
 
 
 def _as_array(steps: Any, number: int, origin: Origin) -> np.ndarray:
