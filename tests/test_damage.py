@@ -65,6 +65,7 @@ def test_a_shard_is_missed_even_if_their_list_went_with_it(copied):
 
     with pytest.raises(InputError, match="lost 20 episodes"):
         copied.table("demo", "episodes")
+    assert bte(copied, "check", "demo").out.startswith("missing: 20 episodes")
 
 
 def test_a_damaged_classifier_is_named_and_never_used(reference, lake):

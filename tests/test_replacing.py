@@ -131,3 +131,14 @@ def test_the_command_that_an_import_suggests_runs_that_import(lake, tmp_path, mo
     assert not run(name, name="other", lake=lake, until="population").lake.holds_import("other")
     with pytest.raises(InputError, match=r"holds imported episodes\. Use another --name\.$"):
         run("boxnet", name=name, lake=lake, until="collect")
+
+
+def test_a_study_that_lost_its_record_can_be_replaced_and_nothing_else(lake):
+    import_episodes(episodes(6), name="s", lake=lake)
+    Path(lake.url, "s/study.json").unlink()
+
+    with pytest.raises(InputError, match="is not a study"):
+        import_episodes(episodes(8), name="s", lake=lake)
+    import_episodes(episodes(8), name="s", lake=lake, replace=True)
+
+    assert len(rows(lake, "s", "stored_episodes")) == 8

@@ -22,12 +22,13 @@ from bte_pipelines.roster import duplicates
 from bte_pipelines.trials.playing import aborted_trials, about_aborted
 from bte_pipelines.trials.sentences import model_checksum, usable_model
 from bte_schemas.config import BOXNET, PipelineConfig
-from bte_schemas.errors import InputError
+from bte_schemas.errors import InputError, UnfinishedError
 from bte_schemas.stages import stages_until
 from bte_storage import Lake, Study
 from bte_storage.locks import Confirm
 from bte_storage.replacement import discard_successor, successor, swap_in_successor, writing
 from bte_storage.results import Result
+from bte_storage.study import SHARD_LISTING
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,8 @@ def run(
             (capacity := cluster.capacity()).check()
             if "train" in stages:
                 capacity.for_training(config.train.workers)
-        with writing(study) as confirm:
-            replacing = replace and study.exists
+        with writing(study, replace) as confirm:
+            replacing = replace and (study.exists or study.folder.has(SHARD_LISTING))
             target = successor(study) if replacing else study
             with cluster.working_on(study, config.code):
                 if replacing:
@@ -89,7 +90,7 @@ def run(
                 computed = [s for s in stages if bring_up_to_date(s, job, cluster, confirm)]
             aborted = list(aborted_trials(target, job.record).values())
             if replacing and aborted:
-                raise InputError(
+                raise UnfinishedError(
                     f"Study {study.name!r} is unchanged, as its replacement is unfinished. "
                     + about_aborted(aborted)
                 )

@@ -7,6 +7,7 @@ from bte_storage.folder import in_threads
 from bte_storage.replies import damaged_replies, missing_replies
 from bte_storage.shards import Shard, is_intact
 from bte_storage.study import IMPORTED_CHECKPOINT, Study
+from bte_storage.views import Views
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,10 @@ def problems(study: Study) -> list[str]:
     record, url = study.record(), study.folder.url
     audit, classifier = audit_shards(study, record), record.imported and record.imported.classifier
     lost = [IMPORTED_CHECKPOINT] if classifier and not study.imported_classifier(record) else []
+    views = Views(study, record)
+    short = views.was_collected() and not audit.missing and views.uncollected() > 0
     return [
+        *[f"missing: {views.uncollected():,} episodes in {url('episodes')}"] * short,
         *(f"damaged: {url(name)}" for name in [*lost, *damaged_replies(study.folder)]),
         *(f"missing: {url(name)}" for name in missing_replies(study.folder)),
         *(f"damaged: {url(shard.path)}" for shard in audit.damaged),

@@ -31,10 +31,12 @@ _POLICY = re.compile(r"policies/(teammates|best_responses)/[^/]+\.safetensors")
 
 
 @contextmanager
-def writing(study: Study) -> Iterator[Confirm]:
+def writing(study: Study, replace: bool = False) -> Iterator[Confirm]:
     """Hold the study against other runs."""
     folder = study.folder
-    if not any(map(folder.has, (RECORD, SWAP, _FORMAT_2_IMPORT))) and any(
+    # One that has lost its record can only be replaced.
+    signs = [RECORD, SWAP, _FORMAT_2_IMPORT, *[SHARD_LISTING] * replace]
+    if not any(map(folder.has, signs)) and any(
         name.partition("/")[0] not in (LOCK, LEASE, STAGING, NEXT, SET_ASIDE)
         for name in folder.files()
     ):
@@ -54,7 +56,7 @@ def writing(study: Study) -> Iterator[Confirm]:
 @contextmanager
 def importing(study: Study, replace: bool) -> Iterator[Study]:
     """An empty study to fill. It takes the place of `study` only if nothing is raised."""
-    with writing(study):
+    with writing(study, replace):
         study.check_vacant(replace)
         discard_successor(study)
         try:

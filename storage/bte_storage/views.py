@@ -108,6 +108,11 @@ class Views:
         """How many episodes the settings ask for that the lake does not hold yet."""
         return self._lacking(self.study.selected_shards(self.record))
 
+    def was_collected(self) -> bool:
+        """Whether the study once held every episode that the settings ask for."""
+        later = (self.study.present_results(self.record, stage) for stage in ("stats", "metrics"))
+        return bool(self.record.imported) or any(later)
+
     def _lacking(self, shards: list[Shard]) -> int:
         counts = self.record.config.episodes
         held = sum(min(shard.stop, counts.of(shard.split)) - shard.first for shard in shards)
@@ -143,9 +148,7 @@ class Views:
         if view == "stored_episodes":
             return stored
         shards = selected(stored, record)
-        if (lacking := self._lacking(shards)) and (
-            record.imported or any(study.present_results(record, s) for s in ("stats", "metrics"))
-        ):
+        if (lacking := self._lacking(shards)) and self.was_collected():
             had = "lost" if lacking > 0 else "repeats"
             raise InputError(
                 f"Study {study.name!r} {had} {abs(lacking):,} episodes. {record.remedy}"

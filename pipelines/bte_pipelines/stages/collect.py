@@ -77,6 +77,7 @@ def _audited(job: Job) -> ShardAudit:
             raise InputError(
                 f"{study.folder.url(shard.path)} is damaged or missing. {job.record.remedy}"
             )
+        job.views.urls("episodes")  # Which refuses if some are lost along with their list.
     return audit
 
 
