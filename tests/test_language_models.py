@@ -185,8 +185,9 @@ def test_a_server_that_rejects_the_older_limit_and_sizes_in_schemas_gets_neither
     assert (last["max_completion_tokens"], last["reasoning_effort"]) == (1500, "low")
 
 
-def test_an_empty_quota_is_not_retried(server, lake):
-    server.rewrite = lambda *_: (429, {"error": {"code": "insufficient_quota"}})
+@pytest.mark.parametrize(("status", "code"), [(429, "insufficient_quota"), (200, 402)])
+def test_an_empty_quota_is_not_retried(server, lake, status, code):
+    server.rewrite = lambda *_: (status, {"error": {"code": code}})
 
     with pytest.raises(InputError, match="no quota left"):
         talk(server, lake, concurrency=1)

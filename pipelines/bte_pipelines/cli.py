@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from bte_schemas.errors import InputError
+from bte_schemas.errors import InputError, UnfinishedError
 from bte_schemas.names import slug
 from bte_schemas.stages import STAGES
 
@@ -316,4 +316,5 @@ def main() -> None:
         full = getattr(error, "errno", None) == errno.ENOSPC
         remedy = ". Free some space, and run again to go on." if full else ""
         print(f"Error: {error}{remedy}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError | PermissionError | NotADirectoryError) else 1)
+        bad_input = isinstance(error, InputError | PermissionError | NotADirectoryError)
+        sys.exit(2 if bad_input and not isinstance(error, UnfinishedError) else 1)

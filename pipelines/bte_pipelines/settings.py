@@ -170,6 +170,7 @@ def _by_key(document: Any, source: str) -> dict[str, Any]:
         if key not in KEYS:
             meant = [known for known in KEYS if known.endswith(f".{key.lower()}")]
             hint = f"Did you mean {meant[0]!r}?" if meant else suggest(key, [*KEYS, *_SECTIONS])
+            hint = "A key goes in $OPENAI_API_KEY." if key.lower().endswith("api_key") else hint
             raise InputError(f"{source}: unknown key {key[:100]!r}. {hint}")
         if key in values:
             raise InputError(f"{source}: {key} is given twice. Keep one.")

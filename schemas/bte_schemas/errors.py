@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Bad input. The message names the cause and the remedy."""
 
 
+class UnfinishedError(InputError):
+    """The input was sound, and running again can finish the work. The command exits 1."""
+
+
 class UnloadableCodeError(InputError):
     """A user's module is missing, or fails on this machine."""
 

@@ -12,7 +12,7 @@ from typing import Any
 from bte.boxnet.protocol import AbortedError
 from bte_pipelines.trials.dialects import Dialect
 from bte_schemas.config import Llm
-from bte_schemas.errors import InputError
+from bte_schemas.errors import InputError, UnfinishedError
 
 KEY_VARIABLE = "OPENAI_API_KEY"
 _FATAL = {
@@ -83,7 +83,12 @@ class Endpoint:
             try:
                 request = dialect.request(settings, system, prompt, schema)
                 text = client.chat.completions.with_raw_response.create(**request).text
-                return _reply_in(json.loads(self.without_key(text)))
+                if not (body := json.loads(self.without_key(text))).get("error"):
+                    return _reply_in(body)
+                fault = json.dumps(body["error"])[:300]  # Some gateways send one with status 200.
+                self._refuse_if_hopeless(body["error"].get("code"), fault, fault)
+            except InputError:
+                raise
             except openai.APIStatusError as error:
                 status, said = error.status_code, self.without_key(error.response.text)
                 fault = " ".join(f"status {status}, {said}".split())[:300]
@@ -110,7 +115,7 @@ class Endpoint:
 
     def _refuse_if_hopeless(self, status: int, message: str, fault: str) -> None:
         if status == 402 or "insufficient_quota" in message:
-            raise InputError(
+            raise UnfinishedError(
                 f"{self.settings.url} has no quota left for this account: {fault}. Add credit, and "
                 "run again to resume."
             )

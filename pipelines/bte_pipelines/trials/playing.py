@@ -14,7 +14,7 @@ from bte_pipelines.progress import bar
 from bte_pipelines.trials.conversation import Conversation
 from bte_pipelines.trials.endpoint import Endpoint
 from bte_pipelines.trials.tables import trials_table
-from bte_schemas.errors import InputError
+from bte_schemas.errors import InputError, UnfinishedError
 from bte_schemas.record import StudyRecord
 from bte_storage import Shard, Study
 from bte_storage.replies import REPLIES, reply_files
@@ -45,7 +45,7 @@ def play_trials(study: Study, record: StudyRecord, cluster: "Cluster", shards: l
             reasons.append(reason)
             advance(1)
     if any(reasons) and not reply_files(study.folder, with_earlier=False):
-        raise InputError(f"No trial got a reply: {next(filter(None, reasons))}.")
+        raise UnfinishedError(f"No trial got a reply: {next(filter(None, reasons))}.")
 
 
 def aborted_trials(study: Study, record: StudyRecord) -> dict[Shard, str]:
