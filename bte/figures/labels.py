@@ -44,16 +44,17 @@ def font_with(letter: str) -> str | None:
 @cache
 def _fonts() -> list[tuple[str, frozenset[int]]]:
     """matplotlib's own comes first, and then the sans-serif ones."""
-    names = {font.name for font in font_manager.fontManager.ttflist}
-    # The first draws only boxes, and matplotlib cannot scale the second.
-    names = {name for name in names if "Last Resort" not in name and "Color" not in name}
+    files = {
+        font.name: font.fname
+        for font in font_manager.fontManager.ttflist
+        if (font.style, font.weight) == ("normal", 400)
+        # The first draws only boxes, and matplotlib cannot scale the second.
+        and not any(word in font.name for word in ("Last Resort", "Color"))
+    }
     found = []
-    for name in sorted(names, key=lambda n: (n != OWN_FONT, "Sans" not in n, "Mono" in n, n)):
-        with suppress(OSError, RuntimeError, ValueError):
-            path = font_manager.findfont(
-                font_manager.FontProperties(family=[name]), fallback_to_default=False
-            )
-            found.append((name, frozenset(font_manager.get_font(path).get_charmap())))
+    for name in sorted(files, key=lambda n: (n != OWN_FONT, "Sans" not in n, "Mono" in n, n)):
+        with suppress(OSError, RuntimeError):
+            found.append((name, frozenset(font_manager.get_font(files[name]).get_charmap())))
     return found
 
 
