@@ -49,7 +49,7 @@ def _of_mask(mask: Any, name: str, origin: Origin, padded: np.ndarray) -> Spans 
     """Only a flag for each step, or for each seat at each step, is taken to mark padding."""
     if is_scalar(mask) or len(mask) != len(padded):
         return None
-    flags = []
+    flags: list[Any] = []
     for given, size in zip(mask, padded, strict=True):
         if is_scalar(given) or len(given) != size or not size or not np.isin(given, (0, 1)).all():
             return None

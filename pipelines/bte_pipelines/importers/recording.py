@@ -120,8 +120,8 @@ def _inspect(recording: Recording) -> _Inspected:
         exact &= obs.dtype.kind == "f" or largest <= 2**53
         if not (whole or exact):
             raise InputError(
-                f"{origin.episode(episode)} has fractions where others have whole numbers too large "
-                "for a float, or the reverse. Save all in one type."
+                f"{origin.episode(episode)} has fractions where others have whole numbers too "
+                "large for a float, or the reverse. Save all in one type."
             )
         if single and obs.dtype != np.float32 and (obs.dtype.kind == "f" or largest > 2**24):
             single = fits_float32(obs)
