@@ -115,7 +115,9 @@ def from_arrays(arrays: Mapping[str, Any], source: str) -> Episodes:
 def _from_parquet(path: Path) -> Episodes:
     """Each file is read with its own columns, as a dataset would take the first file's."""
     parts = []
-    for file in pyarrow.dataset.dataset(path, partitioning="hive").get_fragments():
+    for file in pyarrow.dataset.dataset(
+        path, partitioning="hive" if path.is_dir() else None
+    ).get_fragments():
         table = file.to_table()
         for key, value in pyarrow.dataset.get_partition_keys(file.partition_expression).items():
             if key not in table.column_names:
