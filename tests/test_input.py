@@ -9,9 +9,9 @@ import safetensors.numpy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bte_pipelines import settings
+from bte_pipelines import import_episodes, settings
 from bte_schemas.names import slug
-from support import BTE, ODD_NAME, POLICIES, bte, user_environment
+from support import BTE, POLICIES, bte, user_environment
 
 CLEAN = "teammates:\n  - seq_agent_lexi\n  - entitled_agent\nepisodes:\n  train: 7\n"
 
@@ -186,11 +186,10 @@ def test_a_number_of_100_000_digits_is_refused_in_a_short_line(lake, key, digits
     assert len(reply.err) < 400
 
 
-def test_an_ascii_locale_prints_accented_names(finished):
+def test_an_ascii_locale_reads_and_prints_accented_names(lake):
+    import_episodes({"obs": np.ones((3, 1, 1)), "team": ["Zoë"] * 3}, name="café", lake=lake)
     env = user_environment(LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
 
-    done = subprocess.run(
-        [BTE, "ls", "demo", "--lake", finished.lake.url], env=env, capture_output=True
-    )
+    done = subprocess.run([BTE, "ls", "café", "--lake", lake.url], env=env, capture_output=True)
 
-    assert ODD_NAME in done.stdout.decode(), done.stderr
+    assert "Teammates: Zoë" in done.stdout.decode(), done.stderr

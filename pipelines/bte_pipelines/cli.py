@@ -1,8 +1,8 @@
 """The `bte` command. Each command imports what it needs, so that the light ones start fast."""
 
-import codecs
 import errno
 import io
+import os
 import re
 import shlex
 import sys
@@ -304,12 +304,12 @@ def _as_file_name(episode_id: str) -> str:
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        # An ASCII locale is nearly always one that nobody set, on a terminal that reads UTF-8.
-        if isinstance(stream, io.TextIOWrapper) and codecs.lookup(stream.encoding).name == "ascii":
-            stream.reconfigure(encoding="utf-8", errors="surrogateescape")
-        elif isinstance(stream, io.TextIOWrapper) and stream.errors == "strict":
-            stream.reconfigure(errors="backslashreplace")
+    if sys.getfilesystemencoding() == "ascii" and not sys.flags.utf8_mode:
+        # Such a locale is one that nobody set. Names in paths and in output need UTF-8.
+        command = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
+        os.execve(sys.executable, command, os.environ | {"PYTHONUTF8": "1"})
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (InputError, OSError) as error:
