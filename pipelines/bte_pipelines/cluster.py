@@ -174,7 +174,7 @@ class Cluster(ExitStack):
                 return count
 
         ray = self.ray()
-        here = _on_node(ray.get_runtime_context().get_node_id())
+        here = _on_node(ray.get_runtime_context().get_node_id(), soft=False)
         return ray.remote(num_cpus=0, scheduling_strategy=here)(Tally).remote()
 
     def _remote(self, **options: Any) -> Any:
@@ -207,10 +207,10 @@ def _follow(briefing: Briefing, task: Callable[..., T], *arguments: Any) -> T:
     return briefing.follow(task, *arguments)
 
 
-def _on_node(node_id: str) -> Any:
+def _on_node(node_id: str, soft: bool = True) -> Any:
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    return NodeAffinitySchedulingStrategy(node_id, soft=True)
+    return NodeAffinitySchedulingStrategy(node_id, soft=soft)
 
 
 @contextmanager
