@@ -22,7 +22,7 @@ from bte_pipelines.stages.collect import require_whole
 from bte_schemas.errors import InputError
 from bte_schemas.names import check_teammate_name
 from bte_schemas.record import UNLABELLED, Comparison
-from bte_storage import Lake
+from bte_storage import Lake, Study
 from bte_storage.replacement import writing
 from bte_storage.results import Result
 
@@ -58,7 +58,7 @@ def compare(
         by=by, metrics=tuple(dict.fromkeys(metrics)), targets=tuple(dict.fromkeys(targets))
     )
     with Cluster(address) as cluster, writing(found) as confirm:
-        job = Job(found, relocated(found))
+        job = _job(found)
         require_whole(job)
         stage.check(job, asked)
         job.amend_keys("metrics")
@@ -92,7 +92,7 @@ def place(study: str, policy: str, *, name: str | None = None, lake: Where = Non
 
     found = Lake.of(lake).study(study)
     with writing(found) as confirm:
-        job = Job(found, relocated(found))
+        job = _job(found)
         if job.record.imported or job.record.of_trials:
             raise InputError(f"Study {study!r} has no policies for a new teammate to play with.")
         try:
@@ -126,6 +126,12 @@ def replay(study: str, episode_id: str, *, lake: Where = None) -> bytes:
     from bte_pipelines.filming import films_of, find_episode
 
     found = Lake.of(lake).study(study)
-    job = Job(found, relocated(found))
+    job = _job(found)
     (film,) = films_of(job, find_episode(job, episode_id))
     return gif(film, episode_id + whose(job.record))
+
+
+def _job(study: Study) -> Job:
+    """Of a study's paths, these commands can need only that of the user's code."""
+    record = study.record()
+    return Job(study, relocated(study) if modules_named(record.config) else record)

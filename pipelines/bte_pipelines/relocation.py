@@ -49,7 +49,9 @@ def relocated(study: Study) -> StudyRecord:
     settings["code"] = next((f for f in folders if _holds_any(f, modules)), settings["code"])
     entries = {n: Teammate(**followed(e.model_dump())) for n, e in record.entries.items()}
     config = PipelineConfig.model_validate(settings)
-    return record.model_copy(update={"config": config, "entries": entries})
+    return record.model_copy(
+        update={"config": config, "entries": entries, "home": home_of(study, config)}
+    )
 
 
 def _holds_any(folder: str, modules: set[str]) -> bool:
