@@ -1,11 +1,11 @@
 """A language model's replies. They were paid for and cannot be made again, so none is deleted."""
 
-import hashlib
 import json
 import re
 from contextlib import suppress
 from typing import Any
 
+from bte_storage import checksums
 from bte_storage.folder import Folder, in_threads
 
 REPLIES = "replies"
@@ -15,7 +15,7 @@ _REPLY = re.compile(rf"{REPLIES}/(earlier-\d+/)?[^/]+/\d+/\d{{6}}-[0-9a-f]+\.jso
 
 def publish_reply(trial: Folder, position: int, reply: dict[str, Any]) -> None:
     """Named by its content, so that asking again cannot replace it."""
-    checksum = _checksum(reply)
+    checksum = checksums.of_fields(reply)
     data = json.dumps(reply | {"checksum": checksum}).encode()
     trial.publish(f"{position:06}-{checksum[:12]}.json", data)
 
@@ -26,7 +26,7 @@ def read_reply(folder: Folder, name: str) -> dict[str, Any] | None:
         reply = dict(json.loads(folder.read(name)))
         if reply.keys() == {"prompt", "content", "usage"}:
             return reply
-        if reply.pop("checksum", None) == _checksum(reply):
+        if reply.pop("checksum", None) == checksums.of_fields(reply):
             return reply
     return None
 
@@ -45,10 +45,6 @@ def as_earlier(source: Folder, target: Folder) -> dict[str, str]:
         name: name.replace("/", f"/earlier-{number}/", 1)
         for name in reply_files(source, with_earlier=False)
     }
-
-
-def _checksum(reply: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(reply, sort_keys=True).encode()).hexdigest()
 
 
 def list_replies(study: Folder) -> None:

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,7 +15,7 @@ from safetensors import SafetensorError
 from bte_schemas.errors import InputError
 from bte_schemas.names import slug
 from bte_schemas.record import FORMAT_VERSION, ObsLayout, Role, StudyRecord
-from bte_storage import shards
+from bte_storage import checksums, shards
 from bte_storage.folder import Folder
 from bte_storage.locks import confirm_lease
 from bte_storage.results import Result
@@ -51,7 +50,7 @@ class Study:
             version = int(fields["format_version"])
             if version <= FORMAT_VERSION:
                 # Formats 1 and 2 have none.
-                if fields.pop("checksum", None) not in (None, _record_checksum(fields)):
+                if fields.pop("checksum", None) not in (None, checksums.of_fields(fields)):
                     raise ValueError
                 return StudyRecord.model_validate(fields)
         except (ValueError, KeyError, TypeError):
@@ -67,7 +66,7 @@ class Study:
     def save(self, record: StudyRecord) -> None:
         confirm_lease(self.folder)
         fields = json.loads(record.model_dump_json())
-        fields["checksum"] = _record_checksum(fields)
+        fields["checksum"] = checksums.of_fields(fields)
         self.folder.publish_if_changed(
             RECORD, json.dumps(fields, indent=1, ensure_ascii=False).encode()
         )
@@ -164,10 +163,6 @@ class Study:
 def selected(stored: Iterable[Shard], record: StudyRecord) -> list[Shard]:
     pairs, counts = set(record.pairs), record.config.episodes
     return [s for s in stored if (s.teammate, s.partner) in pairs and s.first < counts.of(s.split)]
-
-
-def _record_checksum(fields: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
 
 
 def _page_checksum(page: bytes) -> bytes:
