@@ -93,9 +93,7 @@ def _without_code(request: Request, study: Study, until: str) -> Admit | None:
 
 
 def _code_of(entry: Teammate | None) -> list[str]:
-    return [
-        s for s in (entry and (entry.policy, entry.best_response)) or () if s and is_reference(s)
-    ]
+    return list(filter(is_reference, entry.sources)) if entry else []
 
 
 def _find_game(config: PipelineConfig, known: UserGame | None) -> Game:

@@ -12,13 +12,13 @@ from bte_storage import Study
 
 def modules_named(config: PipelineConfig) -> set[str]:
     """The top-level modules of the user's game and policies."""
-    sources = [config.game, *(s for e in config.teammates for s in (e.policy, e.best_response))]
-    return {s.partition(":")[0].partition(".")[0] for s in sources if s and is_reference(s)}
+    sources = [config.game, *(s for e in config.teammates for s in e.sources)]
+    return {s.partition(":")[0].partition(".")[0] for s in sources if is_reference(s)}
 
 
 def home_of(study: Study, config: PipelineConfig) -> str | None:
     """None where the settings name no file, so that a copy of the study need not be rewritten."""
-    sources = (s for e in config.teammates for s in (e.policy, e.best_response))
+    sources = (s for e in config.teammates for s in e.sources)
     names_files = any(Path(s).is_absolute() for s in (*sources, config.similarity.model) if s)
     return study.home if names_files or config.jaxaht or modules_named(config) else None
 

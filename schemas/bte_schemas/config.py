@@ -101,6 +101,11 @@ class Teammate(Section):
             raise ValueError("it has both `policy` and `learn`. Keep one")
         return self
 
+    @property
+    def sources(self) -> list[str]:
+        """Those of `policy` and `best_response` that are given."""
+        return [source for source in (self.policy, self.best_response) if source]
+
 
 class JaxAht(Section):
     settings: str
