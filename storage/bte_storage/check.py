@@ -43,9 +43,9 @@ def problems(study: Study) -> list[str]:
     audit, classifier = audit_shards(study, record), record.imported and record.imported.classifier
     lost = [IMPORTED_CHECKPOINT] if classifier and not study.imported_classifier(record) else []
     views = Views(study, record)
-    short = views.was_collected() and not audit.missing and views.uncollected() > 0
+    lacking = views.uncollected() if views.was_collected() and not audit.missing else 0
     return [
-        *[f"missing: {views.uncollected():,} episodes in {url('episodes')}"] * short,
+        *[f"missing: {lacking:,} episodes in {url('episodes')}"] * (lacking > 0),
         *(f"damaged: {url(name)}" for name in [*lost, *damaged_replies(study.folder)]),
         *(f"missing: {url(name)}" for name in missing_replies(study.folder)),
         *(f"damaged: {url(shard.path)}" for shard in audit.damaged),
