@@ -15,11 +15,10 @@ _LONGEST = 32
 
 def labels(names: Iterable[str]) -> dict[str, str]:
     whole = {name: drawable(name) for name in names}
-    found = {name: _shortened(text) for name, text in whole.items()}
-    for name, first in dict(found).items():
-        rivals = [
-            text for other, text in whole.items() if other != name and _shortened(text) == first
-        ]
+    ends = {name: _shortened(text) for name, text in whole.items()}
+    found = dict(ends)
+    for name in whole:
+        rivals = [whole[other] for other in whole if other != name and ends[other] == ends[name]]
         if rivals:
             places = {_first_difference(whole[name], text) for text in rivals}
             found[name] = _shortened(whole[name], places)

@@ -46,6 +46,7 @@ def coverage_figure(coverage: pl.DataFrame) -> Figure:
 def steps_figure(curves: dict[str, pl.DataFrame]) -> Figure:
     """Accuracy over all pairs, then for each teammate over all its partners."""
     names = sorted(next(iter(curves.values()))["teammate"].unique())[: _MOST_PANELS - 1]
+    titles = labels(names)
     columns = min(len(names) + 1, 6 if len(names) > 9 else 5)
     rows = -(-(len(names) + 1) // columns)
     figure = Figure(figsize=(max(1.9 * columns, 4.5), 1.6 * rows + 0.8))
@@ -57,7 +58,7 @@ def steps_figure(curves: dict[str, pl.DataFrame]) -> Figure:
             axes.plot(*shares.get_columns(), line, marker=".", label=kind)
         axes.set_xscale("log", base=2)
         axes.xaxis.set_major_formatter(ScalarFormatter())
-        axes.set_title("all" if name is None else labels(names)[name], size=8)
+        axes.set_title("all" if name is None else titles[name], size=8)
     for unused in panels[len(names) + 1 :]:
         unused.remove()
     panels[0].set(ylim=(0, 1.03))
