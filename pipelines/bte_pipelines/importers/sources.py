@@ -126,8 +126,8 @@ def _from_parquet(path: Path) -> Episodes:
             parts.append(from_table(table, file.path))
     if not parts:
         raise InputError(f"{path} holds no episodes.")
-    # A file with no column but `obs` must still have its rows.
     spelling = {name.lower(): name for part in parts[::-1] for name in part.columns.columns}
+    # A file with no column but `obs` must still have its rows.
     tables = [
         pl.DataFrame({"_row": range(len(p.obs))} | {spelling[c.name.lower()]: c for c in p.columns})
         for p in parts
