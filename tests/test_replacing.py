@@ -142,3 +142,17 @@ def test_a_study_that_lost_its_record_can_be_replaced_and_nothing_else(lake):
     import_episodes(episodes(8), name="s", lake=lake, replace=True)
 
     assert len(rows(lake, "s", "stored_episodes")) == 8
+
+
+@pytest.mark.parametrize("name", ["my_notes.json", "tuned.safetensors", "mine/summary.json"])
+def test_a_file_added_to_an_interrupted_result_is_kept(lake, name):
+    import_episodes(episodes(6), name="s", lake=lake)
+    result = lake.study("s").result("train", "0" * 12)
+    result.reopen()
+    for ours in ("encoder.json", "encoder.safetensors", "worker_12.json", "curves/000000.parquet"):
+        result.folder.publish(ours, b"ours")
+    result.folder.publish(name, b"mine")
+
+    result.reopen()
+
+    assert [file.read_bytes() for file in written(lake, "s/set_aside/**/*")] == [b"mine"]

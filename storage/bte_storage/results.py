@@ -25,6 +25,7 @@ _UNDER_WAY = "under_way.json"
 """Stands in for the manifest while a stage runs, and lists the user's own files."""
 _NOTES = "notes.json"
 _PART = re.compile(r"\w+/\d{6}\.parquet")
+_STAGE_FILE = re.compile(r"(encoder|notes|summary|worker_\d+)\.json|encoder\.safetensors")
 _CHECKSUMS = TypeAdapter(dict[str, str])
 
 
@@ -147,4 +148,4 @@ class Result:
 
 def _is_ours_by_name(name: str) -> bool:
     """What an interrupted stage leaves, apart from figures, which a user may have touched."""
-    return bool(_PART.fullmatch(name)) or name.endswith((".json", ".safetensors"))
+    return bool(_PART.fullmatch(name)) or bool(_STAGE_FILE.fullmatch(name))
