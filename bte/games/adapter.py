@@ -58,6 +58,7 @@ class Outline:
 
     slots = 96
     wait = 0
+    return_limits = (-np.inf, np.inf)
     describe = no_effect = energy = None
 
     @classmethod

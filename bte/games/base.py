@@ -36,6 +36,10 @@ class Game(Protocol):
         """Whether an episode can end with its task done, and not only by running out of time."""
 
     @property
+    def return_limits(self) -> tuple[float, float]:
+        """The least and the most that an episode can return, infinite where that is not known."""
+
+    @property
     def slots(self) -> int:
         """How many episodes a rollout plays side by side."""
 

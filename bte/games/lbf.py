@@ -102,6 +102,7 @@ class Foraging:
     version: int = 1
     time_limit: int = 100
     has_goal: bool = True
+    return_limits = (0.0, 0.5)
     slots: int = 192
     actions: int = 6
     obs_dtype: str = "int8"

@@ -47,6 +47,7 @@ class Overcooked:
     version: int = 1
     time_limit: int = 400
     has_goal: bool = False
+    return_limits = (0.0, np.inf)
     slots: int = 72
     actions: int = 6
     obs_dtype: str = "uint8"
