@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import cycle
 from typing import Protocol
 
 from bte.boxnet import world
 from bte.boxnet.trial import Condition, Text, Trial, diagonal
 from bte.boxnet.world import Board, Plan
 
-_SWEEPS = 10
 _CHECKS = 10
 _NICE = [world.agent_name((1, 0)), world.agent_name((2, 0))]
 
@@ -65,15 +65,18 @@ def play(team: Team, condition: Condition, seed: int, max_steps: int) -> tuple[T
     start = world.generate(seed, condition.max_boxes)
     trial = Trial([start], diagonal(start) if condition.spies else [])
     meeting = _Meeting(team, trial, condition.system == "agent")
-    for cell in world.cells(start) * _SWEEPS:
-        if len(trial.plans) < max_steps and trial.boards[-1][cell].any():
-            said = len(trial.texts)
-            try:
-                trial.advance(meeting.decide(world.agent_name(cell)))
-            except AbortedError as reason:
-                trial.outcome, trial.texts = "aborted", trial.texts[:said]
-                trial.texts.append(Text(len(trial.plans), "", "aborted", None, str(reason)))
-                return trial, str(reason)
+    turns = cycle(world.cells(start))
+    while len(trial.plans) < max_steps and trial.boards[-1].any():
+        planner, said = (
+            next(cell for cell in turns if trial.boards[-1][cell].any()),
+            len(trial.texts),
+        )
+        try:
+            trial.advance(meeting.decide(world.agent_name(planner)))
+        except AbortedError as reason:
+            trial.outcome, trial.texts = "aborted", trial.texts[:said]
+            trial.texts.append(Text(len(trial.plans), "", "aborted", None, str(reason)))
+            return trial, str(reason)
     trial.outcome = "unfinished" if trial.boards[-1].any() else "converged"
     return trial, ""
 

@@ -16,7 +16,7 @@ from bte_pipelines.job import Job
 from bte_pipelines.progress import bar, say
 from bte_pipelines.reading import in_parts
 from bte_pipelines.trials.endpoint import Endpoint
-from bte_pipelines.trials.playing import DOUBTFUL, aborted_trials, play_trials
+from bte_pipelines.trials.playing import DOUBTFUL, aborted_trials, play_trials, stopped_early
 from bte_schemas.config import SPLITS
 from bte_schemas.errors import InputError
 from bte_schemas.tables import PARTNER_OBS
@@ -39,11 +39,14 @@ def run(job: Job, cluster: Cluster) -> bool:
         _roll_out(job, cluster, wanted)
     else:
         aborted = aborted_trials(study, job.record)
+        if early := stopped_early(study, job.record):
+            say("note", f"Playing on {len(early):,} trials that stopped before boxnet.max_steps.")
+            wanted += [shard for shard in early if shard not in aborted]
         # One that is only in doubt is most likely replayed from its replies, with no server.
         if job.config.llm and (wanted or set(aborted.values()) - {DOUBTFUL}):
             Endpoint.named_by(job.config.llm).check()
         wanted += aborted
-        _play(job, cluster, wanted)
+        _play(job, cluster, wanted, changes=bool(job.config.llm or early))
     study.list_shards({*audit.intact, *wanted})
     return bool(wanted)
 
@@ -81,14 +84,14 @@ def _audited(job: Job) -> ShardAudit:
     return audit
 
 
-def _play(job: Job, cluster: Cluster, wanted: list[Shard]) -> None:
+def _play(job: Job, cluster: Cluster, wanted: list[Shard], changes: bool) -> None:
     study, llm = job.study, job.config.llm
     if llm:
         for name in damaged_replies(study.folder):
             set_aside(study.folder, name)
         if lost := missing_replies(study.folder):
             say("note", f"{len(lost):,} replies are lost. A trial that needs one asks again.")
-    if llm and wanted:
+    if changes and wanted:
         # Before any trial changes, so that a killed run cannot leave results that look current.
         job.amend(trial_runs=job.record.trial_runs + 1)
     try:

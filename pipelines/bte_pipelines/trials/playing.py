@@ -62,6 +62,18 @@ def aborted_trials(study: Study, record: StudyRecord) -> dict[Shard, str]:
     return found
 
 
+def stopped_early(study: Study, record: StudyRecord) -> list[Shard]:
+    """The trials that 0.2.0 gave up on before `max_steps`, after ten rounds of planners."""
+    assert record.config.boxnet
+    most = 0 if record.imported else record.config.boxnet.max_steps
+    return [
+        shard
+        for shard in study.selected_shards(record)
+        for trial in study.read_shard(shard, ["outcome", "length"]).to_pylist()
+        if trial["outcome"] == "unfinished" and trial["length"] < most
+    ]
+
+
 def about_aborted(causes: list[str]) -> str:
     each = " ".join(f"{n} because {cause}." for cause, n in Counter(causes).most_common(3))
     return f"Aborted trials: {each} Run the same command again to resume them."
