@@ -10,7 +10,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import polars as pl
 from jaxtyping import Float
-from scipy.special import ndtri, stdtr, stdtrit
+from scipy.special import gammaincinv, ndtri, stdtr, stdtrit
 
 from bte.analysis.scale import RATE, Groups, Limits, Scale, Values
 
@@ -43,6 +43,10 @@ class Estimates:
             np.maximum(self.growth_down, other.growth_up),
             np.maximum(self.growth_up, other.growth_down),
         )
+
+    def without_growth(self) -> "Estimates":
+        """As Student and Welch have them."""
+        return replace(self, growth_down=0 * self.value, growth_up=0 * self.value)
 
     def averaged(self, weights: Each) -> "Estimates":
         """One estimate, from independent ones."""
@@ -79,10 +83,11 @@ def means(values: Values, groups: Groups, scale: Scale, weights: Values | None =
     """Each group's mean, from a value for each of its independent units."""
     sizes = np.bincount(groups)
     weights = np.ones(len(values)) if weights is None else weights
-    shares = weights / np.bincount(groups, weights)[groups]
+    totals = np.bincount(groups, weights)
+    shares = weights / totals[groups]
 
     def mean_of(each: np.ndarray) -> Each:
-        return np.bincount(groups, shares * each)
+        return np.bincount(groups, weights * each) / totals
 
     mean = mean_of(values)
     residuals, worth = values - mean[groups], 1 / mean_of(shares)
@@ -122,10 +127,15 @@ def wilson(name: str, successes: pl.Expr, n: pl.Expr) -> list[pl.Expr]:
     share, pull = successes / trials, Z**2 / trials
     centre = (share + pull / 2) / (1 + pull)
     half = (pull * share * (1 - share) + pull**2 / 4).sqrt() / (1 + pull)
-    # For a single success or failure Wilson's bound covers only 84%, so it is the exact one.
-    single = 1 - (1 - ALPHA) ** (1 / trials)
-    low = pl.when(successes == 1).then(single).otherwise(centre - half)
-    high = pl.when(successes == n - 1).then(1 - single).otherwise(centre + half)
+    low, high = centre - half, centre + half
+    # Wilson's bound covers only 84% next to 0 or 1, so there it is Poisson's, as Brown, Cai and
+    # DasGupta propose.
+    for few in (1, 2):
+        bound = float(gammaincinv(few, ALPHA)) / trials
+        low = pl.when(successes == few).then(pl.min_horizontal(low, bound)).otherwise(low)
+        high = (
+            pl.when(successes == n - few).then(pl.max_horizontal(high, 1 - bound)).otherwise(high)
+        )
     # Rounding must not leave a proportion of exactly 0 or 1 outside its own interval.
     low, high = low.clip(0, share), high.clip(share, 1)
     return [share.alias(name), low.alias(f"{name}_low"), high.alias(f"{name}_high")]
@@ -134,8 +144,9 @@ def wilson(name: str, successes: pl.Expr, n: pl.Expr) -> list[pl.Expr]:
 def _piled(values: Values, groups: Groups, sizes: np.ndarray, rounding: float) -> np.ndarray:
     """Whether most of a group's units are at its lowest value, its highest or 0."""
     lowest, highest = np.full(len(sizes), np.inf), np.full(len(sizes), -np.inf)
-    np.minimum.at(lowest, groups, values)
-    np.maximum.at(highest, groups, values)
+    with np.errstate(invalid="ignore"):  # A metric that a study lacks is NaN throughout.
+        np.minimum.at(lowest, groups, values)
+        np.maximum.at(highest, groups, values)
     ties = (abs(values - at) <= rounding for at in (lowest[groups], highest[groups], 0))
     return np.asarray(np.max([np.bincount(groups, tied) for tied in ties], 0) > sizes / 2)
 

@@ -49,7 +49,7 @@ class Scale:
 
     def with_units(self, values: Values, groups: Groups) -> "Scale":
         """With what all the groups' units show, so that a small group can borrow it."""
-        if not len(values) or np.ptp(values) <= self.rounding:
+        if not len(values) or not np.ptp(values) > self.rounding:
             return self
         sizes = np.bincount(groups)
         residuals = values - (np.bincount(groups, values) / sizes)[groups]

@@ -2,8 +2,8 @@
 
 The p-value is that of relabelling the units, with Welch's or the paired t as the statistic. It is
 exact for skewed, capped and binary data, where the t distribution is not. But few units, or few
-values, give it coarse steps: three units against three could never pass 0.1. So the p-value of
-the interval says where in its step a result lies.
+values, give it coarse steps: three units against three could never pass 0.1. So the t
+distribution says where in its step a result lies.
 """
 
 from collections.abc import Callable
@@ -24,7 +24,7 @@ Relabelled = Callable[[int], tuple[Draws, Draws]]
 
 _FIRST_DRAWS = 1000
 _MOST_VALUES = 2_000_000
-"""Drawn for one test. Where that leaves under _FIRST_DRAWS, there are units enough to go without."""
+"""Drawn for one test. Where that leaves under _FIRST_DRAWS, the units are enough without."""
 _NOT_CLOSE, _BEYOND_DOUBT = 0.2, 1e-9
 
 
@@ -51,8 +51,13 @@ class Difference(NamedTuple):
 @dataclass(frozen=True)
 class Tester:
     seed: int
-    most_draws: int = 10_000
+    most_draws: int
     _subsets: dict[tuple[int, ...], np.ndarray] = field(default_factory=dict)
+
+    @classmethod
+    def for_family(cls, seed: int, tests: int) -> "Tester":
+        """With draws enough that the smallest p-value can still pass Holm's correction."""
+        return cls(seed, int(np.clip(400 * tests, 10_000, 100_000)))
 
     def difference(self, sides: Sides, scale: Scale) -> Difference:
         if sides.paired:
@@ -69,18 +74,21 @@ class Tester:
         low, high = (end.item() for end in found.interval(limits))
         if np.ptp(sides.values) <= scale.rounding:
             return Difference(ours, theirs, effect, low, high, 1.0)
-        p_value, null = self._p_value(found, relabelled, _MOST_VALUES // size)
+        p_value, null = self._p_value(found, relabelled, _MOST_VALUES // size, sides)
         if (p_value < ALPHA) != (low > 0 or high < 0) and effect:
             # The end that is nearer to 0 follows the test, so that the two never disagree.
             near = np.clip(effect * (1 - Z / max(-ndtri(p_value / 2), 1)), *limits)
             low, high = (near, high) if effect > 0 else (low, near)
         return Difference(ours, theirs, effect, low, high, p_value, null)
 
-    def _p_value(self, found: Estimates, relabelled: Relabelled, room: int) -> tuple[float, Draws]:
-        p_value = smooth = max(found.p_values().item(), 1e-300)
+    def _p_value(
+        self, found: Estimates, relabelled: Relabelled, room: int, sides: Sides
+    ) -> tuple[float, Draws]:
+        p_value = cautious = max(found.p_values().item(), 1e-300)
         if room < _FIRST_DRAWS:
             quantiles = stdtrit(found.freedom, np.linspace(0, 1, _FIRST_DRAWS + 2)[1:-1])
             return p_value, quantiles * np.sqrt(found.variance)
+        plain, tied = found.without_growth().p_values().item(), _share_values(sides)
         for draws in (_FIRST_DRAWS, min(self.most_draws, room)):
             effects, variances = relabelled(draws)
             # Among results without any spread, the larger effect is the more extreme.
@@ -88,11 +96,16 @@ class Tester:
                 effects / np.sqrt(variances.clip(0) + 1e-6 * effects.var() + 1e-300)
             )
             if variances[0] <= 1e-9 * effects.var():
-                smooth = 1.0  # Units that all agree give no spread to judge by.
-            p_value = float(np.clip(smooth, least, most))
+                p_value = most  # Units that all agree give no spread to judge by.
+            elif (most - least) * draws < 5:
+                # The step is only that of the draws, which say nothing beyond the last.
+                p_value = most if least else min(cautious, most)
+            else:
+                # The t distribution knows nothing of ties, so there it stops at the mid-p.
+                p_value = np.clip(plain, (least + most) / 2 if tied else least, most)
             if not _BEYOND_DOUBT < p_value < _NOT_CLOSE:
                 break
-        return p_value, effects[1 : _FIRST_DRAWS * 5].astype(np.float32)
+        return max(float(p_value), 1e-300), effects[1 : _FIRST_DRAWS * 5].astype(np.float32)
 
     def _within_units(self, sides: Sides, draws: int) -> tuple[Draws, Draws]:
         order = np.lexsort((~sides.ours, sides.blocks))
@@ -182,6 +195,12 @@ def _unpaired_estimates(sides: Sides, scale: Scale) -> tuple[float, float, Estim
     )
     ours, theirs = (cells[strata + at].averaged(weights) for at in (0, len(strata)))
     return ours.value.item(), theirs.value.item(), ours - theirs
+
+
+def _share_values(sides: Sides) -> bool:
+    """Whether some relabelling changes nothing."""
+    places = sides.values + 1j * sides.blocks
+    return bool(np.isin(places[sides.ours], places[~sides.ours]).any())
 
 
 def _counts(sides: Sides) -> Int[np.ndarray, "2 blocks"]:
