@@ -1,39 +1,48 @@
 """Whether a teammate's own best response really is the best one for it."""
 
+import numpy as np
 import polars as pl
-from scipy.special import stdtr, stdtrit
 
-from bte.compare.bootstrap import ALPHA, holm
+from bte.analysis.intervals import ALPHA
+from bte.analysis.scale import UNLIMITED, Limits
+from bte.analysis.significance import Sides, Tester, holm
+from bte.statistics import estimates, gathered, units, with_interval
 from bte_schemas.tables import PAIR
 
+_WORTH_RELABELLING = 2
 
-def audit(episodes: pl.LazyFrame) -> pl.DataFrame:
-    """Welch's one-sided test of each other best response, Holm-corrected over all of them."""
-    value = pl.col("episode_return").cast(pl.Float64)
-    pairs = (
-        episodes.group_by(PAIR)
-        .agg(n=value.count(), mean=value.mean(), error=value.var() / value.count())
-        .filter(pl.col("n") > 1)
-        .collect(engine="streaming")
-    )
+
+def audit(episodes: pl.LazyFrame, limits: Limits = UNLIMITED, seed: int = 0) -> pl.DataFrame:
+    """A one-sided test of each other best response, Holm-corrected over all of them."""
+    pairs = gathered(episodes, PAIR, ["episode_return"])
+    returns, scale = estimates(pairs, "episode_return", limits)
+    known = pairs.select(PAIR).with_row_index().filter(np.isfinite(returns.variance))
     rows = (
-        pairs.filter(~pl.col("own_br"))
-        .join(pairs.filter("own_br"), on="teammate", suffix="_own")
+        known.filter(~pl.col("own_br"))
+        .join(known.filter("own_br"), on="teammate", suffix="_own")
         .sort("teammate", "partner")
     )
-    gain, variance = rows["mean"] - rows["mean_own"], rows["error"] + rows["error_own"]
-    parts = rows["error"] ** 2 / (rows["n"] - 1) + rows["error_own"] ** 2 / (rows["n_own"] - 1)
-    freedom = (variance**2 / parts).fill_nan(1).to_numpy()
-    p_values = stdtr(freedom, (-gain / variance.sqrt()).fill_nan(0).to_numpy())
-    reach = variance.sqrt() * stdtrit(freedom, 0.975)
+    other, own = (returns[rows[name].to_numpy()] for name in ("index", "index_own"))
+    gain = other - own
+    two_sided, (values, places, _) = gain.p_values(), units(pairs, "episode_return")
+    # Relabelling has more power, and is worth its time only where the result could be significant.
+    close = (gain.value > 0) & (gain.without_growth().p_values() * len(rows) < _WORTH_RELABELLING)
+    tester, each = (
+        Tester.for_family(seed, len(rows)),
+        np.split(values, np.flatnonzero(np.diff(places)) + 1),
+    )
+    for at in np.flatnonzero(close):
+        ours, theirs = (each[rows[name][int(at)]] for name in ("index", "index_own"))
+        both = np.concatenate([ours, theirs])
+        sides = Sides(both, np.arange(len(both)) < len(ours), np.zeros(len(both), int), False)
+        two_sided[at] = tester.difference(sides, scale).p_value
+    p_values = np.where(gain.value > 0, two_sided / 2, 1 - two_sided / 2)
     return rows.select(
         "teammate",
         "partner",
-        own_return="mean_own",
-        other_return="mean",
-        gain=gain,
-        gain_low=gain - reach,
-        gain_high=gain + reach,
+        own_return=pl.Series(own.value),
+        other_return=pl.Series(other.value),
+        **with_interval("gain", gain.value, *gain.interval(scale.of_differences().limits)),
         p_value=pl.Series(p_values),
         p_holm=pl.Series(holm(p_values)),
     ).with_columns(significant=pl.col("p_holm") < ALPHA)

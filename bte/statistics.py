@@ -1,53 +1,71 @@
-"""Per-pair statistics and accuracies, each with a 95% interval."""
+"""Each pair's return, length and completion rate, with 95% intervals."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtri, stdtrit
 
-from bte_schemas.tables import PAIR
-
-_UPPER = 0.975
-_Z = float(ndtri(_UPPER))
+from bte.analysis.intervals import Estimates, means, rates, wilson
+from bte.analysis.scale import UNLIMITED, Limits, Scale
+from bte_schemas.tables import GROUP, PAIR
 
 
-def wilson(name: str, successes: pl.Expr, n: pl.Expr) -> list[pl.Expr]:
-    """A proportion and its Wilson interval, all null when there are no trials."""
-    trials = pl.when(n > 0).then(n.cast(pl.Float64))
-    share, pull = successes / trials, _Z**2 / trials
-    centre = (share + pull / 2) / (1 + pull)
-    half = (pull * share * (1 - share) + pull**2 / 4).sqrt() / (1 + pull)
-    # Rounding must not leave a proportion of exactly 0 or 1 outside its own interval.
-    low, high = (centre - half).clip(0, share), (centre + half).clip(share, 1)
-    return [share.alias(name), low.alias(f"{name}_low"), high.alias(f"{name}_high")]
+def pair_statistics(
+    episodes: pl.LazyFrame, by: Sequence[str] = PAIR, limits: Mapping[str, Limits] | None = None
+) -> pl.DataFrame:
+    """The mean return and length, and the completion rate. `limits` are those known, by column."""
+    pairs = gathered(episodes, by, ["episode_return", "length", "terminated"])
+    columns: dict[str, Any] = {"n": pl.col("length").list.len().cast(pl.Int64)}
+    for name, column in {"mean_return": "episode_return", "mean_length": "length"}.items():
+        found, scale = estimates(pairs, column, (limits or {}).get(column, UNLIMITED))
+        columns |= with_interval(name, found.value, *found.interval(scale.limits))
+    completed = pl.col("terminated").list.sum(), pl.col("terminated").list.drop_nulls().list.len()
+    rate = _rates(pairs, "completion_rate", "terminated") if GROUP in pairs.columns else None
+    return pairs.select(*by, *(rate or wilson("completion_rate", *completed)), **columns)
 
 
-def pair_statistics(episodes: pl.LazyFrame, by: Sequence[str] = PAIR) -> pl.DataFrame:
-    """Means with Student's t intervals, and the completion rate with Wilson's."""
-    measures = {"mean_return": "episode_return", "mean_length": "length"}
-    values = {name: pl.col(column).cast(pl.Float64) for name, column in measures.items()}
-    pairs = (
-        episodes.group_by(by)
-        .agg(
-            pl.len().cast(pl.Int64).alias("n"),
-            pl.col("terminated").sum().alias("completed"),
-            pl.col("terminated").count().alias("known"),
-            *(value.mean().alias(name) for name, value in values.items()),
-            *(value.std().alias(f"{name}_sd") for name, value in values.items()),
-        )
-        .sort(by)
-        .collect(engine="streaming")
+def gathered(episodes: pl.LazyFrame, by: Sequence[str], columns: Sequence[str]) -> pl.DataFrame:
+    """A row for each of `by`, with lists of its episodes' values, and of their groups if any."""
+    kept = [*columns, *[GROUP] * (GROUP in episodes.collect_schema())]
+    return episodes.group_by(by).agg(kept).sort(by).collect(engine="streaming")
+
+
+def estimates(rows: pl.DataFrame, column: str, known: Limits) -> tuple[Estimates, Scale]:
+    """The mean of each list that `gathered` made."""
+    values, places, weights = units(rows, column)
+    episodes = rows[column].explode().drop_nulls().cast(pl.Float64).to_numpy()
+    scale = Scale.of(episodes, known).with_units(values, places)
+    return means(values, places, scale, weights), scale
+
+
+def units(rows: pl.DataFrame, column: str) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Each unit's value, row and weight. A group of episodes counts as one unit."""
+    if GROUP in rows.columns:
+        sums, sizes, places = _by_group(rows, column)
+        return sums / sizes, places, sizes
+    places = np.repeat(np.arange(len(rows)), rows[column].list.len())
+    return rows[column].explode().cast(pl.Float64).to_numpy(), places, None
+
+
+def with_interval(name: str, *figures: np.ndarray) -> dict[str, pl.Series]:
+    """A value, its low end and its high end, as columns."""
+    ends = zip((name, f"{name}_low", f"{name}_high"), figures, strict=True)
+    return {end: pl.Series(end, values, pl.Float64).fill_nan(None) for end, values in ends}
+
+
+def _by_group(rows: pl.DataFrame, column: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each group's sum, which is NaN if it has no values, its count, and its row."""
+    each = rows.select(column, GROUP).with_row_index("_row").explode(column, GROUP)
+    value = pl.col(column).cast(pl.Float64)
+    totals = each.group_by("_row", GROUP, maintain_order=True).agg(
+        _sum=pl.when(value.count() > 0).then(value.sum()), _count=value.count().clip(1)
     )
-    reach = pl.Series(stdtrit(pairs["n"].to_numpy() - 1, _UPPER)) / pairs["n"].sqrt()
-    return pairs.with_columns(
-        *wilson("completion_rate", pl.col("completed"), pl.col("known")),
-        *(
-            (pl.col(name) + sign * reach * pl.col(f"{name}_sd")).alias(f"{name}_{end}")
-            for name in measures
-            for end, sign in (("low", -1), ("high", 1))
-        ),
-    ).drop("completed", "known", *(f"{name}_sd" for name in measures))
+    return totals["_sum"].to_numpy(), totals["_count"].to_numpy(), totals["_row"].to_numpy()
+
+
+def _rates(rows: pl.DataFrame, name: str, column: str) -> list[pl.Series]:
+    return list(with_interval(name, *rates(*_by_group(rows, column))).values())
 
 
 def has_cross_play(pairs: pl.DataFrame) -> bool:
@@ -59,80 +77,3 @@ def cross_play(pairs: pl.DataFrame) -> pl.DataFrame:
     """Mean returns, a row for each teammate and a column for each best response."""
     named = pairs.sort(PAIR).with_columns(partner="br_for_" + pl.col("partner"))
     return named.pivot("partner", index="teammate", values="mean_return", sort_columns=True)
-
-
-def named(
-    episodes: pl.DataFrame, pairs: Sequence[tuple[str, str]], guesses: np.ndarray
-) -> pl.DataFrame:
-    """With the names of the classes that were guessed. An empty name is null."""
-    teammates, partners = (pl.Series(names).replace("", None) for names in zip(*pairs, strict=True))
-    return episodes.with_columns(
-        predicted_teammate=teammates.gather(guesses), predicted_partner=partners.gather(guesses)
-    )
-
-
-def pair_accuracy(latents: pl.LazyFrame) -> pl.DataFrame:
-    teammate = pl.col("predicted_teammate") == pl.col("teammate")
-    partner = pl.col("predicted_partner").eq_missing(pl.col("partner"))
-    return (
-        latents.group_by(*PAIR, "split")
-        .agg(
-            n=pl.len(),
-            correct=(teammate & partner).sum(),
-            correct_teammate=teammate.sum(),
-            correct_partner=partner.sum(),
-        )
-        .with_columns(wilson("accuracy", pl.col("correct"), pl.col("n")))
-        .sort("split", *PAIR)
-        .collect(engine="streaming")
-    )
-
-
-def summarise(accuracy: pl.DataFrame, split: str) -> dict[str, dict[str, float | None]]:
-    """One split's accuracy, pooled in the ways that a report gives it."""
-    rows = accuracy.filter(split=split)
-    pools = {"all_pairs": (rows, "correct", PAIR)}
-    if not accuracy["partner"].has_nulls():
-        pools |= {
-            "own_br": (rows.filter("own_br"), "correct", PAIR),
-            "other_br": (rows.filter(~pl.col("own_br")), "correct", PAIR),
-            "teammate_only": (rows, "correct_teammate", ["teammate"]),
-            "partner_only": (rows, "correct_partner", ["partner"]),
-        }
-    n = pl.col("n").sum()
-
-    def chance(classes: list[str]) -> pl.Expr:
-        """That of always naming the commonest class."""
-        return pl.lit(rows.group_by(classes).agg(n).select(pl.max("n") / n).item(), pl.Float64)
-
-    return {
-        name: pool.select(*wilson("accuracy", pl.col(hits).sum(), n), n, chance=chance(by)).row(
-            0, named=True
-        )
-        for name, (pool, hits, by) in pools.items()
-    }
-
-
-def own_br_table(accuracy: pl.DataFrame) -> pl.DataFrame:
-    """Each own-BR pair, or each class where there are no pairs."""
-
-    def of(split: str) -> pl.DataFrame:
-        return accuracy.filter(pl.col("own_br").fill_null(True), split=split).select(
-            "teammate",
-            pl.col("accuracy", "accuracy_low", "accuracy_high").name.prefix(f"{split}_"),
-            pl.col("n").alias(f"n_{split}"),
-        )
-
-    return (
-        of("train")
-        .join(of("test"), on="teammate")
-        .with_columns(gap=pl.col("train_accuracy") - pl.col("test_accuracy"))
-        .select("teammate", "^train_.*$", "^test_.*$", "gap", "n_train", "n_test")
-        .sort("teammate")
-    )
-
-
-def confusions(latents: pl.LazyFrame, split: str) -> pl.DataFrame:
-    """How many episodes of each pair were given each name."""
-    named = ["teammate", "partner", "predicted_teammate", "predicted_partner"]
-    return latents.filter(split=split).group_by(named).len("n").collect(engine="streaming")

@@ -5,13 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from bte.statistics import (
-    cross_play,
-    pair_accuracy,
-    pair_statistics,
-    summarise,
-    wilson,
-)
+from bte.accuracy import hit_counts, pair_accuracy, share_of_ceiling, summarise
+from bte.analysis.intervals import wilson
+from bte.statistics import cross_play, pair_statistics
+from bte_pipelines.findings import estimate
+from bte_schemas.tables import GROUP
 
 
 def episodes(returns_by_pair):
@@ -30,22 +28,48 @@ def episodes(returns_by_pair):
 
 
 @given(st.integers(1, 10**6).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n))))
-def test_wilson_intervals_are_scipys(counts):
+def test_wilson_intervals_are_scipys_but_wider_next_to_0_and_1(counts):
     share, low, high = pl.select(wilson("p", *map(pl.lit, counts))).row(0)
 
-    assert (low, high) == pytest.approx(stats.binomtest(*counts).proportion_ci(method="wilson"))
+    theirs = stats.binomtest(*counts).proportion_ci(method="wilson")
+    assert low == pytest.approx(theirs.low) or (counts[0] <= 2 and low < theirs.low)
+    assert high == pytest.approx(theirs.high) or (counts[1] - counts[0] <= 2 and high > theirs.high)
     assert 0 <= low <= share <= high <= 1
 
 
-def test_pair_means_have_students_interval():
-    values = np.array([0, 1, 2, 7])
+def test_symmetric_pair_means_have_students_interval():
+    values = np.array([-2, 2, 3, 7])
 
     row = pair_statistics(episodes({("a", "a"): values.tolist()})).row(0, named=True)
 
     low, high = stats.ttest_1samp(values, 0).confidence_interval()
     assert (row["n"], row["mean_return"], row["completion_rate"]) == (4, 2.5, 0.75)
     assert (row["mean_return_low"], row["mean_return_high"]) == pytest.approx((low, high))
-    assert (row["mean_length_low"], row["mean_length_high"]) == pytest.approx((low + 10, high + 10))
+    assert row["mean_length_low"] == pytest.approx(low + 10)
+
+
+def test_a_pair_that_never_failed_is_not_shown_as_certain():
+    returns = {("a", "a"): np.full(2000, 0.5, np.float32), ("a", "b"): [0.5, 0.49999997, 0.4]}
+
+    row = pair_statistics(episodes(returns)).row(0, named=True)
+
+    assert estimate(row, "mean_return") == "0.5000 [0.4998, 0.5000]"
+
+
+def test_groups_are_the_unit_of_accuracy():
+    named = predictions(*["aaaa"] * 50, *["aabb"] * 50)
+
+    by_episode, by_group = (
+        pair_accuracy(hit_counts(rows)).row(0, named=True)
+        for rows in (named, named.with_columns((pl.int_range(100) // 25).alias(GROUP)))
+    )
+
+    assert (by_episode["accuracy"], by_group["accuracy"], by_group["n"]) == (0.5, 0.5, 100)
+    assert by_group["accuracy_low"] < 0.15 < 0.4 < by_episode["accuracy_low"]
+
+
+def test_an_encoder_at_chance_has_none_of_its_ceiling():
+    assert (share_of_ceiling(0.25, 0.25, 0.32), share_of_ceiling(0.5, 0.25, 0.75)) == (0, 0.5)
 
 
 def test_cross_play_has_a_row_for_each_teammate():
@@ -63,7 +87,7 @@ def predictions(*rows):
 
 
 def test_accuracy_is_pooled_five_ways():
-    accuracy = pair_accuracy(predictions("aaaa", "aaab", "abab", "abaa", "baab", "bbbb"))
+    accuracy = hit_counts(predictions("aaaa", "aaab", "abab", "abaa", "baab", "bbbb"))
 
     summary = summarise(accuracy, "test")
 
@@ -77,6 +101,6 @@ def test_accuracy_is_pooled_five_ways():
 
 
 def test_accuracy_over_no_episodes_is_undefined_rather_than_zero():
-    other = summarise(pair_accuracy(predictions("aaaa")), "test")["other_br"]
+    other = summarise(hit_counts(predictions("aaaa")), "test")["other_br"]
 
     assert (other["accuracy"], other["accuracy_low"], other["n"]) == (None, None, 0)

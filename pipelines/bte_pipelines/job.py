@@ -8,6 +8,7 @@ from typing import Any, Literal, cast
 
 import polars as pl
 
+from bte.analysis.scale import UNLIMITED, Limits
 from bte.encoder.recipes import Recipe, choose_recipe
 from bte.encoder.task import Task
 from bte.games import GAMES, Game
@@ -19,14 +20,14 @@ from bte_schemas.config import MAX_TEAMMATES, SPLITS, PipelineConfig
 from bte_schemas.errors import InputError
 from bte_schemas.record import FORMAT_VERSION, ActionLayout, Role, StudyRecord
 from bte_schemas.stages import stages_until
-from bte_schemas.tables import EPISODES, METRICS, PAIR, TRIAL_FACTORS, TRIAL_METRICS, TRIALS
+from bte_schemas.tables import EPISODES, GROUP, METRICS, PAIR, TRIAL_FACTORS, TRIAL_METRICS, TRIALS
 from bte_storage import Study
 from bte_storage.results import Result
 from bte_storage.views import Views
 
 _METHODS = {
-    "stats": 1, "metrics": 1, "ceiling": 2, "roster": 1, "train": 3, "encode": 3, "embed": 3,
-    "baseline": 1, "clusters": 1, "spies": 1, "compare": 1, "place": 2, "report": 3,
+    "stats": 2, "metrics": 1, "ceiling": 3, "roster": 2, "train": 3, "encode": 4, "embed": 3,
+    "baseline": 2, "clusters": 2, "spies": 2, "compare": 2, "place": 3, "report": 4,
 }  # fmt: skip
 """Raise a stage's number when its code changes what it computes, so old results are not reused."""
 
@@ -97,36 +98,62 @@ class Job:
         return self.config.boxnet.max_steps if self.config.boxnet else self.task.longest
 
     @cached_property
-    def factors(self) -> list[str]:
-        """The columns of `episodes` that it can be compared by."""
-        episodes, trials = self.table("episodes"), self.record.of_trials
-        ours = TRIAL_FACTORS if trials else [*(PAIR if self.task.paired else PAIR[:1]), "split"]
-        taken = {
-            *EPISODES.names,
-            *TRIALS.names * trials,
-            *METRICS.names,
-            *TRIAL_METRICS,
-            "source_index",
+    def limits(self) -> dict[str, Limits]:
+        """What is known beforehand of the values that a metric can take."""
+        trials, imported = self.record.of_trials, self.record.imported
+        game = None if trials else self.task.game
+        steps = (0 if trials else 1, max(imported.longest if imported else 0, self.horizon))
+        if not (trials or (game and game.has_goal)):
+            # Episodes that all have one length, and no goal to end them, were cut to it.
+            lengths = self.table("episodes").select(pl.col("length").unique()).collect()["length"]
+            steps = (lengths[0], lengths[0]) if len(lengths) == 1 else steps
+        return {
+            "converged": (0, 1),
+            "episode_return": game.return_limits if game else UNLIMITED,
+            **dict.fromkeys(["length", "responses", "responses_with_plan"], steps),
         }
+
+    @cached_property
+    def own_columns(self) -> list[str]:
+        """The columns of an import's source that have one plain value for each episode."""
+        trials = self.record.of_trials
+        taken = {*EPISODES.names, *TRIALS.names * trials, "source_index"}
         if not trials and self.task.paired:
             taken.add("label")  # JaxAHT's name for the pair.
-        theirs = [
+        return [
             name
-            for name, kind in episodes.collect_schema().items()
+            for name, kind in self.table("episodes").collect_schema().items()
             if name not in taken
             and not name.startswith(("_", "^"))
             and name != "*"
             and not kind.is_nested()
             and kind != pl.Binary
         ]
+
+    @cached_property
+    def factors(self) -> list[str]:
+        """The columns of `episodes` that it can be compared by."""
+        trials = self.record.of_trials
+        ours = TRIAL_FACTORS if trials else [*(PAIR if self.task.paired else PAIR[:1]), "split"]
+        theirs = [n for n in self.own_columns if n not in {*METRICS.names, *TRIAL_METRICS}]
         # A column with a value for each episode is an ID or a measurement.
         most = (
             MAX_TEAMMATES
             if trials
             else min(MAX_TEAMMATES, sum(map(self.record.count, SPLITS)) // 2)
         )
-        levels = episodes.select(pl.col(name).n_unique() for name in theirs).collect()
+        levels = self.table("episodes").select(pl.col(name).n_unique() for name in theirs).collect()
         return [*ours, *(name for name in theirs if levels[name].item() <= most)]
+
+    def with_groups(self, episodes: pl.LazyFrame) -> pl.LazyFrame:
+        """With the column GROUP, where the study's episodes come in groups."""
+        episodes = episodes.drop(GROUP, strict=False)
+        if not (column := self.record.group):
+            return episodes
+        groups = self.table("episodes").select(
+            "episode_id", pl.col(column).cast(pl.String).alias(GROUP)
+        )
+        return episodes.join(groups, on="episode_id", maintain_order="left")
 
     def stages_until(self, last: str) -> list[str]:
         record = self.record
@@ -172,9 +199,14 @@ class Job:
         self.record.keys = self.keyed().keys
         self.study.save(self.record)
 
-    def amend_keys(self, name: str) -> None:
-        """Renew one key, so that results of an earlier bte's methods stay in view."""
-        self.record.keys[name], self.record.format_version = self.keyed().keys[name], FORMAT_VERSION
+    def renew_keys(self, *names: str) -> None:
+        """Only these, so that results of an earlier bte's methods stay in view."""
+        present = self.keyed().keys
+        self.record.keys |= {name: present[name] for name in names}
+        self.record.format_version = FORMAT_VERSION
+
+    def amend_keys(self, *names: str) -> None:
+        self.renew_keys(*names)
         self.study.save(self.record)
 
     def result(self, name: str) -> Result:

@@ -87,12 +87,20 @@ class Imported(BaseModel):
     classifier_checksum: str | None = None
     actions: ActionLayout | None = None
     """None in format 2, until the study is run."""
+    group: str | None = None
+    """The column whose episodes go together, as those of one recording do."""
+    best_responses: bool = False
+    """Whether a partner is known to be the best response to the teammate of its name."""
 
 
 class Comparison(BaseModel, frozen=True):
     by: str
     metrics: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
+    unit: str | None = None
+    where: str | None = None
+    hold: tuple[str, ...] | None = None
+    """The factors to hold fixed. None leaves that to be found, as it does the unit."""
 
 
 class StudyRecord(BaseModel):
@@ -120,7 +128,7 @@ class StudyRecord(BaseModel):
     conditions: list[str] = []
     """Every BoxNet condition that the study has played."""
     trial_runs: int = 0
-    """How many runs have played a language model's trials. Each can change a stored trial."""
+    """How many runs could have changed a stored trial, as one with a language model can."""
     sentence_model: str | None = None
     sentence_model_checksum: str | None = None
 
@@ -135,6 +143,14 @@ class StudyRecord(BaseModel):
     @property
     def labelled(self) -> bool:
         return self.config.train.names_classes(len(self.pairs))
+
+    @property
+    def group(self) -> str | None:
+        return self.imported.group if self.imported else None
+
+    @property
+    def has_best_responses(self) -> bool:
+        return not self.imported or self.imported.best_responses or bool(self.imported.classifier)
 
     @property
     def remedy(self) -> str:

@@ -5,6 +5,8 @@ from itertools import product
 import pyarrow as pa
 
 PAIR = ["teammate", "partner", "own_br"]
+GROUP = "group_name"
+"""Of an episode, in an import whose episodes come in groups."""
 
 _PAIR = [("teammate", pa.string()), ("partner", pa.string()), ("own_br", pa.bool_())]
 _EPISODE = [("episode_id", pa.string()), ("split", pa.string()), *_PAIR]
@@ -105,6 +107,7 @@ _HITS = ("correct", "correct_teammate", "correct_partner")
 _COUNTED = [*_PAIR, ("split", _TEXT), ("n", _INTEGER)]
 
 ACCURACY_BY_STEPS = pa.schema([*_COUNTED, ("steps", _INTEGER), *_all(_INTEGER, *_HITS)])
+ACCURACY_BY_GROUP = pa.schema([*_COUNTED, (GROUP, _TEXT), *_all(_INTEGER, *_HITS)])
 CEILING = pa.schema([*_COUNTED, *_all(_NUMBER, *_HITS), *_estimate("accuracy")])
 CEILING_BY_STEPS = pa.schema([*_COUNTED, ("steps", _INTEGER), *_all(_NUMBER, *_HITS)])
 POSTERIOR = pa.schema([*_EPISODE, *_all(pa.list_(pa.float32()), "p_teammate", "p_partner")])
@@ -125,7 +128,14 @@ AUDIT = pa.schema(
     ]
 )
 COVERAGE = pa.schema(
-    [("k", _INTEGER), ("teammates", pa.list_(_TEXT)), *_all(_NUMBER, "coverage", "random_coverage")]
+    [
+        ("k", _INTEGER),
+        ("teammates", pa.list_(_TEXT)),
+        *_all(_NUMBER, "coverage", "random_coverage"),
+        ("weights", pa.list_(_NUMBER)),
+        ("stands_for", pa.list_(pa.list_(_TEXT))),
+        *_all(_NUMBER, "tau", "random_tau"),
+    ]
 )
 MAP_QUALITY = pa.schema(
     [
@@ -150,7 +160,7 @@ NEIGHBOURS = pa.schema(
     [
         *_all(_TEXT, "placed", "teammate"),
         *_all(_NUMBER, "distance", "separability", "named_share"),
-        ("alike", _FLAG),
+        *_all(_FLAG, "alike", "near_copy"),
     ]
 )
 PLACED = pa.schema([*_all(_TEXT, "placed", "partner"), *_all(_NUMBER, "x", "y")])
@@ -240,7 +250,8 @@ SIMILARITY_SUMMARY = pa.schema(
 DETECTION = pa.schema(
     [
         *_PLAYED,
-        *_all(_INTEGER, "trials", "spies", "suspected", "caught"),
+        *_all(_INTEGER, "trials", "spies", "suspected", "caught", "honest", "accused"),
+        ("caught_by_chance", _NUMBER),
         *_estimate("precision"),
         *_estimate("recall"),
         *_all(_NUMBER, "spy_similarity", "honest_similarity"),
@@ -258,8 +269,13 @@ _BY_STAGE = {
     },
     "roster": {"audit": AUDIT, "coverage": COVERAGE},
     "train": {"curves": CURVES, "updates": UPDATES},
-    "encode": {"latents": LATENTS, "accuracy": ACCURACY, "accuracy_by_steps": ACCURACY_BY_STEPS},
-    "baseline": {"baseline": ACCURACY},
+    "encode": {
+        "latents": LATENTS,
+        "accuracy": ACCURACY,
+        "accuracy_by_steps": ACCURACY_BY_STEPS,
+        "accuracy_by_group": ACCURACY_BY_GROUP,
+    },
+    "baseline": {"baseline": ACCURACY, "baseline_by_group": ACCURACY_BY_GROUP},
     "clusters": {
         "clusters": CLUSTERS,
         "cluster_summary": CLUSTER_SUMMARY,
@@ -270,6 +286,7 @@ _BY_STAGE = {
         "similarity": SIMILARITY,
         "similarity_summary": SIMILARITY_SUMMARY,
         "detection": DETECTION,
+        "spy_contrasts": CONTRASTS,
     },
     "compare": {"conditions": CONDITIONS, "contrasts": CONTRASTS, "importance": IMPORTANCE},
     "place": {"neighbours": NEIGHBOURS, "placed": PLACED},
@@ -279,9 +296,17 @@ DERIVED: dict[str, tuple[str, pa.Schema]] = {
 }
 """Each derived table, with the stage that writes it. For imports, `encode` writes `distances`."""
 
+
+def _added(schema: pa.Schema, *names: str) -> dict[str, tuple[pa.DataType, bool | None]]:
+    return {name: (schema.field(name).type, None) for name in names}
+
+
 LATER_COLUMNS: dict[str, dict[str, tuple[pa.DataType, bool | None]]] = {
     "distances": {"exact": (_FLAG, True)},
     "map_quality": {"fidelity": (_NUMBER, None)},
+    "coverage": _added(COVERAGE, "weights", "stands_for", "tau", "random_tau"),
+    "neighbours": _added(NEIGHBOURS, "near_copy"),
+    "detection": _added(DETECTION, "honest", "accused", "caught_by_chance"),
     **{
         view: {ACTION_VALUES.name: (ACTION_VALUES.type, None)}
         for view in ("episodes", "stored_episodes", "steps")

@@ -90,13 +90,15 @@ class Views:
         if self.record.labelled:
             clustered = VIEWS[view] == "clusters"
             return "it learns its labels. Run it with --set train.labels=false" if clustered else ""
-        named = view in ("accuracy", "accuracy_by_steps", "baseline")
+        named = view.startswith(("accuracy", "baseline"))
         return "it is trained without labels, so nothing is named" if named else ""
 
     def _why_never(self, view: str) -> str:
         stage, trials = self._stage(view), self.record.of_trials
         if view == "texts" or stage == "spies":
             return "" if trials else "only BoxNet trials have texts"
+        if view.endswith("_by_group") and not self.record.group:
+            return "its episodes were not imported in groups"
         if view == "energy" and not trials and not self.record.config.game.startswith("lbf_"):
             return "its game defines no distance to a goal"
         needed = {"place": "ceiling", "clusters": "encode"}.get(stage, stage)

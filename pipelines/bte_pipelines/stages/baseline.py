@@ -6,8 +6,9 @@ from collections import defaultdict
 import numpy as np
 import polars as pl
 
-from bte.statistics import named, pair_accuracy
+from bte.accuracy import named
 from bte_pipelines.cluster import Cluster
+from bte_pipelines.hits import publish_accuracy
 from bte_pipelines.job import Job
 from bte_pipelines.progress import bar
 from bte_pipelines.reading import in_parts, read_sequences
@@ -46,7 +47,9 @@ def _summarise(job: Job, number: int, shards: list[tuple[Shard, int]]) -> tuple[
 
     parts = []
     for shard, count in shards:
-        rows, episodes = read_sequences(job, shard, count, ["split", *PAIR], whole=True)
+        rows, episodes = read_sequences(
+            job, shard, count, ["episode_id", "split", *PAIR], whole=True
+        )
         found = {"summary": summaries(episodes, job.task), "label": episodes.labels}
         parts.append(pl.DataFrame(rows).with_columns(**{k: pl.Series(v) for k, v in found.items()}))
     return number, pl.concat(parts)
@@ -58,5 +61,6 @@ def _classify(job: Job, rows: pl.DataFrame) -> None:
     train, test = rows.filter(split="train"), rows.filter(split="test")
     known, unknown = (np.asarray(part["summary"]) for part in (train, test))
     guesses = guess_classes(known, train["label"].to_numpy(), unknown, job.task)
-    accuracy = pair_accuracy(named(test, job.task.pairs, guesses).lazy())
-    job.result("baseline").publish_table("baseline", accuracy)
+    publish_accuracy(
+        job, job.result("baseline"), "baseline", named(test, job.task.pairs, guesses).lazy()
+    )

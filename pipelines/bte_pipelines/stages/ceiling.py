@@ -7,9 +7,9 @@ import polars as pl
 import pyarrow as pa
 
 from bte import roster
+from bte.analysis.intervals import wilson
 from bte.likelihood import credit, posterior, score, step_cuts
 from bte.policies.policy import Policy
-from bte.statistics import wilson
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.distances import distance_rows
 from bte_pipelines.episode_tables import logged

@@ -36,7 +36,7 @@ def _cluster(job: Job) -> None:
     # The source may have a column of that name.
     episodes = job.table("episodes").rename({"cluster": "source_cluster"}, strict=False)
     members = episodes.join(result.scan("clusters").drop("split"), on="episode_id")
-    summary = pair_statistics(members, ["cluster"])
+    summary = pair_statistics(job.with_groups(members), ["cluster"], job.limits)
     typical = _typical(pl.concat(tested))
     result.publish_table(
         "cluster_summary", summary.join(typical, "cluster", "left").sort("cluster")

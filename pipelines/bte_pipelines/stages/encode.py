@@ -9,11 +9,12 @@ import pyarrow as pa
 from scipy.spatial.distance import cdist
 
 from bte import roster
+from bte.accuracy import hit_counts, named
 from bte.encoder.sequences import Sequences
 from bte.likelihood import step_cuts
-from bte.statistics import named, pair_accuracy
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.distances import distance_rows
+from bte_pipelines.hits import publish_accuracy
 from bte_pipelines.job import Job
 from bte_pipelines.progress import bar
 from bte_pipelines.reading import in_parts, read_sequences
@@ -46,7 +47,7 @@ def run(job: Job, cluster: Cluster) -> None:
             parts.append(part)
     result, keys = job.result("encode"), [*PAIR, "split", "steps"]
     if job.recipe.labels:
-        result.publish_table("accuracy", pair_accuracy(result.scan("latents")))
+        publish_accuracy(job, result, "accuracy", result.scan("latents"))
         early = pl.concat(rows for part in parts for rows in part.by_steps)
         counted = early.group_by(keys).agg(pl.sum("n"), pl.sum("^correct.*$"))
         result.publish_table("accuracy_by_steps", counted.sort(keys))
@@ -76,7 +77,7 @@ def _encode_part(job: Job, number: int, shards: list[Shard]) -> _Part:
     )
     job.result("encode").publish_table("latents", latents, number)
     by_steps = [
-        pair_accuracy(named(identity, classes, guesses).lazy()).with_columns(steps=cut)
+        hit_counts(named(identity, classes, guesses).lazy()).with_columns(steps=cut)
         for cut, guesses in zip(cuts, encoded.early_predictions, strict=True)
     ]
     hits = {}

@@ -13,7 +13,7 @@ def run(job: Job, cluster: Cluster) -> None:
         episodes, result = job.table("episodes"), job.result("stats")
         if job.task.game and not job.task.game.has_goal:
             episodes = episodes.with_columns(terminated=pl.lit(None, pl.Boolean))
-        pairs = pair_statistics(episodes)
+        pairs = pair_statistics(job.with_groups(episodes), limits=job.limits)
         result.publish_table("pairs", pairs)
         if has_cross_play(pairs):
             result.folder.publish("cross_play.csv", cross_play(pairs).write_csv().encode())
