@@ -1,6 +1,6 @@
 """Each level's means, and the differences between levels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -8,20 +8,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from bte.compare.bootstrap import Bootstrap, Draws, Units, compared_means, holm
-from bte.compare.design import Design
+from bte.analysis.intervals import means
+from bte.analysis.scale import Scale
+from bte.analysis.significance import Difference, Draws, Tester, holm
+from bte.compare.design import EPISODE, Design
 from bte.compare.measures import Measure
-from bte.statistics import wilson
+from bte.compare.sides import Cells, sides_of
 
 REST = "the rest"
 _MOST_LEVELS_IN_PAIRS = 6
-_DRAWS = (10_000, 50_000)
-_DRAWS_PER_CONTRAST = 200
-"""So that the smallest p-value can still pass Holm's correction."""
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Contrasted:
     means: pl.DataFrame
     contrasts: pl.DataFrame
     nulls: list[Draws | None]
@@ -29,41 +28,40 @@ class Comparison:
 
 
 def compare(
-    episodes: pl.LazyFrame, design: Design, measures: Sequence[Measure], seed: int
-) -> Comparison:
-    cells = _cells(design.labelled(episodes), measures)
-    levels = sorted(cells["_level"].unique(), key=_naturally)
-    pairs = (
-        [(second, first) for first, second in combinations(levels, 2)]
+    episodes: pl.DataFrame, design: Design, measures: Sequence[Measure], seed: int
+) -> Contrasted:
+    episodes = design.labelled(episodes)
+    levels = sorted(episodes["_level"].unique(), key=_naturally)
+    episodes = episodes.with_columns(pl.col("_level").cast(pl.Enum(levels)).to_physical())
+    places = range(len(levels))
+    pairs: list[tuple[int, int | None]] = (
+        [(second, first) for first, second in combinations(places, 2)]
         if len(levels) <= _MOST_LEVELS_IN_PAIRS
-        else [(level, None) for level in levels]
+        else [(level, None) for level in places]
     )
-    tested = [(index, measure) for index, measure in enumerate(measures) if measure.tested]
-    draws = int(np.clip(_DRAWS_PER_CONTRAST * len(pairs) * len(tested), *_DRAWS))
-    bootstrap = Bootstrap(seed, draws)
-    rows, nulls = [], []
-    for level, versus in pairs:
-        first, second, paired = _sides(cells, level, versus)
-        for index, measure in tested:
-            ours, theirs = _units(first, index), _units(second, index)
-            test = (bootstrap.paired if paired else bootstrap.unpaired)(ours, theirs)
-            nulls.append(test.null)
-            rows.append(
-                (
-                    *(measure.metric, measure.scope, level, versus or REST, paired),
-                    *(side[f"n{index}"].sum() for side in (first, second)),
-                    None if design.unit == "episode" else len(first) + len(second) * (not paired),
-                    *compared_means(ours, theirs, paired),
-                    *test.effect,
-                    test.p_value,
-                )
-            )
-    contrasts = pl.DataFrame(rows, _CONTRAST_COLUMNS, orient="row")
-    adjusted = pl.Series(holm(contrasts["p_value"].to_numpy())).fill_nan(None)
-    means = pl.DataFrame(
-        list(_means(cells, levels, measures, bootstrap)), _MEAN_COLUMNS, orient="row"
+    tests = len(pairs) * sum(measure.tested for measure in measures)
+    tester = Tester.for_family(seed, tests)
+    by_episode, mean_rows, found = design.unit == EPISODE, [], []
+    for measure in measures:
+        cells, scale = _cells(episodes, measure, by_episode)
+        rows, scale = _means(cells, scale, len(levels))
+        what = measure.metric, measure.scope
+        mean_rows += [(*what, level, *row) for level, row in zip(levels, rows, strict=True)]
+        varies = len(cells.n) and np.ptp(cells.total / cells.weight) > scale.rounding
+        for order, (level, versus) in enumerate(pairs * measure.tested):
+            sizes, test = _contrast(cells, level, versus, by_episode, tester, scale)
+            names = levels[level], REST if versus is None else levels[versus]
+            found.append((order, (*what, *names, *sizes, *test[:-1], bool(varies)), test.null))
+    found.sort(key=lambda entry: entry[0])
+    contrasts = pl.DataFrame([row for _, row, _ in found], _CONTRAST_COLUMNS, orient="row")
+    # A metric that is the same in every episode can find nothing, so it costs the others nothing.
+    counted = np.where(contrasts["varies"], contrasts["p_value"], np.nan)
+    adjusted = pl.Series(holm(counted)).fill_nan(None).fill_null(contrasts["p_value"])
+    return Contrasted(
+        pl.DataFrame(mean_rows, _MEAN_COLUMNS, orient="row").fill_nan(None),
+        contrasts.drop("varies").with_columns(p_holm=adjusted).fill_nan(None),
+        [null for *_, null in found],
     )
-    return Comparison(_bounded(means), contrasts.with_columns(p_holm=adjusted), nulls)
 
 
 def _floats(*names: str) -> dict[str, Any]:
@@ -77,76 +75,52 @@ _CONTRAST_COLUMNS = (
     | {"versus": pl.String, "paired": pl.Boolean}
     | dict.fromkeys(("n", "n_versus", "units"), pl.Int64)
     | _floats("mean", "mean_versus", "effect", "effect_low", "effect_high", "p_value")
+    | {"varies": pl.Boolean}
 )
 
 
-def _cells(episodes: pl.LazyFrame, measures: Sequence[Measure]) -> pl.DataFrame:
-    totals = {}
-    for index, measure in enumerate(measures):
-        weight = measure.value.is_not_null() * (1 if measure.weight is None else measure.weight)
-        totals[f"sum{index}"] = (measure.value * weight).sum()
-        totals[f"weight{index}"] = weight.sum().cast(pl.Float64)
-        totals[f"n{index}"] = measure.value.count()
+def _cells(episodes: pl.DataFrame, measure: Measure, by_episode: bool) -> tuple[Cells, Scale]:
     keys = ["_level", "_stratum", "_unit"]
-    return episodes.group_by(keys).agg(**totals).sort(keys).collect(engine="streaming")
+    weight = pl.lit(1) if measure.weight is None else measure.weight
+    rows = episodes.select(*keys, value=measure.value, weight=weight.cast(pl.Float64))
+    rows = rows.filter(pl.col("value").is_finite(), pl.col("weight") > 0)
+    cells = rows.select(*keys, total=pl.col("value") * pl.col("weight"), weight="weight", n=1)
+    if not by_episode:
+        cells = cells.group_by(keys).sum().sort(keys)
+    numbers = cells.cast(dict.fromkeys(keys, pl.Int64))
+    scale = Scale.of(rows["value"].to_numpy(), measure.limits)
+    return Cells(*(column.to_numpy() for column in numbers)), scale
 
 
-def _by_unit(cells: pl.DataFrame) -> pl.DataFrame:
-    return cells.drop("_level", "_stratum").group_by("_unit").sum().sort("_unit")
+def _means(cells: Cells, scale: Scale, levels: int) -> tuple[list[tuple[Any, ...]], Scale]:
+    """Each level's count, mean and interval, and the scale with what its units show."""
+    figures = np.full((3, levels), np.nan)
+    if len(cells.n):
+        values, weights, first = cells.pooled(cells.level, cells.unit)
+        present, groups = np.unique(cells.level[first], return_inverse=True)
+        scale = scale.with_units(values, groups)
+        found = means(values, groups, scale, weights)
+        figures[:, present] = found.value, *found.interval(scale.limits)
+    counts = np.bincount(cells.level, cells.n, levels).astype(int)
+    return list(zip(counts, *figures, strict=True)), scale
 
 
-def _units(by_unit: pl.DataFrame, index: int) -> Units:
-    return by_unit.select(f"sum{index}", f"weight{index}").to_numpy()
+def _contrast(
+    cells: Cells, level: int, versus: int | None, by_episode: bool, tester: Tester, scale: Scale
+) -> tuple[tuple[Any, ...], Difference]:
+    """Whether it is paired, its episodes on each side and its units, and then the test."""
+    if not (found := sides_of(cells, level, versus, by_episode)):
+        return (False, 0, 0, None), Difference(np.nan, np.nan, np.nan)
+    sides, used = found
+    ours = used.level == level
+    units = int(sides.blocks.max()) + 1 if sides.paired else len(sides.values)
+    sizes = sides.paired, used.n[ours].sum(), used.n[~ours].sum(), None if by_episode else units
+    return sizes, tester.difference(sides, scale)
 
 
-def _sides(
-    cells: pl.DataFrame, level: str, versus: str | None
-) -> tuple[pl.DataFrame, pl.DataFrame, bool]:
-    """Each side's units, and whether they are the same ones."""
-    ours = pl.col("_level") == level
-    first, second = (
-        cells.filter(ours),
-        cells.filter(~ours if versus is None else pl.col("_level") == versus),
-    )
-    first, second = map(_by_unit, _shared(first, second, "_stratum"))
-    kept = _shared(first, second, "_unit")
-    if 2 * len(kept[0]) >= min(len(first), len(second)) > 0:
-        return *kept, True
-    return first, second, False
-
-
-def _shared(
-    first: pl.DataFrame, second: pl.DataFrame, key: str
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    return (
-        first.join(second, on=key, how="semi", maintain_order="left"),
-        second.join(first, on=key, how="semi", maintain_order="left"),
-    )
-
-
-def _means(
-    cells: pl.DataFrame, levels: Sequence[str], measures: Sequence[Measure], bootstrap: Bootstrap
-) -> Iterator[tuple[Any, ...]]:
-    by_level = {level: _by_unit(cells.filter(_level=level)) for level in levels}
-    for index, measure in enumerate(measures):
-        for level, units in by_level.items():
-            estimate = bootstrap.mean(_units(units, index))
-            yield measure.metric, measure.scope, level, units[f"n{index}"].sum(), *estimate
-
-
-def _bounded(means: pl.DataFrame) -> pl.DataFrame:
-    """A rate's interval is at least Wilson's, as 20 of 20 would otherwise look certain."""
-    metric, n = pl.col("metric"), pl.col("n")
-    rate, signed = metric == "converged", metric.str.contains("slope|return")
-    _, low, high = wilson("rate", pl.col("mean") * n, n)
-    low = pl.when(rate).then(pl.min_horizontal("mean_low", low)).otherwise("mean_low")
-    high = (
-        pl.when(rate).then(pl.max_horizontal("mean_high", high).clip(0, 1)).otherwise("mean_high")
-    )
-    return means.with_columns(
-        mean_low=pl.when(signed).then(low).otherwise(low.clip(0)), mean_high=high
-    )
-
-
-def _naturally(level: str) -> tuple[int, str]:
-    return (len(level), level) if level.isdigit() else (1 << 30, level)
+def _naturally(level: str) -> tuple[float, str]:
+    """Numbers by their size, before any text."""
+    try:
+        return np.nan_to_num(float(level), nan=np.inf), level
+    except ValueError:
+        return np.inf, level

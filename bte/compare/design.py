@@ -1,78 +1,182 @@
-"""What a factor varies over, which decides what is resampled, and what varies along with it."""
+"""What a factor varies over, which is the unit of its tests, and what varies along with it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from scipy.stats.contingency import association
+from scipy.special import fdtrc
+from scipy.stats import chi2_contingency
 
-_BLOCKS = 200
-_ASSOCIATED = 0.2
-"""Cramér's V from which two factors count as confounded."""
+from bte.compare.roles import determines, is_outcome, names_a_unit, nested_in, without_joined_label
+from bte_schemas.record import Comparison
+from bte_schemas.tables import PAIR
+
+EPISODE = "episode"
+
+_CONFOUNDED = 0.2
+"""Cramér's V from which a factor is held fixed, however many episodes that costs."""
+_UNBALANCED, _LEAST_KEPT = 0.005, 0.9
+"""From this V, it is held fixed if that share of the episodes can still be compared."""
+_FEWEST_NAMED_UNITS, _FEWEST_UNNAMED_UNITS = 3, 4
+_INTERACTS = 0.01
 
 
 @dataclass(frozen=True)
 class Design:
     by: str
     unit: str
-    """`teammate`, `partner`, `start_state` or `episode`."""
+    """A column, or EPISODE."""
     held_fixed: list[str]
-    """Factors that a contrast keeps to the combinations that both its levels have."""
+    """Levels are contrasted within each combination of these."""
     notes: list[str]
 
-    def labelled(self, episodes: pl.LazyFrame) -> pl.LazyFrame:
-        level = as_text(self.by)
-        unit = as_text(self.unit)
-        if self.unit == "episode":
-            # Independent episodes can be drawn in blocks, which makes a million no slower.
-            unit = pl.format("{}/{}", level, pl.int_range(pl.len()).over(self.by) % _BLOCKS)
-        stratum = pl.concat_str(pl.lit(""), *map(as_text, self.held_fixed), separator="\n")
-        return episodes.with_columns(_level=level, _unit=unit, _stratum=stratum)
+    def labelled(self, episodes: pl.DataFrame) -> pl.DataFrame:
+        """With `_level`, and numbers for `_unit` and `_stratum`."""
+        row = pl.int_range(pl.len())
+        unit = row if self.unit == EPISODE else _numbered(self.unit).fill_null(-1 - row)
+        strata = pl.struct(map(as_text, self.held_fixed)).rank("dense") if self.held_fixed else 0
+        return episodes.with_columns(_level=as_text(self.by), _unit=unit, _stratum=strata)
 
 
 def as_text(column: str) -> pl.Expr:
     return pl.col(column).cast(pl.String).fill_null("unknown")
 
 
-def choose_design(episodes: pl.LazyFrame, by: str, factors: Sequence[str]) -> Design:
-    columns = episodes.collect_schema().names()
-    cells = (
-        episodes.group_by(as_text(name) for name in factors).len("_n").collect(engine="streaming")
+def choose_design(
+    episodes: pl.DataFrame,
+    asked: Comparison,
+    factors: Sequence[str],
+    metric: str,
+    others: Sequence[str] = (),
+    group: str | None = None,
+) -> Design:
+    """`others` are further columns that could be the unit, and `metric` is the main one.
+
+    The unit never parts the episodes of a `group`.
+    """
+    by, measured = asked.by, {metric, *asked.metrics, *asked.targets}
+    columns = [n for n in dict.fromkeys([*factors, *others]) if n not in measured or n == by]
+    causes = without_joined_label(episodes, factors)
+    columns = [name for name in columns if name in causes or name not in factors]
+    unit, notes = (asked.unit, []) if asked.unit else _find_unit(episodes, by, columns, metric)
+    parted = group and (unit == EPISODE or not determines(episodes, [group], unit))
+    if group and parted and not asked.unit and not determines(episodes, [by], group):
+        unit, notes = group, []
+    if asked.hold is not None:
+        return Design(by, unit, list(asked.hold), notes)
+    left_out = {by, unit, *measured, *["split"] * (unit != EPISODE)}
+    held, more = _confounds(episodes, by, [n for n in causes if n not in left_out])
+    return Design(by, unit, held, notes + more)
+
+
+def _find_unit(
+    episodes: pl.DataFrame, by: str, columns: Sequence[str], metric: str
+) -> tuple[str, list[str]]:
+    """With a note on why, where the user could not know."""
+    if "start_state" in episodes.columns:
+        return "start_state", []
+    if "partner" in columns and by in PAIR:
+        for name in ("teammate", "partner"):
+            if not determines(episodes, [by], name):
+                return name, []
+    columns = [n for n in columns if n not in (by, "split", "own_br")]
+    columns = [name for name in columns if name not in PAIR or by != "split"]
+    nested = nested_in(episodes, [by], columns, share=0.5)
+    repeated = sorted(
+        (n for n in columns if n not in nested and _repeats_across(episodes, by, n)),
+        key=lambda name: episodes[name].n_unique(),
     )
-    paired = "partner" in factors
-    if "start_state" in columns:
-        unit = "start_state"
+    # Five seeds of one method and five of another are often both numbered from 0.
+    named = [
+        name
+        for name in repeated
+        if names_a_unit(name)
+        and episodes[name].n_unique() >= (2 if "seed" in name.lower() else _FEWEST_NAMED_UNITS)
+        and (not nested or determines(episodes, nested[:1], name))
+    ]
+    if named:
+        unit, why = named[0], f"Episodes of one {named[0]} go together"
+    elif nested:
+        unit, why = nested[0], f"Each {nested[0]} stays within one level of {by}"
+    elif unit := next((n for n in repeated if _interacts(episodes, by, n, metric)), ""):
+        why = f"The difference changes from one {unit} to the next"
     else:
-        groups = ("teammate", "partner") if paired and by != "split" else ()
-        unit = next((name for name in groups if not _determines(cells, by, name)), "episode")
-    # A label that only joins the other factors' values is no further cause.
-    joined = "condition" if unit == "start_state" else None if paired else "teammate"
-    others = [name for name in factors if name not in (by, joined, unit)]
-    if by == joined:
-        others = [name for name in others if name == "seed"]
-    entangled = [name for name in others if _association(cells, by, name) >= _ASSOCIATED]
-    fixed = [n for n in entangled if n != "seed" and not _determines(cells, n, by)]
-    return Design(by, unit, fixed, list(_notes(by, entangled, fixed)))
+        return EPISODE, []
+    return unit, [f"{why}, so {unit} is the unit. --unit names another, or episode."]
 
 
-def _notes(by: str, entangled: Sequence[str], fixed: Sequence[str]) -> Iterator[str]:
-    for name in entangled:
-        consequence = (
-            f"A contrast uses only the values of {name} that both levels have, "
-            "so it can compare other means than the table of means."
-            if name in fixed
-            else "A difference may be due to either."
-        )
-        yield f"{by} is confounded with {name}. {consequence}"
+def _repeats_across(episodes: pl.DataFrame, by: str, name: str) -> bool:
+    """Whether its values turn up in several levels, with several episodes in each."""
+    cells = episodes.n_unique([by, name])
+    most = max(episodes[by].n_unique(), episodes[name].n_unique())
+    return most < cells <= len(episodes) / 2 and not is_outcome(episodes[name])
 
 
-def _determines(cells: pl.DataFrame, cause: str, effect: str) -> bool:
-    return cause == effect or cells.n_unique([cause, effect]) == cells[cause].n_unique()
+def _interacts(episodes: pl.DataFrame, by: str, name: str, metric: str) -> bool:
+    """The F test of a two-way analysis of variance."""
+    value = pl.col(metric).cast(pl.Float64)
+    cells = (
+        episodes.filter(value.is_not_null())
+        .group_by(_row=as_text(by), _column=as_text(name))
+        .agg(_n=pl.len(), _left=value.mean(), _within=value.var(0) * pl.len())
+        .sort("_row", "_column")
+    )
+    sizes, left = cells["_n"].to_numpy(), cells["_left"].to_numpy()
+    sides = [cells[side].rank("dense").to_numpy() - 1 for side in ("_row", "_column")]
+    rows, columns = (len(set(side)) for side in sides)
+    between, within = len(cells) - rows - columns + 1, sizes.sum() - len(cells)
+    if columns < _FEWEST_UNNAMED_UNITS or min(between, within) < 1:
+        return False
+    noise = cells["_within"].to_numpy().sum() / within + 1e-9 * left.var() + 1e-300
+    for side in sides * 50:
+        left = left - (np.bincount(side, sizes * left) / np.bincount(side, sizes))[side]
+    return bool(fdtrc(between, within, sizes @ left**2 / between / noise) < _INTERACTS)
 
 
-def _association(cells: pl.DataFrame, first: str, second: str) -> float:
+def _confounds(
+    episodes: pl.DataFrame, by: str, causes: Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """Those to hold fixed, and a note on each that is confounded."""
+    cells = episodes.group_by(map(as_text, [by, *causes])).len("_n")
+    strengths = {name: _association(cells, by, name) for name in causes}
+    unbalanced = [name for name in causes if strengths[name][0] >= _UNBALANCED]
+    held: list[str] = []
+    notes = []
+    for name in sorted(unbalanced, key=lambda name: -strengths[name][0]):
+        strong, note = strengths[name][1] >= _CONFOUNDED, f"{by} is confounded with {name}. "
+        is_coarser, is_finer = determines(cells, [by], name), determines(cells, [name], by)
+        if is_coarser and (not is_finer or by in ("condition", "teammate")):
+            continue  # It only sorts the levels into kinds, or is a part of their names.
+        if is_outcome(episodes[name]):
+            note = f"{name} differs too. It is taken for an outcome, unless --hold names it."
+        elif is_finer or name == "seed":
+            note += "A difference may be due to either."
+        elif strong or (name != "split" and _comparable(cells, by, [*held, name]) >= _LEAST_KEPT):
+            held.append(name)
+            note += (
+                f"Levels are contrasted within each {name} that both have, so a contrast can "
+                "differ from the table of means. --no-hold turns that off."
+            )
+        notes += [note] * strong
+    return held, notes
+
+
+def _comparable(cells: pl.DataFrame, by: str, strata: Sequence[str]) -> float:
+    """The share of the episodes that are in strata with every level."""
+    whole = pl.col(by).n_unique().over(strata) == pl.col(by).n_unique()
+    return float(cells.select(pl.col("_n").filter(whole).sum() / pl.sum("_n")).item())
+
+
+def _association(cells: pl.DataFrame, first: str, second: str) -> tuple[float, float]:
+    """Cramér's V, and what is left of it beyond chance."""
     rows, cols = (cells[name].rank("dense").to_numpy() - 1 for name in (first, second))
     table = np.zeros((rows.max() + 1, cols.max() + 1), int)
     np.add.at(table, (rows, cols), cells["_n"].to_numpy())
-    return float(association(table)) if min(table.shape) > 1 else 0.0
+    test, most = chi2_contingency(table, correction=False), table.sum() * (min(table.shape) - 1)
+    found = np.sqrt(np.array([test.statistic, max(test.statistic - test.dof, 0)]) / max(most, 1))
+    return float(found[0]), float(found[1])
+
+
+def _numbered(column: str) -> pl.Expr:
+    return pl.col(column).cast(pl.String).rank("dense").cast(pl.Int64)

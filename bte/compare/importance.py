@@ -17,6 +17,8 @@ LEAST_R2 = 0.02
 _FOLDS = 5
 _SHUFFLES = 3
 _FEWEST_EPISODES = 10
+_MOST_DUMMIES = 8
+"""A tree peels dummies off one at a time, so more levels are numbered, which it can halve."""
 
 
 def importance(
@@ -26,7 +28,7 @@ def importance(
 
     Episodes that share a start state stay in one fold. A factor's columns are shuffled together.
     """
-    rows = episodes.filter(pl.all_horizontal(value.is_not_null() for value in targets.values()))
+    rows = episodes.filter(pl.all_horizontal(value.is_finite() for value in targets.values()))
     y = rows.select(**targets).to_numpy()
     features = [name for name in features if rows[name].n_unique() > 1]
     groups = rows["start_state" if "start_state" in rows.columns else "episode_id"]
@@ -66,4 +68,6 @@ def importance(
 def _columns(rows: pl.DataFrame, name: str) -> np.ndarray:
     if rows[name].dtype.is_numeric():
         return rows.select(name).to_numpy().astype(np.float32)
+    if rows[name].n_unique() > _MOST_DUMMIES:
+        return rows.select(as_text(name).rank("dense")).to_numpy().astype(np.float32)
     return rows.select(as_text(name)).to_dummies().to_numpy().astype(np.float32)

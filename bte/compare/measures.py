@@ -1,9 +1,11 @@
 """What is averaged for each metric, and over which episodes."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import polars as pl
+
+from bte.analysis.scale import UNLIMITED, Limits
 
 ALL, HORIZON, CONVERGED, POOLED = "all episodes", "all, to the horizon", "converged only", "pooled"
 
@@ -32,6 +34,7 @@ class Measure:
     """Null for an episode that is left out."""
     weight: pl.Expr | None = None
     """What each value counts for, if not 1."""
+    limits: Limits = UNLIMITED
 
     @property
     def tested(self) -> bool:
@@ -45,10 +48,10 @@ def default_metrics(available: Collection[str]) -> list[str]:
     return [name for name in METRICS if name in available and name not in _UNASKED | repeats]
 
 
-def measures(metrics: Sequence[str], has_goal: bool) -> list[Measure]:
+def measures(metrics: Sequence[str], has_goal: bool, limits: Mapping[str, Limits]) -> list[Measure]:
     found = []
     for name in metrics:
-        value = pl.col(name).cast(pl.Float64)
+        value = pl.col(name).cast(pl.Float64).fill_nan(None)
         if has_goal and name in ("length", "responses", *CURVE_METRICS):
             restricted = f"{name}_horizon" if name in CURVE_METRICS else "steps_horizon"
             found.append(Measure(name, HORIZON, pl.col(restricted).cast(pl.Float64)))
@@ -57,4 +60,4 @@ def measures(metrics: Sequence[str], has_goal: bool) -> list[Measure]:
             found.append(Measure(name, ALL, value))
         if name == "boxes_to_targets_per_response":
             found.append(Measure(name, POOLED, value, pl.col("responses")))
-    return found
+    return [replace(m, limits=limits.get(m.metric, UNLIMITED)) for m in found]

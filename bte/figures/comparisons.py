@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy.special import stdtrit
 
+from bte.analysis.intervals import means
+from bte.analysis.scale import Scale
 from bte.figures.labels import labels
 from bte.figures.maps import marks
 
@@ -16,10 +17,12 @@ MOST_NULLS = 12
 _COLUMNS = 4
 
 
-def means_figure(means: pl.DataFrame, caption: str) -> Figure:
-    levels = means["level"].unique(maintain_order=True).to_list()
-    by_metric = means.partition_by("metric", maintain_order=True)
-    figure, panels = _panels(len(by_metric), min(1.3 + 0.22 * len(levels), 9), caption, sharey=True)
+def means_figure(table: pl.DataFrame, caption: str) -> Figure:
+    levels = table["level"].unique(maintain_order=True).to_list()
+    by_metric = table.partition_by("metric", maintain_order=True)
+    figure, panels = _panels(
+        len(by_metric), 1.3 + min(0.22 * len(levels), 5 + 0.1 * len(levels)), caption, sharey=True
+    )
     for axes, rows in zip(panels, by_metric, strict=True):
         for shift, scoped in enumerate(rows.partition_by("scope", maintain_order=True)):
             mean, low, high = scoped.select("mean", "mean_low", "mean_high").to_numpy().T
@@ -70,11 +73,11 @@ def energy_figure(curves: pl.DataFrame, names: Sequence[str], which: str, captio
             values, units = np.array(rows[name].to_list()), rows["_unit"].to_numpy()
             single.plot(values[0], color=colour, linewidth=1.2)
             by_unit = np.array([values[units == unit].mean(0) for unit in np.unique(units)])
-            mean.plot(centre := by_unit.mean(0), color=colour, linewidth=1.2, label=named[level])
-            if (n := len(by_unit)) > 1:
-                reach = stdtrit(n - 1, 0.975) * by_unit.std(0, ddof=1) / np.sqrt(n)
-                band = np.maximum(centre - reach, 0), centre + reach
-                mean.fill_between(range(len(centre)), *band, color=colour, alpha=0.15, linewidth=0)
+            steps = np.tile(np.arange(values.shape[1]), len(by_unit))
+            found = means(by_unit.ravel(), steps, Scale((0, np.inf), (0, by_unit.max())))
+            mean.plot(found.value, color=colour, linewidth=1.2, label=named[level])
+            band = found.interval((0, np.inf))
+            mean.fill_between(range(len(found.value)), *band, color=colour, alpha=0.15, linewidth=0)
         single.set(ylabel=name)
     panels[0, 0].set(title=which)
     panels[0, 1].set(title="Mean, with its 95% band")
