@@ -1,29 +1,58 @@
 import json
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
-from bte.compare.bootstrap import Bootstrap, holm
+import bte_pipelines
+from bte.analysis import significance
+from bte.analysis.scale import Scale
+from bte.analysis.significance import Sides, holm
 from bte.compare.contrasts import compare
-from bte.compare.design import choose_design
+from bte.compare.design import Design, choose_design
 from bte.compare.importance import importance
 from bte.compare.measures import measures
 from bte.curves import held, summaries
 from bte_pipelines import import_episodes, run
+from bte_schemas.record import Comparison
 from support import SMALL, bte, rows, written
 
-
-def compared(episodes, by, factors, metrics=("episode_return",), has_goal=False):
-    design = choose_design(episodes.lazy(), by, factors)
-    return design, compare(episodes.lazy(), design, measures(metrics, has_goal), seed=0)
+RATE = {"episode_return": (0, 1)}
 
 
-def singly(values):
-    return np.stack([values, np.ones(len(values))], axis=1)
+def compared(episodes, by, factors, metrics=("episode_return",), has_goal=False, **asked):
+    design = choose_design(episodes, Comparison(by=by, **asked), factors, metrics[0])
+    return design, compare(episodes, design, measures(metrics, has_goal, {}), seed=0)
+
+
+def agents(rng, **columns):
+    """Two methods of five agents with twenty episodes each, who differ by more than chance."""
+    agent = np.repeat(np.arange(10), 20)
+    plain = {"method": np.where(agent < 5, "a", "b"), "episode_return": rng.normal(size=10)[agent]}
+    episodes = pl.DataFrame(plain | {name: make(agent) for name, make in columns.items()})
+    return episodes.with_columns(pl.col("episode_return") + rng.normal(size=200))
+
+
+def rooms():
+    """`new` is worse by 1 in both rooms, but mostly plays in the easy one."""
+    counts = {("new", "easy"): 80, ("new", "hard"): 20, ("old", "easy"): 20, ("old", "hard"): 80}
+    return pl.DataFrame(
+        {
+            "method": method,
+            "room": room,
+            "episode_return": 5.0 * (room == "easy")
+            - (method == "new")
+            + (-1) ** i / 2
+            + (i // 10 % 2 - 0.5) / 4,
+        }
+        for (method, room), n in counts.items()
+        for i in range(n)
+    )
 
 
 @given(st.lists(st.lists(st.integers(0, 20), min_size=2, max_size=9), min_size=1, max_size=4))
@@ -42,30 +71,81 @@ def test_areas_and_slopes_are_numpys(curves):
 
 
 @pytest.mark.parametrize(
-    ("kind", "n", "noise"),
+    ("columns", "unit"),
     [
-        ("paired", 8, lambda rng, n: rng.normal(size=n)),
-        ("paired", 20, lambda rng, n: rng.exponential(size=n)),
-        ("paired", 20, lambda rng, n: 1.0 * (rng.random(n) < 0.6)),
-        ("unpaired", 20, lambda rng, n: rng.exponential(size=n)),
+        ({"brain": lambda agent: agent}, "brain"),
+        ({"seed": lambda agent: agent % 5}, "seed"),
+        ({"net": lambda agent: agent % 5}, "net"),
+        ({"run": lambda agent: agent, "take": lambda agent: np.arange(200) // 5}, "run"),
+        ({"seed": lambda agent: agent % 5, "take": lambda agent: np.arange(200) // 5}, "seed"),
+        ({"agent": lambda agent: agent, "seed": lambda agent: np.arange(200) % 10}, "agent"),
+        ({"room": lambda agent: np.arange(200) % 4}, "episode"),
+        ({"collisions": lambda agent: agent}, "episode"),
     ],
 )
-def test_about_5_percent_of_tests_reject_when_there_is_no_effect(kind, n, noise):
-    rng, test = np.random.default_rng(0), getattr(Bootstrap(0, 2000), kind)
+def test_the_unit_is_what_episodes_share(columns, unit):
+    episodes = agents(np.random.default_rng(0), **columns)
 
-    def rejected(shift):
-        tests = [test(singly(noise(rng, n) + shift), singly(noise(rng, n))) for _ in range(1500)]
-        assert all((t.p_value < 0.049) <= (t.effect.low * t.effect.high > 0) for t in tests)
-        return np.mean([t.p_value < 0.05 for t in tests])
+    design, _ = compared(episodes, "method", ["method", *columns])
 
-    assert 0.03 < rejected(0) < 0.07
-    assert rejected(2) > 0.85
+    assert design.unit == unit
+    assert compared(episodes, "method", ["method", *columns], unit="episode")[0].unit == "episode"
+
+
+def test_levels_are_contrasted_within_rooms_unless_that_is_turned_off():
+    def effect(episodes, **asked):
+        found = compared(episodes, "method", episodes.drop("episode_return").columns, **asked)[1]
+        return found.contrasts["effect"].item()
+
+    slightly = pl.concat([rooms(), *[rooms().unique(maintain_order=True)] * 200])
+    won = rooms().with_columns(won=pl.col("episode_return") % 5 > 4)
+
+    assert [effect(rooms()), effect(slightly), effect(won)] == pytest.approx([1, 1, 1])
+    assert effect(rooms(), hold=()) == pytest.approx(-2)
+
+
+@given(
+    st.lists(st.tuples(*[st.integers(0, 2)] * 3, st.sampled_from([0, 0.25, 1])), min_size=1),
+    st.sampled_from(["episode", "agent"]),
+)
+@settings(max_examples=60)
+def test_any_design_gives_intervals_in_range_that_agree_with_their_tests(episodes, unit):
+    columns = {"method": int, "room": int, "agent": int, "episode_return": float}
+    episodes = pl.DataFrame(episodes, columns, orient="row")
+    design = Design("method", unit, ["room"], [])
+
+    found = compare(episodes, design, measures(["episode_return"], False, RATE), seed=0)
+
+    for *_, mean, low, high in found.means.drop_nulls().rows():
+        assert 0 <= low <= mean <= high <= 1
+        assert low < high
+    for *_, effect, low, high, p, _ in found.contrasts.drop("units").drop_nulls().rows():
+        assert -1 <= low <= effect <= high <= 1
+        assert low < high
+        assert (p < 0.05) == (low * high > 0)
+
+
+def test_the_p_value_is_scipys_permutation_tests_and_a_normal_samples_interval_is_welchs():
+    first, second = np.array([-2.0, -1, 0, 1, 2]) * 2, np.array([-3.0, -2, -1, 0, 1, 2, 3]) + 2.5
+    sides = Sides(np.r_[first, second], np.arange(12) < 5, np.zeros(12, int), False)
+
+    def welch(a, b, axis=0):
+        return stats.ttest_ind(a, b, axis=axis, equal_var=False)
+
+    ours = significance.Tester(0, 100_000).difference(sides, Scale.of(sides.values))
+
+    exact = stats.permutation_test((first, second), lambda *a, axis: welch(*a, axis).statistic)
+    assert ours.p_value == pytest.approx(exact.pvalue, abs=0.02)
+    assert (ours.low, ours.high) == pytest.approx(welch(first, second).confidence_interval())
 
 
 def test_a_few_units_that_all_agree_are_not_taken_for_certainty():
-    test = Bootstrap(0).paired(singly(np.ones(3)), singly(np.zeros(3)))
+    sides = Sides(np.repeat([1.0, 0], 3), np.arange(6) < 3, np.arange(6) % 3, True)
 
-    assert (test.effect.value, test.p_value) == (1, 0.25)
+    found = significance.Tester(0, 10_000).difference(sides, Scale.of(sides.values))
+
+    assert (found.effect, found.p_value) == (1, pytest.approx(0.25, abs=0.03))
+    assert found.low < 0 < found.high == 1
 
 
 def test_holm_steps_down_and_ignores_undefined_tests():
@@ -82,7 +162,7 @@ def test_own_br_resamples_teammates_so_their_quirks_are_no_effect():
     grid = grid.with_columns(own_br=pl.col("teammate") == pl.col("partner"))
     rejections = 0
     for _ in range(100):
-        episodes = pl.concat([grid.with_columns(episode_return=rng.normal(size=64))] * 50)
+        episodes = pl.concat([grid.with_columns(episode_return=rng.normal(size=64))] * 10)
         design, found = compared(episodes, "own_br", ["teammate", "partner", "own_br"])
         rejections += found.contrasts["p_value"][0] < 0.05
 
@@ -180,6 +260,8 @@ def test_compare_prints_stores_and_stays_in_the_report(copied):
     again = run("demo", lake=copied, overrides=SMALL)
 
     assert reply.code == 0, reply.err
+    assert reply.out.startswith("length (to the horizon) ")
+    assert " true" not in reply.out
     for said in ("3 teammates", "converged only", "length + auc_norm1", "held-out R2"):
         assert said in reply.out
     assert (again.computed, Path(again.report).read_text().count("Compared by own_br")) == ([], 1)
@@ -196,6 +278,13 @@ def test_compare_prints_stores_and_stays_in_the_report(copied):
         (["--by", "ownbr"], "Did you mean 'own_br'?"),
         (["--by", "own_br", "--metric", "lenght"], "Did you mean 'length'?"),
         (["--by", "own_br", "--target", "responses"], "has no responses"),
+        (["--by", "own_br", "--unit", "teamate"], "Did you mean 'teammate'?"),
+        (["--by", "own_br", "--hold", "own_br"], "is what is compared"),
+        (["--by", "own_br", "--where", "lenght > 3"], "lenght"),
+        (["--by", "own_br", "--where", "length"], "not true or false"),
+        (["--by", "own_br", "--where", "length < 0"], "No episode meets"),
+        (["--by", "own_br", "--where", "EXISTS (FROM read_text('README.md'))"], "disabled"),
+        (["--by", "own_br", "--remove"], "remembers no comparison"),
     ],
 )
 def test_an_unknown_factor_or_metric_is_refused_and_changes_nothing(copied, arguments, cause):
@@ -222,3 +311,66 @@ def test_an_import_is_compared_by_its_own_columns_and_says_that_it_has_no_energy
 
     assert "they have no energy" in reply.out
     assert lake.table("s", "contrasts").collect().select("effect", "unit").row(0) == (5, "episode")
+
+
+def imported(lake, episodes):
+    obs = [np.full((2, 1), i) for i in range(len(episodes))]
+    columns = {"obs": obs, **episodes.to_dict(as_series=False)}
+    import_episodes(columns, name="s", lake=lake, labels=["method"])
+
+
+def test_the_answer_comes_first_with_its_unit_and_what_was_held_fixed(lake):
+    imported(lake, rooms().with_columns(seed=pl.int_range(200) % 10, grip=pl.int_range(200) / 7))
+
+    whole = bte(lake, "compare", "s", "--by", "method").out
+    forest = lake.table("s", "importance").collect()
+    part = bte_pipelines.compare(
+        "s", "method", metrics="grip", where="room = 'hard'", lake=lake, unit="episode"
+    )
+
+    assert whole.startswith("episode_return is 1.00 higher for old than for new: 2.50 against 1.50")
+    assert "10 seeds, paired, with room held fixed. The plain means are 1.00 against 3.00" in whole
+    assert forest.filter(feature="seed")["permutation"].item() > 0.02
+    assert part.notes[0].startswith("Where room = 'hard': grip is 10.0 higher for old than for new")
+    assert part.table("contrasts").select("n", "n_versus").collect().row(0) == (80, 20)
+
+
+def test_a_comparison_that_fails_is_not_remembered_and_one_can_be_removed(lake):
+    imported(lake, rooms())
+    report = Path(bte_pipelines.compare("s", "room", lake=lake).report)
+    # A file where the result's folder must go stands for any failure on the way.
+    results = Path(lake.url, "s", "results")
+    (results / "compare").rename(results / "kept")
+    (results / "compare").touch()
+
+    failed = bte(lake, "compare", "s", "--by", "method")
+    (results / "compare").unlink()
+    (results / "kept").rename(results / "compare")
+
+    assert (failed.code > 0, list(lake.study("s").record().comparisons)) == (True, ["room"])
+    assert "Compared by room" in report.read_text()
+    assert bte(lake, "compare", "s", "--by", "room", "--remove").code == 0
+    assert (lake.study("s").record().comparisons, "Compared" in report.read_text()) == ({}, False)
+
+
+def test_a_comparison_that_new_settings_leave_without_episodes_does_not_stop_the_run(lake):
+    imported(lake, rooms())
+    bte_pipelines.compare("s", "room", where="method = 'old'", lake=lake)
+    run("s", lake=lake, overrides={"teammates": ["new"]}, until="metrics")
+
+    answer = bte_pipelines.compare("s", "split", lake=lake)
+
+    assert "This cannot be compared any more. No episode meets" in Path(answer.report).read_text()
+
+
+def test_many_levels_take_little_memory():
+    rng = np.random.default_rng(0)
+    returns = rng.exponential(size=16_000) + (np.arange(16_000) % 128 == 7)
+    episodes = pl.DataFrame({"teammate": np.arange(16_000) % 128, "episode_return": returns})
+
+    tracemalloc.start()
+    found = compared(episodes, "teammate", ["teammate"])[1].contrasts
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+
+    assert (found.filter(pl.col("p_holm") < 0.05)["level"].to_list(), peak < 200e6) == (["7"], True)

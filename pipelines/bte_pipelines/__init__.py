@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from bte_pipelines.importers.episodes import import_episodes
     from bte_pipelines.importers.jaxaht import import_jaxaht
     from bte_pipelines.importers.rplh import import_rplh
-    from bte_pipelines.questions import compare, place, replay, select
+    from bte_pipelines.questions import compare, place, remove_comparison, replay, select
     from bte_pipelines.runner import Outcome, run
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "import_jaxaht",
     "import_rplh",
     "place",
+    "remove_comparison",
     "replay",
     "run",
     "select",
@@ -31,7 +32,7 @@ _HOMES = {
     "import_episodes": "importers.episodes",
     "import_jaxaht": "importers.jaxaht",
     "import_rplh": "importers.rplh",
-    **dict.fromkeys(["compare", "place", "replay", "select"], "questions"),
+    **dict.fromkeys(["compare", "place", "remove_comparison", "replay", "select"], "questions"),
 }
 
 

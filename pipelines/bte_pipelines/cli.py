@@ -110,6 +110,13 @@ def import_(
     no_labels: Annotated[
         bool, typer.Option("--no-labels", help="episodes: learn no column, and find clusters.")
     ] = False,
+    group: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="episodes: what stays in one split. Default: found."),
+    ] = None,
+    no_group: Annotated[
+        bool, typer.Option("--no-group", help="episodes: take every episode as independent.")
+    ] = False,
     seed: Annotated[int, typer.Option(help="episodes: decides the split, if there is none.")] = 0,
     factors: Annotated[
         list[str] | None,
@@ -139,12 +146,14 @@ def import_(
             lake=opened,
             labels=labels or (),
             no_labels=no_labels,
+            group=group,
+            no_group=no_group,
             seed=seed,
             replace=replace,
         )
-    elif labels or no_labels or seed:
+    elif labels or no_labels or group or no_group or seed:
         raise InputError(
-            "--label, --no-labels and --seed are for `bte import episodes`. Drop them."
+            "Labels, groups and --seed are for `bte import episodes`. Drop those options."
         )
     elif kind == Kind.rplh:
         given = dict(factor.partition("=")[::2] for factor in factors or [])
@@ -220,28 +229,54 @@ def compare(
     study: StudyArgument,
     by: Annotated[str, typer.Option(metavar="FACTOR", help="Such as own_br, teammate or spies.")],
     metrics: Annotated[
-        list[str] | None, typer.Option("--metric", metavar="M", help="Default: all. Repeatable.")
+        list[str] | None,
+        typer.Option("--metric", metavar="M", help="A metric, or an import's column. Repeatable."),
     ] = None,
     targets: Annotated[
         list[str] | None,
         typer.Option("--target", metavar="M", help="What the random forest predicts. Repeatable."),
     ] = None,
+    unit: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="What is independent, or episode. Default: found."),
+    ] = None,
+    where: Annotated[
+        str | None, typer.Option(metavar="SQL", help="Only the episodes that meet this condition.")
+    ] = None,
+    hold: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FACTOR", help="Contrast within it. Default: found. Repeatable."),
+    ] = None,
+    no_hold: Annotated[bool, typer.Option("--no-hold", help="Hold no factor fixed.")] = False,
+    remove: Annotated[
+        bool, typer.Option("--remove", help="Forget the comparison by this factor.")
+    ] = False,
     address: AddressOption = None,
     lake: LakeOption = None,
 ) -> None:
     """Compare a factor's levels, and add that to the report."""
     from bte_pipelines import printouts, questions
+    from bte_storage import Lake
 
-    printouts.after_compare(
-        questions.compare(
-            study,
-            by,
-            metrics=metrics or (),
-            targets=targets or (),
-            lake=lake or context.obj,
-            address=address,
-        )
+    opened = Lake(lake or context.obj)
+    if hold and no_hold:
+        raise InputError("--hold and --no-hold contradict each other. Keep one.")
+    if remove:
+        report = questions.remove_comparison(study, by, lake=opened)
+        print(f"The comparison by {by} is removed.\n\nReport: {report}")
+        return
+    answer = questions.compare(
+        study,
+        by,
+        metrics=metrics or (),
+        targets=targets or (),
+        unit=unit,
+        where=where,
+        hold=() if no_hold else hold or None,
+        lake=opened,
+        address=address,
     )
+    printouts.after_compare(answer, opened.study(study).record(), by)
 
 
 @app.command()
@@ -251,7 +286,7 @@ def select(
     k: Annotated[int, typer.Option("-k", metavar="K", help="How many teammates to keep.")],
     lake: LakeOption = None,
 ) -> None:
-    """Choose the K teammates that best cover the roster's behaviours."""
+    """Choose K teammates that rank agents as the whole roster does."""
     from bte_pipelines import printouts, questions
     from bte_storage import Lake
 

@@ -1,18 +1,24 @@
 """Tables as text, for the terminal and the report alike."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
-from bte.statistics import own_br_table, summarise
+from bte.accuracy import own_br_table
+from bte_pipelines.hits import pooled_accuracy
+from bte_pipelines.job import Job
 from bte_schemas.config import REPORTED_SPLITS
+from bte_schemas.record import StudyRecord
 
+MOST_PRINTED_ROWS = 130
+_MOST_NAMED = 6
 _POOLS = {
     "all_pairs": "all pairs",
-    "own_br": "own BR",
-    "other_br": "other BR",
+    "own_br": "own {}",
+    "other_br": "other {}",
     "teammate_only": "teammate only",
     "partner_only": "partner only",
 }
@@ -29,24 +35,50 @@ def estimate(row: Mapping[str, Any], name: str, digits: int = 3) -> str:
     if row[name] is None:
         return "undefined"
     if row[f"{name}_low"] is None:
-        return f"{row[name]:.{digits}f}"
-    value, low, high = (f"{row[name + end]:.{digits}f}" for end in ("", "_low", "_high"))
+        return f"{row[name]:z.{digits}f}"
+    digits = _enough_digits(row, name, digits)
+    value, low, high = (f"{row[name + end]:z.{digits}f}" for end in ("", "_low", "_high"))
     return f"{value} [{low}, {high}]"
 
 
+def decimals(row: Mapping[str, Any], name: str) -> int:
+    """How many suit an estimate of any size."""
+    size = max(abs(row[name + end] or 0) for end in ("", "_low", "_high"))
+    digits = max(2 - math.floor(math.log10(size)), 1) if size > 1e-9 else 3
+    return digits if row[f"{name}_low"] is None else _enough_digits(row, name, digits)
+
+
+def _enough_digits(row: Mapping[str, Any], name: str, digits: int) -> int:
+    """Rounding must not show an interval as a point."""
+    low, high = row[f"{name}_low"], row[f"{name}_high"]
+    return next((n for n in range(digits, 12) if round(low, n) != round(high, n)), digits)
+
+
+def listed(names: Sequence[str], most: int = _MOST_NAMED) -> str:
+    *shown, last = [*names[:most], f"{len(names) - most} more"] if len(names) > most else names
+    return f"{', '.join(shown)} and {last}" if shown else last
+
+
 def _figure(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.3f}"
+    return "undefined" if value is None else f"{value:z.3f}"
 
 
-def summary_table(accuracy: pl.DataFrame, baseline: pl.DataFrame | None) -> TextTable:
-    train, test = (summarise(accuracy, split) for split in REPORTED_SPLITS)
-    simple = [] if baseline is None else [summarise(baseline, "test")]
+def partner_words(record: StudyRecord) -> tuple[str, str]:
+    """What a teammate's partner is called, in full and in short."""
+    return ("best response", "BR") if record.has_best_responses else ("partner", "partner")
+
+
+def summary_table(job: Job, with_baseline: bool) -> TextTable:
+    train, test = (pooled_accuracy(job, "accuracy", split) for split in REPORTED_SPLITS)
+    simple = [pooled_accuracy(job, "baseline")] if with_baseline else []
+    group, short = job.record.group, partner_words(job.record)[1]
+    kind = f"intervals over the values of {group}" if group else "Wilson intervals"
     return TextTable(
-        "Accuracy, with 95% Wilson intervals",
+        f"Accuracy, with 95% {kind}",
         ["", "train", "test", *(["baseline"] * len(simple)), "chance", "n_train", "n_test"],
         [
             [
-                _POOLS[pool] if len(test) > 1 else "all classes",
+                _POOLS[pool].format(short) if len(test) > 1 else "all classes",
                 estimate(train[pool], "accuracy"),
                 estimate(test[pool], "accuracy"),
                 *(_figure(scores[pool]["accuracy"]) for scores in simple),
@@ -59,11 +91,11 @@ def summary_table(accuracy: pl.DataFrame, baseline: pl.DataFrame | None) -> Text
     )
 
 
-def teammate_table(accuracy: pl.DataFrame) -> TextTable:
+def teammate_table(job: Job) -> TextTable:
     return TextTable(
-        "Each class"
-        if accuracy["partner"].has_nulls()
-        else "Each teammate with its own best response",
+        f"Each teammate with its own {partner_words(job.record)[0]}"
+        if job.task.paired
+        else "Each class",
         ["teammate", "train", "test", "gap", "n_train", "n_test"],
         [
             [
@@ -74,13 +106,14 @@ def teammate_table(accuracy: pl.DataFrame) -> TextTable:
                 f"{row['n_train']:,}",
                 f"{row['n_test']:,}",
             ]
-            for row in own_br_table(accuracy).iter_rows(named=True)
+            for row in own_br_table(job.table("accuracy").collect()).iter_rows(named=True)
         ],
     )
 
 
-def play_table(pairs: pl.DataFrame) -> TextTable:
-    partnered = "" if pairs["partner"].has_nulls() else " with its own best response"
+def play_table(job: Job) -> TextTable:
+    pairs = job.table("pairs").collect()
+    partnered = f" with its own {partner_words(job.record)[0]}" * job.task.paired
     others = dict(
         pairs.filter(~pl.col("own_br")).group_by("teammate").agg(pl.mean("mean_return")).rows()
     )
@@ -161,10 +194,17 @@ def line_up_tables(labels: pl.DataFrame) -> list[TextTable]:
     return tables
 
 
-def audit_table(audit: pl.DataFrame) -> TextTable:
+def audit_table(job: Job) -> TextTable:
+    audit, partner = job.table("audit").collect(), partner_words(job.record)[0]
     return TextTable(
-        "Where another's best response does significantly better than a teammate's own",
-        ["teammate", "best response to", "own return", "gain", "Holm p"],
+        f"Where another's {partner} does significantly better than a teammate's own",
+        [
+            "teammate",
+            "best response to" if job.record.has_best_responses else partner,
+            "own return",
+            "gain",
+            "Holm p",
+        ],
         [
             [
                 row["teammate"],
@@ -179,12 +219,29 @@ def audit_table(audit: pl.DataFrame) -> TextTable:
 
 
 def coverage_table(coverage: pl.DataFrame) -> TextTable:
+    taus = ["tau", "random_tau"] * bool(coverage["tau"].count())
     return TextTable(
-        "The K teammates that best cover the roster",
-        ["K", "coverage", "a random K", "teammates"],
+        "The K teammates that best stand for the roster",
+        ["K", "coverage", "a random K", *["tau", "a random K's"][: len(taus)], "teammates"],
         [
-            [str(k), f"{best:.3f}", f"{random:z.3f}", ", ".join(names)]
-            for k, names, best, random in coverage.rows()
+            [
+                str(row["k"]),
+                *(_figure(row[name]) for name in ("coverage", "random_coverage", *taus)),
+                ", ".join(row["teammates"]),
+            ]
+            for row in coverage.to_dicts()
+        ],
+    )
+
+
+def stand_in_table(chosen: Mapping[str, Any]) -> TextTable:
+    each = zip(chosen["teammates"], chosen["weights"], chosen["stands_for"], strict=True)
+    return TextTable(
+        "Who stands for whom. Weigh an agent's return with each by its weight",
+        ["teammate", "weight", "stands also for"],
+        [
+            [name, f"{weight:.3f}", ", ".join(other for other in members if other != name) or "-"]
+            for name, weight, members in each
         ],
     )
 

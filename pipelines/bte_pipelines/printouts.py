@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from bte_pipelines import comparison_text, findings, headlines
+from bte_pipelines import comparison_text, findings, headlines, trial_headlines
 from bte_pipelines.display import print_table
-from bte_pipelines.findings import TextTable
+from bte_pipelines.findings import MOST_PRINTED_ROWS, TextTable
 from bte_pipelines.job import Job
 from bte_pipelines.runner import Outcome
+from bte_schemas.record import StudyRecord
 
 if TYPE_CHECKING:
     from bte_pipelines.questions import Answer
@@ -19,29 +20,31 @@ def after_run(outcome: Outcome) -> None:
     study, stages, tables = outcome.lake.study(outcome.study), outcome.stages, []
     job = Job(study, study.record())
     if job.record.of_trials and "compare" in stages:
-        tables = comparison_text.mean_tables(job.result("compare/condition"))
+        tables = comparison_text.condition_tables(job)
         tables += comparison_text.spy_tables(job)[:1]
     elif "clusters" in stages:
         tables = [findings.cluster_table(outcome.table("cluster_summary").collect())]
         tables += findings.line_up_tables(outcome.table("cluster_labels").collect())[:1]
     elif "encode" in stages and job.record.labelled:
         accuracy = outcome.table("accuracy").collect()
-        baseline = outcome.table("baseline").collect() if "baseline" in stages else None
-        tables = [findings.teammate_table(accuracy), findings.summary_table(accuracy, baseline)]
+        tables = [findings.teammate_table(job), findings.summary_table(job, "baseline" in stages)]
         if "ceiling" in stages:
             tables.append(findings.ceiling_table(accuracy, outcome.table("ceiling").collect()))
     elif "stats" in stages:
-        tables = [findings.play_table(outcome.table("pairs").collect())]
+        tables = [findings.play_table(job)]
     if outcome.report:
-        sentences = headlines.of_trials if job.record.of_trials else headlines.of_pairs
+        sentences = trial_headlines.of_trials if job.record.of_trials else headlines.of_pairs
         _show(tables, [*sentences(job), f"\nReport: {outcome.report}"])
     else:
         who = [comparison_text.who_played(job.record)] if job.record.of_trials else []
         _show(tables, [*who, f"Study: {study.folder.url()}"])
 
 
-def after_compare(answer: "Answer") -> None:
-    _show(comparison_text.tables(answer.result), [*answer.notes, f"\nReport: {answer.report}"])
+def after_compare(answer: "Answer", record: StudyRecord, by: str) -> None:
+    first, *notes = answer.notes
+    print(first)
+    tables = comparison_text.tables(answer.result, record, record.comparisons[by])
+    _show(tables, [*notes, f"\nReport: {answer.report}"])
 
 
 def after_place(answer: "Answer") -> None:
@@ -51,15 +54,18 @@ def after_place(answer: "Answer") -> None:
 
 def after_select(chosen: Mapping[str, Any], coverage: pl.DataFrame) -> None:
     table = findings.coverage_table(coverage)
-    growth = TextTable("How coverage grows", table.header[:-1], [row[:-1] for row in table.rows])
-    verdict = (
-        f"These {chosen['k']} cover {chosen['coverage']:.0%} of the roster, where a random "
-        f"{chosen['k']} cover {chosen['random_coverage']:z.0%}:"
-    )
-    _show([growth], [verdict, *chosen["teammates"]])
+    tables = [TextTable("At each size", table.header[:-1], [row[:-1] for row in table.rows])]
+    if chosen["weights"] is None:
+        print("An earlier bte chose these, by coverage alone. Run the study for their weights.")
+    else:
+        print(headlines.of_selection(chosen, len(coverage)))
+        tables.insert(0, findings.stand_in_table(chosen))
+    _show(tables, ["Chosen:", *chosen["teammates"]])
 
 
 def _show(tables: Iterable[TextTable], lines: Iterable[str]) -> None:
     for table in tables:
-        print_table(table.header, table.rows, table.title)
+        print_table(table.header, table.rows[:MOST_PRINTED_ROWS], table.title)
+        if len(table.rows) > MOST_PRINTED_ROWS:
+            print(f"The first {MOST_PRINTED_ROWS} of {len(table.rows):,} rows. The report has all.")
     print("", *lines, sep="\n")

@@ -19,7 +19,7 @@ from bte_pipelines.relocation import modules_named, relocated
 from bte_pipelines.roster import load_teammate
 from bte_pipelines.runner import bring_up_to_date, fill
 from bte_pipelines.stages.collect import require_whole
-from bte_schemas.errors import InputError
+from bte_schemas.errors import InputError, suggest
 from bte_schemas.names import check_teammate_name
 from bte_schemas.record import UNLABELLED, Comparison
 from bte_storage import Lake, Study
@@ -47,29 +47,66 @@ def compare(
     *,
     metrics: Sequence[str] = (),
     targets: Sequence[str] = (),
+    unit: str | None = None,
+    where: str | None = None,
+    hold: Sequence[str] | None = None,
     lake: Where = None,
     address: str | None = None,
 ) -> Answer:
-    """Do what `bte compare` does. Its tables are `conditions`, `contrasts` and `importance`."""
+    """Do what `bte compare` does. Its tables are `conditions`, `contrasts` and `importance`.
+
+    The first of its notes is the answer. `hold=[]` holds nothing fixed.
+    """
+    from bte_pipelines.comparable import check_names, comparable
     from bte_pipelines.stages import compare as stage
 
     found = Lake.of(lake).study(study)
     asked = Comparison(
-        by=by, metrics=tuple(dict.fromkeys(metrics)), targets=tuple(dict.fromkeys(targets))
+        by=by,
+        metrics=_distinct(metrics),
+        targets=_distinct(targets),
+        unit=unit,
+        where=(where or "").strip() or None,
+        hold=None if hold is None else _distinct(hold),
     )
     with Cluster(address) as cluster, writing(found) as confirm:
         job = _job(found)
         require_whole(job)
-        stage.check(job, asked)
+        asked = check_names(job, asked)
         job.amend_keys("metrics")
         with cluster.working_on(found, job.config.code):
             bring_up_to_date("metrics", job, cluster, confirm)
-        stage.available_metrics(job, asked)
+        # The record is saved only afterwards, so that a comparison that fails is not remembered.
         job.record.comparisons[by] = asked
-        job.amend_keys(f"compare/{by}")
+        job.renew_keys(*(f"compare/{each.by}" for each in job.record.all_comparisons))
         result = job.result(f"compare/{by}")
-        fill(result, partial(stage.run, job, asked, result), confirm)
+        if result.damaged() or not result.table_urls("conditions"):
+            data = comparable(job, asked)
+            fill(result, partial(stage.publish, job, data, result), confirm)
+        for other in job.record.all_comparisons:
+            earlier = job.result(f"compare/{other.by}")
+            fill(earlier, partial(stage.run, job, other, earlier), confirm)
+        found.save(job.record)
         return Answer(result, result.notes(), show_report(job))
+
+
+def remove_comparison(study: str, by: str, *, lake: Where = None) -> str:
+    """Do what `bte compare --remove` does, and return where the report is. Its files stay."""
+    found = Lake.of(lake).study(study)
+    with writing(found):
+        job = Job(found, found.record())
+        if not job.record.comparisons.pop(by, None):
+            raise InputError(
+                f"Study {study!r} remembers no comparison by {by[:100]!r}. "
+                + suggest(by, job.record.comparisons)
+            )
+        job.record.keys.pop(f"compare/{by}", None)
+        job.amend_keys(*(f"compare/{c.by}" for c in job.record.all_comparisons if c.by == by))
+        return show_report(job)
+
+
+def _distinct(names: Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names))
 
 
 def select(study: str, k: int, *, lake: Where = None) -> dict[str, Any]:
@@ -78,6 +115,11 @@ def select(study: str, k: int, *, lake: Where = None) -> dict[str, Any]:
     if views.record.config.names == [UNLABELLED]:
         raise InputError(f"Study {study!r} has no teammates to choose from. Query its `clusters`.")
     coverage = views.frame("coverage").collect()
+    if coverage.is_empty():
+        raise InputError(
+            f"Study {study!r} has nothing to select by: its encoder tells the teammates apart no "
+            "better than chance, so the distances between them are noise."
+        )
     if not 1 <= k <= len(coverage):
         raise InputError(
             f"-k is {k}, but study {study!r} has {len(coverage)} teammates to choose from."

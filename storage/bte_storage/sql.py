@@ -90,3 +90,19 @@ def _definition(connection: duckdb.DuckDBPyConnection, views: Views, view: str) 
             FROM {rows}
         )
     """
+
+
+def matching(rows: pa.Table, condition: str) -> pa.ChunkedArray:
+    """Which rows meet an SQL condition. It may come with a copied study, so it can read no file."""
+    with duckdb.connect(config={"enable_external_access": False}) as connection:
+        try:
+            flags = connection.from_arrow(rows).select(duckdb.SQLExpression(condition))
+            if flags.types != ["BOOLEAN"] or len(found := flags.to_arrow_table()) != len(rows):
+                raise duckdb.Error("it is not true or false for each episode")
+        except duckdb.Error as error:
+            cause = " ".join(str(error).partition("\n\n")[0].split())
+            raise InputError(
+                f"--where cannot be used: {cause[:300].rstrip('.')}. Write a condition, such as "
+                "\"split = 'test'\", with text in single quotes."
+            ) from None
+    return found.column(0).fill_null(False)
