@@ -11,6 +11,7 @@ from bte.user_code import is_reference
 from bte_pipelines.contradictions import contradictions
 from bte_pipelines.importers.actions import action_layout
 from bte_pipelines.importers.recording import require_training_episodes
+from bte_pipelines.importers.splitting import nested_group
 from bte_pipelines.job import Job
 from bte_pipelines.progress import say
 from bte_pipelines.relocation import home_of, modules_named
@@ -151,7 +152,10 @@ def readmit_import(config: PipelineConfig, study: Study) -> None:
                 f"Study {study.name!r} was imported, so episodes.{split} cannot exceed {most}."
             )
     if before.imported.actions is None and not before.of_trials:
-        before.imported.actions = action_layout(Views(study, before).frame("stored_episodes"))
+        episodes = Views(study, before).frame("stored_episodes")
+        before.imported.actions = action_layout(episodes)
+        plain = [name for name, kind in episodes.collect_schema().items() if not kind.is_nested()]
+        before.imported.group = nested_group(episodes.select(plain).collect())
     job = Job(study, before.model_copy(update={"config": config}))
     if config.train.reads == "actions" and not job.task.actions.seats:
         raise InputError(

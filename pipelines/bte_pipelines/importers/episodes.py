@@ -10,10 +10,12 @@ import polars as pl
 import pyarrow as pa
 
 from bte_pipelines.importers import sources
-from bte_pipelines.importers.labels import labelled
+from bte_pipelines.importers.labels import is_blank, labelled
+from bte_pipelines.importers.origin import Origin
 from bte_pipelines.importers.recording import Recording, store
+from bte_pipelines.importers.splitting import group_candidates, nested_group, parted_groups
 from bte_pipelines.progress import say
-from bte_schemas.errors import InputError
+from bte_schemas.errors import InputError, suggest
 from bte_storage import Lake
 
 Source: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | pl.DataFrame | pa.Table
@@ -26,6 +28,8 @@ def import_episodes(
     lake: Lake | str | os.PathLike[str] | None = None,
     labels: Sequence[str] = (),
     no_labels: bool = False,
+    group: str | None = None,
+    no_group: bool = False,
     seed: int = 0,
     replace: bool = False,
 ) -> None:
@@ -35,6 +39,8 @@ def import_episodes(
         raise InputError("The seed should be from 0 to 2^63 - 1.")
     if labels and no_labels:
         raise InputError("--label and --no-labels contradict each other. Keep one.")
+    if group and no_group:
+        raise InputError("--group and --no-group contradict each other. Keep one.")
     described = os.fspath(source) if isinstance(source, str | os.PathLike) else "the episodes"
     try:
         if isinstance(source, str | os.PathLike):
@@ -57,13 +63,39 @@ def import_episodes(
     ) as error:
         raise InputError(f"Cannot read {described}: {str(error).partition(chr(10))[0]}") from error
     spelled = {given.lower(): ours for given, ours in read.renamed.items()} | read.renamed
-    asked = [
-        spelled.get(n, spelled.get(n.lower(), n))
-        for n in ([labels] if isinstance(labels, str) else labels)
-    ]
-    rows = labelled(
-        read.columns, None if no_labels else asked, list(map(len, read.obs)), read.origin
-    )
+
+    def stored_name(given: str) -> str:
+        return spelled.get(given, spelled.get(given.lower(), given))
+
+    asked = list(map(stored_name, [labels] if isinstance(labels, str) else labels))
+    named = stored_name(group) if group else None
+    if named in asked:
+        raise InputError(f"{group} cannot be both a label and the group. Keep it as one of them.")
+    lengths = list(map(len, read.obs))
+    rows = labelled(read.columns, None if no_labels else asked, lengths, read.origin, named)
     if taken := [f"{given} as {ours}" for given, ours in read.renamed.items() if given != ours]:
         say("note", f"Reading {', '.join(taken)}.")
-    store(Recording(read.origin, read.obs, rows, learn_labels=not no_labels), study, seed, replace)
+    if named:
+        named = _checked_group(rows, named, read.origin)
+    elif not (no_labels or no_group) and (named := nested_group(rows)):
+        kept = "stays in one split, and " * ("split" not in rows.columns)
+        say(
+            "note",
+            f"Each {named} has one class, so it is taken as the group: it {kept}is the unit of "
+            "intervals. --group names another, and --no-group none.",
+        )
+    store(Recording(read.origin, read.obs, rows, None, not no_labels, named), study, seed, replace)
+
+
+def _checked_group(rows: pl.DataFrame, group: str, origin: Origin) -> str:
+    """Its stored name."""
+    candidates = group_candidates(rows)
+    if not (name := next((n for n in (group, f"source_{group}") if n in candidates), None)):
+        raise InputError(f"{origin} has no group column {group!r}. {suggest(group, candidates)}")
+    origin.refuse_any(is_blank(rows[name]), f"has no {group}, which is the group")
+    for value in parted_groups(rows, name) if "split" in rows.columns else []:
+        raise InputError(
+            f"The split column of {origin} parts the episodes whose {group} is {value!r}. Drop "
+            "that column, and a split is made that keeps each together."
+        )
+    return name

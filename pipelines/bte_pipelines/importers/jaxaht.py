@@ -56,7 +56,8 @@ def import_jaxaht(
         _classifier(checkpoint, pairs, obs[0].shape[-1]) if checkpoint.parent.exists() else None
     )
     files = [(str(paths[split]), len(part)) for split, part in episodes.items()]
-    store(Recording(Origin(os.fspath(source), files), obs, rows, classifier), study, 0, replace)
+    origin = Origin(os.fspath(source), files)
+    store(Recording(origin, obs, rows, classifier, best_responses=True), study, 0, replace)
 
 
 def _episodes(path: Path) -> list[tuple[np.ndarray, str]]:

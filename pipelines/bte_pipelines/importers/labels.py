@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import polars as pl
 
+from bte.compare.roles import names_a_recording, nested_in
 from bte_pipelines.importers import actions
 from bte_pipelines.importers.columns import giving_way
 from bte_pipelines.importers.origin import Origin
@@ -32,7 +33,11 @@ _MEANINGS = {
 
 
 def labelled(
-    columns: pl.DataFrame, labels: Sequence[str] | None, lengths: list[int], source: Origin
+    columns: pl.DataFrame,
+    labels: Sequence[str] | None,
+    lengths: list[int],
+    source: Origin,
+    group: str | None,
 ) -> pl.DataFrame:
     """With `teammate` and `partner` as the class to learn, and every given column kept.
 
@@ -40,13 +45,14 @@ def labelled(
     """
     columns = columns.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
     if labels is None:
-        chosen = _usable_roles(columns)
+        chosen = _usable_roles(columns.drop([group] if group else [], strict=False))
     else:
-        chosen = _label_columns(columns, list(labels), source)
+        chosen = _label_columns(
+            columns.drop([group] if group else [], strict=False), list(labels), source
+        )
     for name in [*chosen, *({"split", "episode_id"} & set(columns.columns))]:
-        blank = columns[name].cast(pl.String).str.strip_chars().fill_null("").is_in(["", "NaN"])
         role = ", which is taken as a label (see --label)" * (name in chosen)
-        source.refuse_any(blank, f"has no {name}{role}")
+        source.refuse_any(is_blank(columns[name]), f"has no {name}{role}")
     if set(chosen) == set(_PAIR):
         teammate, partner = (_names(columns, [role], prefix="agent") for role in _PAIR)
     else:
@@ -61,6 +67,10 @@ def labelled(
     ours = {"teammate": teammate, "partner": partner, "source_index": range(len(lengths))}
     rows = pl.DataFrame(rows.to_dict() | ours)
     return _checked(actions.with_stored_actions(rows, str(source)), lengths, source)
+
+
+def is_blank(column: pl.Series) -> pl.Series:
+    return column.cast(pl.String).str.strip_chars().fill_null("").is_in(["", "NaN"])
 
 
 def _usable_roles(columns: pl.DataFrame) -> list[str]:
@@ -88,7 +98,15 @@ def _label_columns(columns: pl.DataFrame, asked: list[str], source: Origin) -> l
     text = [name for name, kind in free.items() if kind == pl.String]
     whole = [name for name, kind in free.items() if kind.is_integer() or kind == pl.Boolean]
     roles = [role for role in _PAIR if role in free] if "teammate" in free else []
-    return list(dict.fromkeys(asked)) or roles or text or whole
+    if asked or roles:
+        return list(dict.fromkeys(asked)) or roles
+    # Beside another label, a column that names recordings is their group and no class.
+    plain = [[name for name in names if not names_a_recording(name)] for names in (text, whole)]
+    for names in filter(None, plain):
+        recordings = [name for name in text or whole if names_a_recording(name)]
+        if nested_in(columns, names, recordings, share=1):
+            return names
+    return text or whole
 
 
 def _names(columns: pl.DataFrame, labels: list[str], prefix: str = "") -> pl.Series:

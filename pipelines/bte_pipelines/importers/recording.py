@@ -10,17 +10,22 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from bte.seeding import RANDOM_SCHEME, stream
+from bte.seeding import RANDOM_SCHEME
 from bte_pipelines.episode_tables import frames_column, identity_columns
 from bte_pipelines.importers.actions import action_layout
 from bte_pipelines.importers.origin import Origin
 from bte_pipelines.importers.precision import INTEGERS, fits_float32, origins
+from bte_pipelines.importers.splitting import (
+    class_name,
+    taking_turns,
+    with_splits,
+    with_whole_groups_split,
+)
 from bte_pipelines.job import Job
-from bte_pipelines.progress import bar
+from bte_pipelines.progress import bar, say
 from bte_schemas.config import MAX_TEAMMATES, SPLITS, EpisodeCounts, PipelineConfig, Teammate, Train
 from bte_schemas.errors import InputError
 from bte_schemas.record import (
-    UNLABELLED,
     Classifier,
     Imported,
     ImportedClass,
@@ -34,7 +39,6 @@ from bte_storage.study import IMPORTED_CHECKPOINT
 
 MAX_WIDTH = 100_000
 _SHARD_BYTES = 32 << 20
-_SHARES = {"test": 0.2, "val": 0.1}
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,8 @@ class Recording:
     """A row for each: `teammate`, `partner` ("" if unpaired), perhaps `split`, and any others."""
     classifier: tuple[Classifier, bytes] | None = None
     learn_labels: bool = True
+    group: str | None = None
+    best_responses: bool = False
 
 
 def store(recording: Recording, study: Study, seed: int, replace: bool) -> None:
@@ -55,9 +61,12 @@ def store(recording: Recording, study: Study, seed: int, replace: bool) -> None:
         pl.Series("length", [len(obs) for obs in recording.obs], pl.Int32),
         _row=pl.int_range(pl.len()),
     )
-    rows = rows if "split" in rows.columns else _with_splits(rows, seed)
+    rows = _split(rows, recording.group, seed)
     record = Job(study, _record(recording, rows, inspected, seed)).keyed()
     require_training_episodes(record, "import with --no-labels")
+    counted = zip(record.pairs, record.counts("test"), strict=True)
+    if recording.group and (untested := [class_name(*pair) for pair, n in counted if not n]):
+        say("note", f"No {recording.group} could be held out to test {', '.join(untested[:10])}.")
     with importing(study, replace) as new, bar("import", len(rows), "episodes") as advance:
         shards = []
         for shard, part in _shards(rows, layout):
@@ -74,7 +83,7 @@ def require_training_episodes(record: StudyRecord, remedy: str) -> None:
     """The encoder could never name such a class, and its accuracy would pass for a finding."""
     if record.labelled and record.config.train.recipe != "imported":
         counted = zip(record.pairs, record.counts("train"), strict=True)
-        if unseen := [" with ".join(filter(None, pair)) for pair, n in counted if not n]:
+        if unseen := [class_name(*pair) for pair, n in counted if not n]:
             more = f" (like {len(unseen) - 1} more)" * (len(unseen) > 1)
             raise InputError(
                 f"The class {unseen[0]!r} has no training episodes{more}, so it could never be "
@@ -137,23 +146,10 @@ def _inspect(recording: Recording) -> _Inspected:
     )
 
 
-def _with_splits(rows: pl.DataFrame, seed: int) -> pl.DataFrame:
-    """A seeded 70/10/20 split within each class."""
-    splits = np.full(len(rows), "train")
-    for teammate, partner, members in rows.group_by("teammate", "partner").agg("_row").iter_rows():
-        if len(members) < len(SPLITS) and teammate == UNLABELLED:
-            raise InputError(f"A split needs 3 episodes, and there are {len(members)}. Add more.")
-        if len(members) < len(SPLITS):
-            raise InputError(
-                f"The class {' with '.join(filter(None, (teammate, partner)))!r} has under the "
-                "3 episodes that a split needs. If a column of IDs was taken for a label, name the "
-                "labels with --label, or use --no-labels; or give a split column."
-            )
-        order = np.random.default_rng(stream(seed, "split", teammate, partner)).permutation(members)
-        for split, share in _SHARES.items():
-            taken, order = np.split(order, [max(round(share * len(members)), 1)])
-            splits[taken] = split
-    return rows.with_columns(split=pl.Series(splits))
+def _split(rows: pl.DataFrame, group: str | None, seed: int) -> pl.DataFrame:
+    if "split" not in rows.columns:
+        rows = with_whole_groups_split(rows, group, seed) if group else with_splits(rows, seed)
+    return taking_turns(rows, group) if group else rows
 
 
 def _record(
@@ -199,6 +195,8 @@ def _record(
         classifier_checksum=recording.classifier
         and hashlib.sha256(recording.classifier[1]).hexdigest(),
         actions=action_layout(rows.lazy()),
+        group=recording.group,
+        best_responses=recording.best_responses,
     )
     return StudyRecord(
         game_version=0,
