@@ -9,14 +9,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from scipy.spatial.distance import cdist
+from scipy.stats import kendalltau
 from sklearn.manifold import trustworthiness
 
 from bte import films, roster
 from bte.audit import audit
+from bte.coverage import best_cover, coverage, random_coverage
 from bte.embedding import fidelity, judge_map, map_latents
 from bte.games import GAMES
 from bte.policies.catalogue import bundled_policies
 from bte.rollout import roll_out, start_keys
+from bte.selection import selections
 from bte_pipelines import InputError, import_episodes, place, replay, run
 from support import POLICIES, TINY, bte, rows, written
 
@@ -27,10 +30,10 @@ def test_the_chosen_cover_best_and_the_random_baseline_is_the_mean_over_subsets(
     points = np.random.default_rng(seed).normal(size=(7, 2))
     distance = cdist(points, points)
 
-    every = [roster.coverage(distance, list(subset)) for subset in combinations(range(7), k)]
+    every = [coverage(distance, list(subset)) for subset in combinations(range(7), k)]
 
-    assert roster.coverage(distance, roster.best_cover(distance, k)) == pytest.approx(max(every))
-    assert roster.random_coverage(distance, k) == pytest.approx(np.mean(every))
+    assert coverage(distance, best_cover(distance, k)) == pytest.approx(max(every))
+    assert random_coverage(distance, k) == pytest.approx(np.mean(every))
 
 
 def test_sixty_teammates_with_two_features_get_one_from_each_of_their_ten_families():
@@ -38,10 +41,36 @@ def test_sixty_teammates_with_two_features_get_one_from_each_of_their_ten_famili
     points = np.c_[family % 5, family // 5] + rng.normal(0, 0.02, (60, 2))
     distance = cdist(points, points)
 
-    chosen = roster.best_cover(distance, 10)
+    chosen = best_cover(distance, 10)
 
     assert sorted(family[chosen]) == list(range(10))
-    assert roster.coverage(distance, chosen) > roster.random_coverage(distance, 10) + 0.1
+    assert coverage(distance, chosen) > random_coverage(distance, 10) + 0.1
+
+
+def test_weighted_picks_rank_new_agents_better_than_random_ones():
+    rng, family = np.random.default_rng(0), np.repeat(range(4), [10, 3, 2, 1])
+    points = rng.normal(size=(4, 5))[family] + rng.normal(0, 0.05, (16, 5))
+    partners, agents = (points @ rng.normal(size=(5, n)) for n in (12, 40))
+
+    found = list(selections(cdist(points, points), partners, seed=0))
+    four = found[3]
+
+    assert sorted(family[four.chosen]) == [0, 1, 2, 3]
+    assert (family[four.stand_ins] == family).all()
+    assert four.tau > 0.9 > four.random_tau
+    assert kendalltau(agents[four.stand_ins].mean(0), agents.mean(0)).statistic > 0.9
+    assert (found[-1].tau, found[-1].random_tau) == (1, 1)
+    assert np.diff([coverage(cdist(points, points), s.chosen) for s in found]).min() >= 0
+
+
+def test_returns_that_are_noise_give_picks_no_lead_on_partners_that_did_not_choose_them():
+    rng, leads = np.random.default_rng(0), []
+    for _ in range(8):
+        points, noise = rng.normal(size=(10, 8)), rng.normal(size=(10, 6))
+        three = next(s for s in selections(cdist(points, points), noise, 0) if len(s.chosen) == 3)
+        leads.append(three.tau - three.random_tau)
+
+    assert np.mean(leads) < 0.15
 
 
 def test_a_chain_of_near_copies_does_not_merge_its_ends():
@@ -96,9 +125,11 @@ def test_the_map_keeps_far_groups_far_and_gives_each_its_spread():
 def test_select_names_k_teammates_and_refuses_more_than_there_are(finished):
     chosen = finished.table("coverage").filter(k=2).collect().row(0, named=True)
 
-    assert (
-        bte(finished.lake, "select", "demo", "-k", 2).out.splitlines()[-2:] == chosen["teammates"]
-    )
+    said = bte(finished.lake, "select", "demo", "-k", 2).out
+
+    assert said.splitlines()[-2:] == chosen["teammates"]
+    assert f"is {chosen['tau']:z.2f} against {chosen['random_tau']:z.2f}, on partners" in said
+    assert (sum(chosen["weights"]), sum(map(len, chosen["stands_for"]))) == (1, 3)
     assert chosen["coverage"] > chosen["random_coverage"]
     assert bte(finished.lake, "select", "demo", "-k", 4).code == 2
 

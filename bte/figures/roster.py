@@ -35,7 +35,7 @@ def distance_figure(distance: np.ndarray, names: Sequence[str], measure: str) ->
 def coverage_figure(coverage: pl.DataFrame) -> Figure:
     figure = Figure(figsize=(4.2, 2.9))
     axes = figure.subplots()
-    axes.plot(coverage["k"], coverage["coverage"], ".-", label="the best K")
+    axes.plot(coverage["k"], coverage["coverage"], ".-", label="the chosen K")
     axes.plot(coverage["k"], coverage["random_coverage"], ".--", label="a random K")
     axes.set(xlabel="K, teammates kept", ylabel="coverage")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
