@@ -31,6 +31,8 @@ from bte_storage.results import Result
 
 _EPISODES = 100
 """With each best response."""
+_VARIANT = 0.5
+"""Of the usual distance between a teammate and its nearest."""
 
 
 def run(job: Job, name: str, newcomer: Policy, result: Result) -> None:
@@ -77,6 +79,7 @@ def run(job: Job, name: str, newcomer: Policy, result: Result) -> None:
             "distance": distance,
             "separability": separability,
             "alike": roster.unlikeness(distance, separability) <= 1,
+            "near_copy": distance <= roster.ALIKE_DISTANCE,
             "named_share": votes / total if job.recipe.labels else None,
         }
     ).sort("distance", "teammate")
@@ -101,16 +104,21 @@ def _verdict(job: Job, name: str, neighbours: pl.DataFrame) -> Iterator[str]:
     if alike := neighbours.filter("alike")["teammate"].to_list():
         yield f"{name} cannot be told apart from {' or '.join(alike)}."
         return
-    if near := neighbours.filter(pl.col("separability") <= roster.ALIKE_SEPARABILITY)[
-        "teammate"
-    ].to_list():
-        yield f"{name} is a near copy of {' and '.join(near)}: one episode seldom tells them apart."
+    spacing, (closest, far) = _usual_spacing(job), nearest[0]
+    if near := neighbours.filter("near_copy")["teammate"].to_list():
+        yield f"{name} is a near copy of {' and '.join(near)}: it seldom chooses otherwise."
+    elif far < _VARIANT * (spacing or 0):
+        yield f"{name} resembles {closest} more than the roster's teammates do one another."
     else:
-        yield f"{name} is unlike them all: its actions tell it from every teammate."
+        yield f"{name} is unlike them all: it often chooses otherwise than each of them."
+    if spacing is not None:
+        yield f"For scale, the roster's teammates are typically {spacing:.2f} from their nearest."
+
+
+def _usual_spacing(job: Job) -> float | None:
     others = job.table("distances").filter(pl.col("teammate") != pl.col("other"))
     usual = others.group_by("teammate").agg(pl.min("distance")).select(pl.median("distance"))
-    if (spacing := usual.collect().item()) is not None:
-        yield f"For scale, the roster's teammates are typically {spacing:.2f} from their nearest."
+    return usual.collect().item()
 
 
 def _map(
