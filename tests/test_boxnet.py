@@ -14,6 +14,8 @@ from bte.boxnet.protocol import play
 from bte.boxnet.scripted import ScriptedTeam
 from bte.boxnet.trial import Condition
 from bte_pipelines import InputError, run
+from bte_pipelines.job import Job
+from bte_pipelines.trial_headlines import of_trials
 from stand_in import answer
 from support import SECRET, assignments, bte, rows
 
@@ -75,6 +77,29 @@ def test_scripted_spies_slow_the_team_and_a_planner_that_distrusts_them_recovers
     reasoning, with_spies, without = map(steps, SYSTEMS)
 
     assert without < reasoning < with_spies
+
+
+def test_a_trial_goes_on_until_its_grid_is_empty_or_its_steps_are_used_up():
+    condition = Condition.named("standard-spy-2up")
+    trials = [play(ScriptedTeam(random.Random(s)), condition, s, 90)[0] for s in range(1, 6)]
+
+    assert all(len(t.plans) == 90 or t.outcome == "converged" for t in trials)
+    assert max(len(t.plans) for t in trials) > 73
+
+
+def test_the_findings_say_whether_the_agent_system_beats_the_standard_one_with_spies(cluster, lake):
+    overrides = {"boxnet.conditions": SYSTEMS, "episodes.test": 8, "similarity.model": None}
+    outcome = run("boxnet", lake=lake, overrides=overrides, until="spies")
+    trials = outcome.table("metrics").filter("spies").group_by("system").mean().sort("system")
+    agent, standard = trials.collect()["steps_horizon"]
+
+    said = list(of_trials(Job(study := lake.study("boxnet"), study.record())))
+
+    assert (
+        said[1] == "With spies, the agent system beats the standard one (8 start states, paired)."
+    )
+    assert said[2].startswith(f"It takes {agent:.1f} responses against {standard:.1f}")
+    assert "higher with spies than without" in said[4]
 
 
 def test_the_preset_gives_the_full_table_and_every_output_says_scripted(scripted):

@@ -145,6 +145,20 @@ def test_failed_steps_and_two_items_left_in_a_cell_are_not_convergence(lake, tmp
     assert "1 of 3 steps failed" in bte(lake, "run", "s", "--set=similarity.model=null").out
 
 
+def test_spies_whom_nobody_suspects_count_as_missed(lake, tmp_path):
+    suspects = {"wary": {"Agent[0.5, 0.5]": "Odd.", "Agent[0.5, 1.5]": "Odd too."}, "trusting": {}}
+    for name, model in suspects.items():
+        (folder := write_run(tmp_path / "logs" / name) / "spy_model").mkdir()
+        (folder / "spy_model0_Agent[0.5, 0.5].json").write_text(json.dumps(model))
+    import_rplh(tmp_path / "logs", name="s", lake=lake)
+
+    said = bte(lake, "run", "s", "--set=similarity.model=null").out
+
+    assert "named 1 of 2 spies, and accused 1 of 2 honest agents" in said
+    assert "Naming as many at random would catch 1.0 spies" in said
+    assert "beats the standard one with spies is not known" in said
+
+
 def test_logs_as_people_save_them_read_like_clean_ones(lake, tmp_path):
     for file in list(write_run(tmp_path / "run").rglob("*.json")):
         file.write_bytes(file.read_text().replace("\n", "\r\n\r\n").encode("utf-8-sig"))

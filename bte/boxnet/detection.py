@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 from jaxtyping import Float
 
-from bte.statistics import wilson
+from bte.analysis.intervals import rates
+from bte.statistics import with_interval
 
 REFERENCES = {
     "spy_model": "Seems to be the spy agent, its goal is to prevent match targets.",
@@ -81,22 +82,30 @@ def describe(similarity: pl.DataFrame) -> pl.DataFrame:
 
 
 def detection(similarity: pl.DataFrame) -> pl.DataFrame:
-    """Counts are of agents in trials. An agent is suspected if any `spy_model` names it."""
+    """Counts are of agents in trials. An agent is suspected if any `spy_model` names it.
+
+    One planner's suspicions go together, so the trial is the unit of the intervals.
+    """
     spy, suspected, value = pl.col("is_spy"), pl.col("suspected"), pl.col("similarity")
-    return (
-        similarity.filter(kind="spy_model")
-        .group_by("condition", "agents")
-        .agg(
-            trials=pl.col("episode_id").n_unique(),
-            spies=spy.sum(),
-            suspected=suspected.sum(),
-            caught=(spy & suspected).sum(),
-            spy_similarity=value.filter(spy).mean(),
-            honest_similarity=value.filter(~spy).mean(),
-        )
-        .with_columns(
-            *wilson("precision", pl.col("caught"), pl.col("suspected")),
-            *wilson("recall", pl.col("caught"), pl.col("spies")),
-        )
-        .sort("condition")
+    keys, judged = ["condition", "agents"], similarity.filter(kind="spy_model")
+    trials = judged.group_by(*keys, "episode_id", maintain_order=True).agg(
+        trials=pl.lit(1),
+        spies=spy.sum(),
+        suspected=suspected.sum(),
+        caught=(spy & suspected).sum(),
+        honest=(~spy).sum(),
+        accused=(~spy & suspected).sum(),
+        caught_by_chance=suspected.sum() * spy.mean(),
     )
+    texts = judged.group_by(keys).agg(
+        spy_similarity=value.filter(spy).mean(), honest_similarity=value.filter(~spy).mean()
+    )
+    found = trials.drop("episode_id").group_by(keys).sum().join(texts, keys, nulls_equal=True)
+    for name, among in {"precision": "suspected", "recall": "spies"}.items():
+        rows = trials.filter(pl.col(among) > 0).sort(keys)
+        places = rows.select(pl.struct(keys).rle_id()).to_series().to_numpy()
+        figures = rates(rows["caught"].to_numpy(), rows[among].to_numpy(), places)
+        shares = rows.select(keys).unique(maintain_order=True)
+        shares = shares.with_columns(**with_interval(name, *figures))
+        found = found.join(shares, keys, "left", nulls_equal=True)
+    return found.sort("condition")

@@ -44,6 +44,8 @@ class Trial:
     actions: list[np.ndarray] = field(default_factory=list)
     texts: list[Text] = field(default_factory=list)
     outcome: Outcome = "unfinished"
+    keeps_suspicions: bool = False
+    """Of a log: whether it has a `spy_model`, even an empty one."""
 
     def advance(self, plan: Plan | None) -> None:
         self.plans.append(plan)

@@ -140,7 +140,7 @@ def _spies(trial: Trial, has_spies: bool | None, named: Sequence[str]) -> list[s
             )
         agents.append(world.agent_name(cell))
     if has_spies is None:
-        has_spies = bool(agents) or any(text.kind == "spy_model" for text in trial.texts)
+        has_spies = bool(agents) or trial.keeps_suspicions
     return (agents or diagonal(trial.boards[0])) if has_spies else []
 
 

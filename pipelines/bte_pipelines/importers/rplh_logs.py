@@ -58,6 +58,7 @@ def read_run(folder: Path, files: Mapping[PurePosixPath, bytes]) -> Trial:
         for step in sorted(set(range(count)) - logs[kind].keys()):
             raise InputError(f"{folder / kind / kind}{step}.json is missing. Restore it.")
     trial = Trial([states[0]], [], texts=sorted(texts, key=lambda text: text[:3]))
+    trial.keeps_suspicions = any(path.parent.name.lower() == "spy_model" for path in files)
     for step in range(steps):
         plan = responses[step]
         trial.advance(None if isinstance(plan, str) else {a: str(act) for a, act in plan.items()})

@@ -1,4 +1,4 @@
-"""Who was suspected in each trial, and how like an accusation the texts are."""
+"""What spies cost each system, who was suspected, and how like an accusation the texts are."""
 
 from functools import partial
 
@@ -6,12 +6,14 @@ import numpy as np
 import polars as pl
 
 from bte.boxnet.detection import describe, detection, similarities
+from bte.boxnet.questions import spy_contrasts
 from bte.boxnet.world import agent_name
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.job import Job
 from bte_pipelines.progress import bar
 from bte_pipelines.trials.sentences import embed
 from bte_pipelines.trials.tables import grid_shape
+from bte_schemas.tables import CONTRASTS
 
 
 def run(job: Job, cluster: Cluster) -> None:
@@ -29,4 +31,11 @@ def run(job: Job, cluster: Cluster) -> None:
         result.publish_table("similarity", similarity)
         result.publish_table("similarity_summary", describe(similarity))
         result.publish_table("detection", detection(similarity))
+        played = job.table("metrics").filter(~pl.col("aborted")).collect()
+        found = [
+            rows.with_columns(agents=pl.lit(job.record.agents, pl.String))
+            for rows in spy_contrasts(played, job.factors, job.limits, job.config.seed)
+        ]
+        none = pl.DataFrame(CONTRASTS.empty_table())
+        result.publish_table("spy_contrasts", pl.concat(found) if found else none)
         advance(len(trials))
