@@ -12,6 +12,7 @@ import jinja2
 from markupsafe import Markup
 
 from bte_pipelines.job import Job
+from bte_pipelines.progress import say
 from bte_storage.results import MANIFEST, Result
 from bte_storage.study import REPORT
 
@@ -45,6 +46,12 @@ def show_report(job: Job) -> str:
     """Put the study's present report in place, and return where that is."""
     study, report = job.study, job.result("report")
     whole = {REPORT, MANIFEST}.isdisjoint(report.damaged())
+    if not whole and report.sealed and study.folder.has(REPORT):
+        say(
+            "note",
+            f"{report.folder.url()} is damaged. Run the study to bring its report up to date.",
+        )
+        return study.folder.url(REPORT)
     page = report.folder.read(REPORT) if whole else render_page("page", [], study=study.name)
     sections = [
         result.folder.read(_SECTION)
