@@ -77,13 +77,16 @@ def confusion_figure(
     return figure
 
 
-def cross_play_figure(returns: np.ndarray, names: Sequence[str], partners: Sequence[str]) -> Figure:
+def cross_play_figure(
+    returns: np.ndarray, names: Sequence[str], partners: Sequence[str], best_responses: bool = True
+) -> Figure:
     side = min(4.4 + 0.17 * len(names), 20)
     figure = Figure(figsize=(side + 0.8, side))
     axes = figure.subplots()
     scale = Normalize(min(np.nanmin(returns), 0), max(np.nanmax(returns), 1e-9))
     image = heat_map(axes, returns, names, partners, scale, font=8)
-    axes.set(title="Cross-play", xlabel="with the best response to", ylabel="teammate")
+    across = "with the best response to" if best_responses else "partner"
+    axes.set(title="Cross-play", xlabel=across, ylabel="teammate")
     figure.colorbar(image, shrink=0.7, label="mean return")
     return figure
 

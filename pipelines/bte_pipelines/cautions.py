@@ -1,22 +1,23 @@
 """Reasons not to trust a study's map, each with what to change. They come before its findings."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
-from bte.statistics import summarise
+import numpy as np
+import polars as pl
+from scipy.spatial.distance import cdist
+
+from bte.accuracy import above_chance, hit_counts, share_of_ceiling, summarise
+from bte_pipelines.hits import pooled_accuracy
 from bte_pipelines.job import Job
 from bte_pipelines.stages.train import trained_weights
+from bte_schemas.tables import GROUP
 
-_CLEARLY = 1.96
+_MOST_JUDGED = 20_000
 _FAR_UNDER = 2 / 3
 _NOTHING_LEFT_TO_GAIN = 0.98
 _LEAST_CONSISTENCY = 3.0
-
-
-def pooled_accuracy(job: Job, view: str) -> Mapping[str, Any]:
-    """Over all pairs, of `accuracy`, `baseline` or `ceiling`."""
-    return summarise(job.table(view).collect(), "test")["all_pairs"]
 
 
 def found_behaviour(job: Job) -> bool:
@@ -24,9 +25,47 @@ def found_behaviour(job: Job) -> bool:
     return bool(trained_weights(job)["consistency"] > _LEAST_CONSISTENCY)
 
 
+def tells_teammates_apart(job: Job) -> bool:
+    """Whether the distances between teammates are more than noise."""
+    if not job.record.imported:
+        return True
+    pools = pooled_accuracy(job, "accuracy") if job.recipe.labels else _by_nearest_mean(job)
+    return above_chance(pools.get("teammate_only", pools["all_pairs"]))
+
+
+def _by_nearest_mean(job: Job) -> dict[str, dict[str, Any]]:
+    """The test accuracy of naming the teammate whose mean train latent is nearest."""
+    latents = job.table("latents").filter(
+        pl.col("episode_index") <= _MOST_JUDGED // len(job.task.pairs)
+    )
+    train, test = (latents.filter(split=split).collect() for split in ("train", "test"))
+    known = train.group_by("teammate").agg("latent").sort("teammate")
+    centres = [np.mean(some, 0) for some in known["latent"].to_list()]
+    nearest = cdist(test["latent"].to_list(), centres).argmin(1)
+    guesses = test.with_columns(predicted_teammate=known["teammate"].gather(nearest))
+    return summarise(hit_counts(job.with_groups(guesses.lazy())), "test")
+
+
 def cautions(job: Job) -> list[str]:
+    return [*_shared_groups(job), *_weak_encoder(job)]
+
+
+def _shared_groups(job: Job) -> Iterator[str]:
+    if not (job.record.group and job.recipe.labels):
+        return
+    groups = job.with_groups(job.table("episodes").select("episode_id", "split")).group_by(GROUP)
+    tested = pl.col("split") == "test"
+    if count := groups.agg(both=tested.any() & ~tested.all()).collect()["both"].sum():
+        yield (
+            f"Caution: {count} values of {job.record.group} have episodes both in and out of the "
+            "test split, so the accuracy may come from recognising those and not the class. "
+            "Import again, without a split column."
+        )
+
+
+def _weak_encoder(job: Job) -> list[str]:
     if job.recipe.labels:
-        ours, simple = pooled_accuracy(job, "accuracy"), pooled_accuracy(job, "baseline")
+        ours, simple = (pooled_accuracy(job, v)["all_pairs"] for v in ("accuracy", "baseline"))
         fault = ", and ".join(_shortfalls(job, ours, simple))
         # The baseline reads observations too.
         seen_in_observations = simple["accuracy_low"] > ours["accuracy"]
@@ -38,23 +77,30 @@ def cautions(job: Job) -> list[str]:
     )
 
 
-def _shortfalls(job: Job, ours: Mapping[str, Any], simple: Mapping[str, Any]) -> Iterator[str]:
-    best = 1.0 if job.record.imported else pooled_accuracy(job, "ceiling")["accuracy"]
-    accuracy, other = ours["accuracy"], simple["accuracy"]
-    error = math.sqrt(sum(s["accuracy"] * (1 - s["accuracy"]) / s["n"] for s in (ours, simple)))
-    if ours["accuracy_low"] <= ours["chance"]:
-        yield f"is not clearly above chance ({accuracy:.1%} against {ours['chance']:.1%})"
-    elif accuracy - other <= _CLEARLY * error and accuracy < max(
-        _NOTHING_LEFT_TO_GAIN * best, other
-    ):
-        how = "is under" if other - accuracy > _CLEARLY * error else "is not clearly above"
+def _shortfalls(job: Job, ours: dict[str, Any], simple: dict[str, Any]) -> Iterator[str]:
+    exact = None if job.record.imported else pooled_accuracy(job, "ceiling")["all_pairs"]
+    best = exact["accuracy"] if exact else 1.0
+    accuracy, other, chance = ours["accuracy"], simple["accuracy"], ours["chance"]
+    lower, higher = sorted((ours, simple), key=lambda pool: pool["accuracy"])
+    margin = math.hypot(
+        lower["accuracy_high"] - lower["accuracy"], higher["accuracy"] - higher["accuracy_low"]
+    )
+    if not above_chance(ours):
+        yield f"is not clearly above chance ({accuracy:.1%} against {chance:.1%})"
+    elif accuracy - other <= margin and accuracy < max(_NOTHING_LEFT_TO_GAIN * best, other):
+        how = "is under" if other - accuracy > margin else "is not clearly above"
         yield f"{how} a simple baseline ({accuracy:.1%} against {other:.1%})"
-    if not job.record.imported and ours["accuracy_high"] < _FAR_UNDER * best:
+    if (
+        exact
+        and above_chance(exact)
+        and share_of_ceiling(ours["accuracy_high"], chance, best) < _FAR_UNDER
+    ):
         yield f"is far under the ceiling ({accuracy:.1%} against {best:.1%})"
 
 
 def _remedies(job: Job, seen_in_observations: bool) -> str:
     recipe, imported = job.recipe, job.record.imported
+    more = f"values of {job.record.group}" if job.record.group else "episodes"
     changes = {
         "set train.recipe=fast": recipe.name != "fast",
         f"raise train.max_steps from {recipe.max_steps}": recipe.max_steps < job.task.longest,
@@ -65,7 +111,7 @@ def _remedies(job: Job, seen_in_observations: bool) -> str:
         "set train.reads=observations": imported
         and recipe.reads == "actions"
         and seen_in_observations,
-        "import more episodes" if imported else "raise episodes.train and episodes.test": True,
+        f"import more {more}" if imported else "raise episodes.train and episodes.test": True,
     }
     apt = ", or ".join(change for change, applies in changes.items() if applies)
     return f"The map may miss real differences: {apt}."

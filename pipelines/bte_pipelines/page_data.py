@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from bte.accuracy import confusions
 from bte.boxnet.energy import Energy, energy
 from bte.figures.maps import marks
 from bte.films import Film
-from bte.statistics import confusions
 from bte_pipelines.filming import film_columns, films_of
 from bte_pipelines.findings import estimate
 from bte_pipelines.job import Job
@@ -77,6 +77,7 @@ def pair_data(job: Job) -> dict[str, Any]:
         "teammates": names,
         "partners": partners,
         "groups": groups,
+        "bestResponses": job.record.has_best_responses,
         "colours": [colour for colour, _ in marks(len(groups))],
         "typical": typical,
         "points": points.select(

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from bte.statistics import confusions, cross_play, has_cross_play, own_br_table, summarise
-from bte_pipelines import comparison_text, findings, headlines
+from bte.accuracy import confusions, own_br_table
+from bte.statistics import cross_play, has_cross_play
+from bte_pipelines import comparison_text, findings, headlines, trial_headlines
 from bte_pipelines.cautions import cautions
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.distances import distance_matrix
+from bte_pipelines.hits import pooled_accuracy
 from bte_pipelines.job import Job
 from bte_pipelines.page import render_page
 from bte_pipelines.progress import bar
@@ -38,8 +40,8 @@ def _trials_page(job: Job) -> bytes:
             ["player.js", "trials.js"],
             study=job.study.name,
             record=job.record,
-            headlines=list(headlines.of_trials(job)),
-            means=comparison_text.mean_tables(job.result("compare/condition")),
+            headlines=list(trial_headlines.of_trials(job)),
+            means=comparison_text.condition_tables(job),
             spy_tables=comparison_text.spy_tables(job),
             data=trial_data(job),
         )
@@ -55,7 +57,8 @@ def _pairs_page(job: Job, cluster: Cluster) -> bytes:
         **{f"tsne_{split}": True for split in REPORTED_SPLITS},
         "clusters_test": not labelled and len(job.task.teammates) > 1,
         "steps": labelled,
-        **dict.fromkeys(["distances", "coverage"], len(distance_matrix(job)[0]) > 1),
+        "distances": len(distance_matrix(job)[0]) > 1,
+        "coverage": len(job.table("coverage").collect()) > 1,
         "cross_play": has_cross_play(pairs),
         "loss_curve": trained,
         "accuracy_curve": trained and labelled,
@@ -78,8 +81,8 @@ def _pairs_page(job: Job, cluster: Cluster) -> bytes:
         recipe=job.recipe,
         distance_kind=job.distance_kind,
         kept=trained and job.table("curves").filter("chosen").collect().row(0, named=True),
-        play_table=findings.play_table(pairs),
-        audit_table=findings.audit_table(job.table("audit").collect()),
+        play_table=findings.play_table(job),
+        audit_table=findings.audit_table(job),
         coverage_table=findings.coverage_table(job.table("coverage").collect()),
         notes={split: map_note(job, split) for split in REPORTED_SPLITS},
         images={name: folder.read(f"{name}.png") for name in figures},
@@ -92,12 +95,11 @@ def _pairs_page(job: Job, cluster: Cluster) -> bytes:
 def _publish_accuracy(job: Job) -> dict[str, Any]:
     """Write its files, and return its tables for the page."""
     folder = job.result("report").folder
-    accuracy, baseline = job.table("accuracy").collect(), job.table("baseline").collect()
+    accuracy = job.table("accuracy").collect()
     ceiling = None if job.record.imported else job.table("ceiling").collect()
-    summary = {split: summarise(accuracy, split) for split in REPORTED_SPLITS} | {
-        name: summarise(table, "test")
-        for name, table in (("baseline", baseline), ("ceiling", ceiling))
-        if table is not None
+    summary = {split: pooled_accuracy(job, "accuracy", split) for split in REPORTED_SPLITS} | {
+        name: pooled_accuracy(job, name)
+        for name in ["baseline", *["ceiling"] * (ceiling is not None)]
     }
     folder.publish("summary.json", json.dumps(summary, indent=1).encode())
     for name, table in {
@@ -105,7 +107,7 @@ def _publish_accuracy(job: Job) -> dict[str, Any]:
         **{f"per_pair_{split}": accuracy.filter(split=split) for split in REPORTED_SPLITS},
     }.items():
         folder.publish(f"{name}.csv", table.write_csv().encode())
-    tables = [findings.summary_table(accuracy, baseline), findings.teammate_table(accuracy)]
+    tables = [findings.summary_table(job, True), findings.teammate_table(job)]
     against = ceiling is not None and findings.ceiling_table(accuracy, ceiling)
     return {"accuracy_tables": tables, "ceiling_table": against}
 
@@ -141,9 +143,8 @@ def _make(job: Job, name: str) -> dict[str, Any] | None:
             points = job.table("tsne").filter(split=split).collect()
             if kind == "clusters" or (not job.recipe.labels and len(names) == 1):
                 points, names = by_cluster(job, points)
-            shown = (
-                "Each teammate with its own best response" if job.task.own_pairs else "All episodes"
-            )
+            own = f"Each teammate with its own {findings.partner_words(job.record)[0]}"
+            shown = own if job.task.own_pairs else "All episodes"
             title = f"{shown}, {split} split"
             draw = partial(tsne_figure, points, names, title, map_note(job, split), cautions(job))
         case [measure, "curve"]:
@@ -160,7 +161,9 @@ def _make(job: Job, name: str) -> dict[str, Any] | None:
             draw = partial(coverage_figure, job.table("coverage").collect())
         case _:
             returns = cross_play(job.table("pairs").collect()).drop("teammate").to_numpy()
-            draw = partial(cross_play_figure, returns, names, partners)
+            draw = partial(
+                cross_play_figure, returns, names, partners, job.record.has_best_responses
+            )
     for suffix, data in render(draw).items():
         job.result("report").folder.publish(f"{name}.{suffix}", data)
     return None

@@ -1,7 +1,8 @@
 // The map and the two matrices, each of which sends what is clicked to the player.
 "use strict";
 
-const pairName = (teammate, partner) => (partner ? `${teammate} with the BR to ${partner}` : teammate);
+const pairName = (teammate, partner) =>
+  (partner ? `${teammate} with ${data.bestResponses ? "the BR to " : ""}${partner}` : teammate);
 const shown = { left: null, right: null };
 const rings = new Bokeh.ColumnDataSource({ data: { x: [], y: [] } });
 let nextScreen = "left";
@@ -127,5 +128,5 @@ for (const [cluster, ids] of data.typical) {
 Promise.all([
   drawMap(),
   drawMatrix("confusion", data.teammates, data.teammates, ["true teammate", "named"], confusion),
-  drawMatrix("cross-play", data.teammates, data.partners, ["teammate", "best response to"], crossPlay),
+  drawMatrix("cross-play", data.teammates, data.partners, ["teammate", data.bestResponses ? "best response to" : "partner"], crossPlay),
 ]).then(() => (document.body.dataset.ready = "true"));
