@@ -314,6 +314,21 @@ def test_a_mask_keeps_the_steps_that_it_marks(lake, name, marks, kept, as_table)
         assert stored_obs(lake) == [[step] for episode in kept for step in episode]
 
 
+@pytest.mark.parametrize("form", ["arrays", "table", "joined"])
+def test_returns_by_step_and_a_flag_by_episode_keep_their_names(lake, form):
+    steps = {"obs": np.ones((3, 2, 1)), "reward": np.ones((3, 2)), "returns": [[2.0, 1.0]] * 3}
+    steps["filled"] = [[True, True], [True, False], [True, True]]
+    columns = {name: np.array(values).tolist() for name, values in steps.items()}
+    if form == "joined":
+        columns = {name: np.concatenate(v) for name, v in steps.items()} | {"lengths": [2] * 3}
+    columns["valid"] = [True] * 3
+
+    import_episodes(pa.table(columns) if form == "table" else columns, name="s", lake=lake)
+
+    stored = rows(lake, "s").sort("source_index").select("episode_return", "returns", "valid")
+    assert stored.rows() == [(total, [2, 1], True) for total in (2, 1, 2)]
+
+
 def test_a_pandas_index_is_no_label_and_names_that_differ_in_case_stay_apart(lake, tmp_path):
     columns = {"obs": [[[1.0]]] * 6, "team": [1, 2] * 3, "Speed": 1.5, "speed": 2.5}
     frame = pd.DataFrame(columns | {"took": pd.Timedelta("6s")}, index=[9, 4, 7, 1, 2, 0])

@@ -1,6 +1,6 @@
 """Finding `bte`'s columns among a user's, however they are spelled."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,13 +30,16 @@ _SPELLINGS = {
 _RENAMED_BY_US = ("source_index", "_row")
 
 
-def our_names(names: Sequence[str], source: str) -> dict[str, str]:
-    """The name under which each column is stored."""
+def our_names(names: Sequence[str], by_step: Collection[str], source: str) -> dict[str, str]:
+    """The name under which each column is stored. `by_step` have a value for each step."""
+    # A PPO buffer's `returns` are by step, and a `valid` for each episode marks no padding.
+    unfit = {"episode_return": set(by_step), MASK: set(names) - set(by_step)}
     plain = {name: "_".join(name.lower().split()) for name in names}
     found = {}
     for ours in dict.fromkeys([*_SPELLINGS, *EPISODES.names]):
         for spelling in [ours, *_SPELLINGS.get(ours, [])]:
-            if matching := [n for n in names if plain[n] == spelling and n not in found]:
+            taken = {*found, *(unfit.get(ours, ()) if spelling != ours else ())}
+            if matching := [n for n in names if plain[n] == spelling and n not in taken]:
                 if matching[1:]:
                     raise InputError(
                         f"{source} has columns that differ only in case: {', '.join(matching)}."

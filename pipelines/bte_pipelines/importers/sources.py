@@ -36,7 +36,8 @@ def from_path(path: Path) -> Episodes:
 
 
 def from_table(table: pa.Table, source: str) -> Episodes:
-    renamed = our_names(table.column_names, source)
+    nested = [field.name for field in table.schema if pa.types.is_nested(field.type)]
+    renamed = our_names(table.column_names, nested, source)
     table, origin = table.rename_columns(list(renamed.values())), Origin(source)
     kind = table["obs"].type
     if not hasattr(getattr(kind, "value_type", None), "value_type"):
@@ -70,24 +71,14 @@ def from_table(table: pa.Table, source: str) -> Episodes:
 
 
 def from_arrays(arrays: Mapping[str, Any], source: str) -> Episodes:
-    renamed, origin = our_names(list(arrays), source), Origin(source)
+    origin, arrays = Origin(source), _unjoined(arrays, source)
+    by_step = [n for n, v in arrays.items() if not (is_scalar(v) or all(map(is_scalar, v[:1])))]
+    renamed = our_names(list(arrays), by_step, source)
     columns = {renamed[name]: values for name, values in arrays.items()}
     obs = columns.pop("obs")
-    joined = isinstance(obs, np.ndarray) and obs.ndim == 2 and obs.dtype != object
-    if joined:
-        name = _given_as(renamed).get(LENGTHS, LENGTHS)
-        lengths = checked_lengths(columns.get(LENGTHS, []), name, origin)
-        if lengths.sum() != len(obs):
-            raise InputError(
-                f"`obs` in {source} is (steps, width), so it needs `lengths` beside it that add up "
-                f"to its {len(obs):,} steps."
-            )
-    else:
-        spans = real_steps(columns, _given_as(renamed), origin, np.array(list(map(len, obs))))
+    spans = real_steps(columns, _given_as(renamed), origin, np.array(list(map(len, obs))))
 
     def per_episode(values: Any) -> list[Any]:
-        if joined:
-            return np.split(np.asarray(values), np.cumsum(lengths)[:-1])
         if spans is None:
             return list(values)
         return [steps[first:stop] for steps, (first, stop) in zip(values, spans, strict=True)]
@@ -101,6 +92,8 @@ def from_arrays(arrays: Mapping[str, Any], source: str) -> Episodes:
         if name in actions.COLUMNS or (name in _BY_STEP and not one_each):
             # Arrow looks at every value for the type. polars would go by the first, and truncate.
             values = pa.array([np.asarray(steps).tolist() for steps in per_episode(values)])
+        elif isinstance(values, list) and isinstance(next(iter(values), None), np.ndarray):
+            values = pa.array([np.asarray(each).tolist() for each in values])
         elif isinstance(values, list | tuple) and any(isinstance(v, float) for v in values):
             values = pa.array(values)
         if len(values) != len(episodes):
@@ -110,6 +103,29 @@ def from_arrays(arrays: Mapping[str, Any], source: str) -> Episodes:
         made = pl.Series(name, values)
         series.append(made.cast(pl.String) if made.dtype == pl.Binary else made)
     return Episodes(origin, episodes, _in_our_shapes(pl.DataFrame(series)), renamed)
+
+
+def _unjoined(arrays: Mapping[str, Any], source: str) -> Mapping[str, Any]:
+    """Where all the episodes' steps are in one array, each such array cut at `lengths`."""
+    given = _given_as(our_names(list(arrays), (), source))
+    obs, name = arrays[given["obs"]], given.get(LENGTHS, LENGTHS)
+    if not (isinstance(obs, np.ndarray) and obs.ndim == 2 and obs.dtype != object):
+        return arrays
+    lengths = checked_lengths(arrays.get(name, []), name, Origin(source))
+    if lengths.sum() != len(obs):
+        raise InputError(
+            f"`obs` in {source} is (steps, width), so it needs `lengths` beside it that add up "
+            f"to its {len(obs):,} steps."
+        )
+    # With one step an episode, only its name can say that an array is by step.
+    named = {given.get(ours) for ours in ("obs", *actions.COLUMNS)}
+    return {
+        key: np.split(np.asarray(values), np.cumsum(lengths)[:-1])
+        if key in named or (not is_scalar(values) and len(values) == len(obs) != len(lengths))
+        else values
+        for key, values in arrays.items()
+        if key != name
+    }
 
 
 def _from_parquet(path: Path) -> Episodes:
