@@ -31,6 +31,7 @@ benchmark: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.importing
 	$(BIN)/python -m benchmarks.learning
 	$(BIN)/python -m benchmarks.known_answers
+	$(BIN)/python -m benchmarks.calibration
 	$(BIN)/python -m benchmarks.maps demo
 	$(BIN)/python -m benchmarks.maps coord_ring
 	$(BIN)/python -m benchmarks.maps lbf_7x7
