@@ -2,6 +2,7 @@ import json
 import random
 from pathlib import Path
 
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -87,11 +88,25 @@ def test_a_trial_goes_on_until_its_grid_is_empty_or_its_steps_are_used_up():
     assert max(len(t.plans) for t in trials) > 73
 
 
+def test_stored_trials_that_stopped_early_are_played_on(scripted, lake):
+    few = {"boxnet.conditions": SYSTEMS[1:2], "episodes.test": 3}
+    run("boxnet", lake=lake, overrides=few | {"boxnet.max_steps": 5}, until="metrics")
+    record = Path(lake.url, "boxnet", "study.json")
+    stored = json.loads(record.read_text())
+    stored["config"]["boxnet"]["max_steps"], stored["checksum"] = 50, None
+    record.write_text(json.dumps(stored))
+
+    run("boxnet", lake=lake, overrides=few, until="metrics")
+
+    whole = rows(scripted.lake, "boxnet", "metrics").filter(condition=SYSTEMS[1])
+    assert_frame_equal(rows(lake, "boxnet", "metrics"), whole)
+
+
 def test_the_findings_say_whether_the_agent_system_beats_the_standard_one_with_spies(cluster, lake):
     overrides = {"boxnet.conditions": SYSTEMS, "episodes.test": 8, "similarity.model": None}
     outcome = run("boxnet", lake=lake, overrides=overrides, until="spies")
-    trials = outcome.table("metrics").filter("spies").group_by("system").mean().sort("system")
-    agent, standard = trials.collect()["steps_horizon"]
+    trials = outcome.table("metrics").filter("spies").group_by("system")
+    agent, standard = trials.agg(pl.mean("steps_horizon")).sort("system").collect()["steps_horizon"]
 
     said = list(of_trials(Job(study := lake.study("boxnet"), study.record())))
 

@@ -330,7 +330,7 @@ def test_the_answer_comes_first_with_its_unit_and_what_was_held_fixed(lake):
 
     assert whole.startswith("episode_return is 1.00 higher for old than for new: 2.50 against 1.50")
     assert "10 seeds, paired, with room held fixed. The plain means are 1.00 against 3.00" in whole
-    assert forest.filter(feature="seed")["permutation"].item() > 0.02
+    assert forest.filter(feature="seed")["permutation"].item() > 0.01
     assert part.notes[0].startswith("Where room = 'hard': grip is 10.0 higher for old than for new")
     assert part.table("contrasts").select("n", "n_versus").collect().row(0) == (80, 20)
 

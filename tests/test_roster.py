@@ -150,6 +150,32 @@ def test_a_renamed_copy_lands_on_its_original_and_a_stranger_is_unlike_them_all(
     assert Path(copy.report).read_text().count("<h2>Placed: ") == 2
 
 
+SHAKY = """
+from bte.games import GAMES
+from bte.policies.base import Percept
+from bte.policies.catalogue import bundled_policies
+
+RULES, PARAMS = bundled_policies(GAMES["lbf_7x7"])["seq_agent_lexi"].seated(GAMES["lbf_7x7"])
+
+def act(obs, legal, memory):
+    chances, memory = RULES.act(PARAMS, memory, Percept(obs, legal, 0, obs))
+    return 0.97 * chances + 0.03 / 6, memory
+
+act.fresh_memory = RULES.fresh_memory()
+"""
+
+
+def test_a_teammate_with_a_few_random_actions_is_a_near_copy(copied, tmp_path, monkeypatch):
+    (tmp_path / "shaky.py").write_text(SHAKY)
+    monkeypatch.chdir(tmp_path)
+
+    placed = place("demo", "shaky:act", name="shaky", lake=copied)
+
+    nearest = placed.table("neighbours").collect().row(0, named=True)
+    assert nearest["separability"] > roster.ALIKE_SEPARABILITY
+    assert placed.notes[1].startswith("shaky is a near copy of seq_agent_lexi:")
+
+
 def frames(data):
     return Image.open(io.BytesIO(data)).n_frames
 

@@ -35,7 +35,7 @@ def our_names(names: Sequence[str], by_step: Collection[str], source: str) -> di
     # A PPO buffer's `returns` are by step, and a `valid` for each episode marks no padding.
     unfit = {"episode_return": set(by_step), MASK: set(names) - set(by_step)}
     plain = {name: "_".join(name.lower().split()) for name in names}
-    found = {}
+    found: dict[str, str] = {}
     for ours in dict.fromkeys([*_SPELLINGS, *EPISODES.names]):
         for spelling in [ours, *_SPELLINGS.get(ours, [])]:
             taken = {*found, *(unfit.get(ours, ()) if spelling != ours else ())}
