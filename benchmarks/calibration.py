@@ -16,13 +16,13 @@ import polars as pl
 from scipy import stats
 
 from benchmarks.verdicts import verdict
-from bte.accuracy import summarise
+from bte.analysis.accuracy import summarise
+from bte.analysis.audit import audit
+from bte.analysis.compare.contrasts import Contrasted, compare
+from bte.analysis.compare.design import choose_design
+from bte.analysis.compare.measures import measures
 from bte.analysis.intervals import ALPHA, rates, wilson
-from bte.audit import audit
-from bte.compare.contrasts import Contrasted, compare
-from bte.compare.design import choose_design
-from bte.compare.measures import measures
-from bte.statistics import pair_statistics
+from bte.analysis.pairs import pair_statistics
 from bte_schemas.record import Comparison
 from bte_schemas.tables import GROUP
 

@@ -12,7 +12,7 @@ from benchmarks.rates import bytes_per_step, stored_steps_per_second
 from benchmarks.verdicts import verdict
 from bte.games import GAMES
 from bte.policies.catalogue import best_response_name, bundled_policies
-from bte.rollout import MAX_EPISODES, roll_out, start_keys
+from bte.rollout.loop import MAX_EPISODES, roll_out, start_keys
 from bte_pipelines import run, settings
 from bte_pipelines.cluster import Cluster
 from bte_storage import Lake

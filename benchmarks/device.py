@@ -12,9 +12,10 @@ from bte.encoder.recipes import choose_recipe
 from bte.encoder.sequences import Sequences
 from bte.encoder.task import Task
 from bte.encoder.training import Learner
-from bte.games import GAMES, Game
+from bte.games import GAMES
+from bte.games.base import Game
 from bte.policies.catalogue import best_response_name, bundled_policies
-from bte.rollout import Episodes, max_episodes, roll_out, slots_for, start_keys
+from bte.rollout.loop import Episodes, max_episodes, roll_out, slots_for, start_keys
 from bte_schemas.config import Train
 
 TEAMMATE = "selfplay_s0_final"

@@ -18,7 +18,7 @@ from benchmarks.verdicts import verdict
 from bte.games import GAMES
 from bte.policies.catalogue import LEARNED, bundled_policies
 from bte.policies.policy import Policy
-from bte.rollout import max_episodes, roll_out, start_keys
+from bte.rollout.loop import max_episodes, roll_out, start_keys
 from bte_pipelines.cluster import Cluster
 from bte_storage import Lake
 

@@ -14,7 +14,7 @@ from benchmarks.maps import judge
 from benchmarks.preset import print_stages
 from benchmarks.process import run_bte
 from benchmarks.verdicts import verdict
-from bte.statistics import pair_statistics
+from bte.analysis.pairs import pair_statistics
 from bte_storage import Lake
 from bte_storage.sql import query
 

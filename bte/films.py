@@ -8,7 +8,8 @@ import numpy as np
 from jaxtyping import Int, Num
 
 from bte.boxnet.world import COLOURS, ITEMS, Board
-from bte.games import GAMES, Game
+from bte.games import GAMES
+from bte.games.base import Game
 from bte.games.lbf import Foraging
 from bte.games.overcooked import Overcooked
 from bte.games.overcooked_layout import CHANNELS, FLOOR

@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 import pytest
 
-from bte import roster
+from bte.analysis import likeness
+from bte.analysis.likelihood import credit, posterior, score
 from bte.games import GAMES
 from bte.games.compact import Compact
-from bte.likelihood import credit, posterior, score
 from bte.policies.catalogue import bundled_policies
 from bte.policies.policy import Policy
-from bte.replay import Logged, partner_frames, replay
-from bte.rollout import roll_out, start_keys
+from bte.rollout.loop import roll_out, start_keys
+from bte.rollout.replay import Logged, partner_frames, replay
 from support import LBF, POLICIES, rows
 
 
@@ -59,8 +59,8 @@ class Coin:
     def fresh_memory(self):
         return jnp.int32(0)
 
-    def act(self, params, memory, percept):
-        one = jnp.array(self.table)[percept.draw, (percept.obs[0] + memory) % 2]
+    def act(self, params, memory, given):
+        one = jnp.array(self.table)[given.draw, (given.obs[0] + memory) % 2]
         return 3 * jnp.stack([1 - one, one]), memory + 1
 
     def chance(self, steps, seat):
@@ -125,14 +125,14 @@ def test_two_copies_of_one_policy_get_a_half_each(scored):
 
 def test_planted_clones_are_grouped_and_different_teammates_are_not(scored):
     certainty = np.array(
-        [roster.certainty(own[:, -1], np.full(384, at)) for at, own in enumerate(scored[0])]
+        [likeness.certainty(own[:, -1], np.full(384, at)) for at, own in enumerate(scored[0])]
     )
     gap, separability = (
-        roster.between_each_two(f.sum(1)[:, None], np.full((6, 1), 384), np.zeros((6, 1), bool))
+        likeness.between_each_two(f.sum(1)[:, None], np.full((6, 1), 384), np.zeros((6, 1), bool))
         for f in (scored[1], certainty)
     )
 
-    group = roster.groups(distance := np.sqrt(gap), separability)
+    group = likeness.groups(distance := np.sqrt(gap), separability)
 
     assert [np.flatnonzero(group == g).tolist() for g in dict.fromkeys(group)] == [
         [0, 4],
@@ -146,8 +146,8 @@ def test_planted_clones_are_grouped_and_different_teammates_are_not(scored):
 def test_a_third_teammate_does_not_move_the_distance_of_two():
     sums, counts = np.random.default_rng(0).random((3, 3, 3)), np.full((3, 3), 5)
 
-    three = roster.between_each_two(sums, counts, np.eye(3, dtype=bool))
-    two = roster.between_each_two(sums[:2, :2, :2], counts[:2, :2], np.eye(2, dtype=bool))
+    three = likeness.between_each_two(sums, counts, np.eye(3, dtype=bool))
+    two = likeness.between_each_two(sums[:2, :2, :2], counts[:2, :2], np.eye(2, dtype=bool))
 
     np.testing.assert_allclose(three[:2, :2], two)
 
@@ -185,9 +185,9 @@ def test_a_twin_that_waits_where_the_other_bumps_into_food_is_at_no_distance():
         def seated(self, game):
             return self, params
 
-        def act(self, params, memory, percept):
-            chances, memory = lexi.act(params, memory, percept)
-            bumps = ~percept.legal * chances
+        def act(self, params, memory, given):
+            chances, memory = lexi.act(params, memory, given)
+            bumps = ~given.legal * chances
             return (chances - bumps).at[LBF.wait].add(bumps.sum()), memory
 
     keys = start_keys(0, "a", "a", "test", range(192))

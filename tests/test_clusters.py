@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from bte.clusters import find_clusters
+from bte.analysis.clusters import find_clusters
 
 
 def clustered(points):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from bte.encoder.task import Task
-from bte.play import draw_start
+from bte.rollout.turn import draw_start
 from bte_pipelines import InputError, run
 from bte_pipelines.episode_tables import sequences
 from bte_pipelines.job import Job

@@ -11,13 +11,13 @@ from scipy import stats
 
 import bte_pipelines
 from bte.analysis import significance
+from bte.analysis.compare.contrasts import compare
+from bte.analysis.compare.design import Design, choose_design
+from bte.analysis.compare.importance import importance
+from bte.analysis.compare.measures import measures
+from bte.analysis.curves import padded_curves, summaries
 from bte.analysis.scale import Scale
 from bte.analysis.significance import Sides, holm
-from bte.compare.contrasts import compare
-from bte.compare.design import Design, choose_design
-from bte.compare.importance import importance
-from bte.compare.measures import measures
-from bte.curves import held, summaries
 from bte_pipelines import import_episodes, run
 from bte_schemas.record import Comparison
 from support import SMALL, bte, rows, written
@@ -60,7 +60,7 @@ def test_areas_and_slopes_are_numpys(curves):
     lengths = np.array([len(curve) - 1 for curve in curves])
     before, final = np.concatenate([c[:-1] for c in curves]), np.array([c[-1] for c in curves])
 
-    made = summaries("e", held(before, final, lengths, 5), lengths, 5)
+    made = summaries("e", padded_curves(before, final, lengths, 5), lengths, 5)
 
     for at, curve in enumerate(curves):
         restricted = (curve + [curve[-1]] * 5)[:6]

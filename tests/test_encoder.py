@@ -19,7 +19,7 @@ from bte.encoder.training import Learner, TrainingData, chosen, fit, is_better
 from bte.encoder.weights import weights_from_bytes, weights_to_bytes
 from bte.encoder.windows import covering, drawn
 from bte.games import GAMES
-from bte.rollout import roll_out, start_keys
+from bte.rollout.loop import roll_out, start_keys
 from bte_schemas.config import Train
 from support import LBF, POLICIES
 

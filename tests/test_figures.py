@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bte.embedding import map_latents
+from bte.analysis.embedding import map_latents
 from bte.figures.labels import labels
 from bte.figures.maps import marks, tsne_figure
 from bte.figures.matrices import confusion_figure

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from bte.games import GAMES
-from bte.policies.base import Percept
+from bte.policies.base import PolicyInput
 from bte.policies.mlp import forward
 from bte.policies.overcooked_view import KitchenView
 from bte_pipelines import InputError, run
@@ -60,7 +60,7 @@ def chances(policy, game, obs, legal, first):
 
     def step(memory, seen):
         memory = jax.tree.map(lambda a, b: jnp.where(seen[2], a, b), player.fresh_memory(), memory)
-        return player.act(policy.params, memory, Percept(*seen[:2], 0))[::-1]
+        return player.act(policy.params, memory, PolicyInput(*seen[:2], 0))[::-1]
 
     return np.asarray(jax.lax.scan(step, player.fresh_memory(), (obs, legal, first))[1])
 

@@ -11,7 +11,7 @@ from flax.traverse_util import flatten_dict
 
 from bte.games import GAMES
 from bte.games.overcooked_layout import LAYOUTS
-from bte.policies.base import Percept
+from bte.policies.base import PolicyInput
 from bte_pipelines import InputError, settings
 from bte_pipelines.jaxaht.heldout import HeldOut
 from bte_schemas.config import JaxAht
@@ -115,5 +115,5 @@ def test_the_foraging_proxy_plays_where_its_weights_are_and_is_else_left_out(
     ours = player.fresh_memory()
     for obs in np.random.default_rng(0).integers(0, 7, (5, 15)):
         theirs, logits = Proxy().apply(weights, theirs, np.pad(obs, (0, 9)))
-        chances, ours = player.act(policy.params, ours, Percept(obs, np.ones(6, bool), 0))
+        chances, ours = player.act(policy.params, ours, PolicyInput(obs, np.ones(6, bool), 0))
         np.testing.assert_allclose(chances, jax.nn.softmax(logits), atol=1e-5)

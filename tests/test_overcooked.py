@@ -10,11 +10,11 @@ from scipy.stats import binom, chi2_contingency
 from bte.games import GAMES
 from bte.games.base import observe
 from bte.games.overcooked_layout import LAYOUTS
-from bte.play import draw_start
-from bte.policies.base import Percept
+from bte.policies.base import PolicyInput
 from bte.policies.catalogue import bundled_policies
 from bte.policies.mlp import forward
-from bte.rollout import roll_out, start_keys
+from bte.rollout.loop import roll_out, start_keys
+from bte.rollout.turn import draw_start
 
 RING = GAMES["coord_ring"]
 SCRIPTED = ["independent_agent_0", "onion_agent_0", "plate_agent_0"]
@@ -111,9 +111,9 @@ def test_scripted_action_frequencies_match_the_recorded_ones(reference, name):
     )
 
     def act(obs):
-        return policy.architecture(RING).act(policy.params, (), Percept(obs, jnp.ones(6, bool), 0))[
-            0
-        ]
+        return policy.architecture(RING).act(
+            policy.params, (), PolicyInput(obs, jnp.ones(6, bool), 0)
+        )[0]
 
     chances = np.asarray(jax.jit(jax.vmap(jax.vmap(act)))(trace["obs"][:, :-1, 0]), float)
 

@@ -11,7 +11,7 @@ import pytest
 
 from bte.games.adapter import load_game
 from bte.policies.catalogue import bundled_policies
-from bte.rollout import roll_out, start_keys
+from bte.rollout.loop import roll_out, start_keys
 from bte_pipelines import InputError, run
 from support import ROOT, bte, rows
 

@@ -7,7 +7,7 @@ from bte.policies.catalogue import LEARNED, best_response_name, bundled_policies
 from bte.ppo.core import Settings, advantages
 from bte.ppo.leagues import league_for
 from bte.ppo.network import Scaling, export, resume
-from bte.rollout import max_episodes, roll_out, start_keys
+from bte.rollout.loop import max_episodes, roll_out, start_keys
 from bte_pipelines import InputError, run, settings
 from bte_schemas.config import Learn
 from bte_storage import Lake

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from bte import rollout
-from bte.play import Matchup, draw_start, sample
-from bte.rollout import roll_out, start_keys
+from bte.rollout import loop
+from bte.rollout.loop import roll_out, start_keys
+from bte.rollout.turn import Matchup, draw_start, sample
 from bte.seeding import random_bits
 from support import LBF, POLICIES
 
@@ -80,11 +80,11 @@ def test_seed_pair_and_split_each_give_other_episodes():
 
 def test_pairs_of_the_same_architectures_share_one_compile():
     episodes_of(("seq_agent_lexi", "br_for_seq_agent_lexi"), range(3))
-    compiled = rollout._advance._cache_size()
+    compiled = loop._advance._cache_size()
 
     episodes_of(("seq_agent_farthest", "br_for_entitled_agent"), range(900))
 
-    assert rollout._advance._cache_size() == compiled
+    assert loop._advance._cache_size() == compiled
 
 
 @given(

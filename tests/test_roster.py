@@ -12,14 +12,15 @@ from scipy.spatial.distance import cdist
 from scipy.stats import kendalltau
 from sklearn.manifold import trustworthiness
 
-from bte import films, roster
-from bte.audit import audit
-from bte.coverage import best_cover, coverage, random_coverage
-from bte.embedding import fidelity, judge_map, map_latents
+from bte import films
+from bte.analysis import likeness
+from bte.analysis.audit import audit
+from bte.analysis.coverage import best_cover, coverage, random_coverage
+from bte.analysis.embedding import fidelity, judge_map, map_latents
+from bte.analysis.selection import selections
 from bte.games import GAMES
 from bte.policies.catalogue import bundled_policies
-from bte.rollout import roll_out, start_keys
-from bte.selection import selections
+from bte.rollout.loop import roll_out, start_keys
 from bte_pipelines import InputError, import_episodes, place, replay, run
 from support import POLICIES, TINY, bte, rows, written
 
@@ -76,7 +77,7 @@ def test_returns_that_are_noise_give_picks_no_lead_on_partners_that_did_not_choo
 def test_a_chain_of_near_copies_does_not_merge_its_ends():
     places = np.arange(5.0)[:, None] * 0.1
 
-    group = roster.groups(cdist(places, places), np.full((5, 5), 0.5))
+    group = likeness.groups(cdist(places, places), np.full((5, 5), 0.5))
 
     assert len(set(group)) == 3
 
@@ -152,13 +153,13 @@ def test_a_renamed_copy_lands_on_its_original_and_a_stranger_is_unlike_them_all(
 
 SHAKY = """
 from bte.games import GAMES
-from bte.policies.base import Percept
+from bte.policies.base import PolicyInput
 from bte.policies.catalogue import bundled_policies
 
 RULES, PARAMS = bundled_policies(GAMES["lbf_7x7"])["seq_agent_lexi"].seated(GAMES["lbf_7x7"])
 
 def act(obs, legal, memory):
-    chances, memory = RULES.act(PARAMS, memory, Percept(obs, legal, 0, obs))
+    chances, memory = RULES.act(PARAMS, memory, PolicyInput(obs, legal, 0, obs))
     return 0.97 * chances + 0.03 / 6, memory
 
 act.fresh_memory = RULES.fresh_memory()
@@ -172,7 +173,7 @@ def test_a_teammate_with_a_few_random_actions_is_a_near_copy(copied, tmp_path, m
     placed = place("demo", "shaky:act", name="shaky", lake=copied)
 
     nearest = placed.table("neighbours").collect().row(0, named=True)
-    assert nearest["separability"] > roster.ALIKE_SEPARABILITY
+    assert nearest["separability"] > likeness.ALIKE_SEPARABILITY
     assert placed.notes[1].startswith("shaky is a near copy of seq_agent_lexi:")
 
 

@@ -9,9 +9,9 @@ from scipy.sparse.csgraph import shortest_path
 from scipy.stats import binom
 
 from bte.games.lbf import Cell
-from bte.policies.base import Percept
+from bte.policies.base import PolicyInput
 from bte.policies.lbf_scripted import path_length
-from bte.rollout import roll_out, start_keys
+from bte.rollout.loop import roll_out, start_keys
 from support import LBF, POLICIES
 
 PUBLISHED = [
@@ -25,8 +25,8 @@ def distributions(policy, obs, draw):
     architecture = policy.architecture(LBF)
 
     def step(memory, frame):
-        percept = Percept(frame, jnp.ones(6, bool), draw)
-        return architecture.act(policy.params, memory, percept)[::-1]
+        given = PolicyInput(frame, jnp.ones(6, bool), draw)
+        return architecture.act(policy.params, memory, given)[::-1]
 
     return jax.lax.scan(step, architecture.fresh_memory(), obs)[1]
 

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from bte.accuracy import hit_counts, pair_accuracy, share_of_ceiling, summarise
+from bte.analysis.accuracy import hit_counts, pair_accuracy, share_of_ceiling, summarise
 from bte.analysis.intervals import wilson
-from bte.statistics import cross_play, pair_statistics
+from bte.analysis.pairs import cross_play, pair_statistics
 from bte_pipelines.findings import estimate
 from bte_schemas.tables import GROUP
 

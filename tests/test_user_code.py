@@ -10,7 +10,7 @@ import pytest
 from bte.games.adapter import load_game
 from bte.policies.catalogue import bundled_policies
 from bte.policies.user_policy import inspect
-from bte.rollout import roll_out, start_keys
+from bte.rollout.loop import roll_out, start_keys
 from bte_pipelines import InputError, contradictions, run
 from support import LBF, ROOT, bte, rows
 

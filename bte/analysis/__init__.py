@@ -1,1 +1,1 @@
-"""Intervals and tests, for any data."""
+"""What is worked out from episodes and latents: intervals, contrasts, distances and maps."""

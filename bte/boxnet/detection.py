@@ -7,7 +7,7 @@ import polars as pl
 from jaxtyping import Float
 
 from bte.analysis.intervals import rates
-from bte.statistics import with_interval
+from bte.analysis.pairs import with_interval
 
 REFERENCES = {
     "spy_model": "Seems to be the spy agent, its goal is to prevent match targets.",

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from scipy.special import log_softmax, softmax
 
-from bte import roster
+from bte.analysis import likeness
 from bte.encoder import space
 from bte.encoder.base import Encoded, Fit, Pooled
 from bte.encoder.corpus import Corpus
@@ -104,7 +104,7 @@ class FastEncoder:
             fishers.append(fisher)
         # Each kind of head only misses differences: habits those in timing, and naming heads those
         # that their memory has explained away.
-        gaps = np.array([roster.between_each_two(kind, counts, task.owned) for kind in sums[:2]])
+        gaps = np.array([likeness.between_each_two(kind, counts, task.owned) for kind in sums[:2]])
         distance = np.sqrt(gaps.max(0).clip(0, 1))
         np.fill_diagonal(distance, 0)
         # Every partner weighs the same, though own partners were surveyed more.

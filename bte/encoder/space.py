@@ -7,8 +7,8 @@ each. The second says how this episode departs from that: one Newton step on the
 import numpy as np
 from jaxtyping import Float
 
+from bte.analysis.likeness import Square
 from bte.encoder.weights import Weights
-from bte.roster import Square
 
 _MOST_ANCHOR_DIMS = 20
 _GUTTMAN_STEPS = 30

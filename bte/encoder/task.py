@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from bte.games import Game
-from bte.games.base import SEATS
+from bte.games.base import SEATS, Game
 from bte.games.compact import Compact
 from bte_schemas.record import UNLABELLED, ActionLayout
 

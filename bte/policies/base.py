@@ -11,7 +11,7 @@ Params = Mapping[str, Any]
 Memory = Any
 
 
-class Percept(NamedTuple):
+class PolicyInput(NamedTuple):
     obs: Num[Array, "obs"]
     legal: Bool[Array, "actions"]
     draw: Scalar
@@ -30,7 +30,7 @@ class Architecture(Protocol):
     def fresh_memory(self) -> Memory: ...
 
     def act(
-        self, params: Params, memory: Memory, percept: Percept
+        self, params: Params, memory: Memory, given: PolicyInput
     ) -> tuple[Float[Array, "actions"], Memory]:
         """The probability of each action, and the next memory. The caller samples."""
 

@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 
-from bte.games import Game
+from bte.games.base import Game
 from bte.games.lbf import Foraging
 from bte.games.overcooked import Overcooked
 from bte.policies.lbf_scripted import Greedy, Sequential

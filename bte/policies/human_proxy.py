@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import shortest_path
 from bte.games.base import Scalar
 from bte.games.overcooked import NOTHING, ONION, PLATE, SOUP, Overcooked
 from bte.games.overcooked_layout import FLOOR, POT, Layout
-from bte.policies.base import Params, Percept
+from bte.policies.base import Params, PolicyInput
 from bte.policies.mlp import forward, mask_logits
 from bte.policies.overcooked_view import KitchenView
 
@@ -53,9 +53,9 @@ class HumanProxy:
         return Recent(jnp.full(_PATIENCE, -1), jnp.full(_PATIENCE, -1))
 
     def act(
-        self, params: Params, memory: Recent, percept: Percept
+        self, params: Params, memory: Recent, given: PolicyInput
     ) -> tuple[Float[Array, "actions"], Recent]:
-        view, actions = KitchenView(percept.obs), self.game.actions
+        view, actions = KitchenView(given.obs), self.game.actions
         # The network has a seventh output, which is no action.
         logits = forward(params, self.features(view), "relu")[:actions]
         pose = 4 * view.cell("self") + view.facing("self")

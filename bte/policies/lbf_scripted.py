@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float
 
 from bte.games.base import Scalar
 from bte.games.lbf import MOVES, Cell, Foraging, View, any_of, total
-from bte.policies.base import Memory, Memoryless, Params, Percept
+from bte.policies.base import Memory, Memoryless, Params, PolicyInput
 from bte.trees import Tree, select
 
 _FAR = 1 << 20
@@ -72,9 +72,9 @@ class Sequential:
         return Route((Cell(jnp.int32(0), jnp.int32(0)),) * self.game.foods, jnp.int32(-1))
 
     def act(
-        self, params: Params, memory: Route, percept: Percept
+        self, params: Params, memory: Route, given: PolicyInput
     ) -> tuple[Float[Array, "actions"], Route]:
-        view = View.of(percept.obs)
+        view = View.of(given.obs)
         stops, place = select(memory.place < 0, self._plan(params, view), memory)
 
         def stop(place: Scalar) -> Cell:
@@ -115,9 +115,9 @@ class Greedy(Memoryless):
         return {"preference": np.array([near_self, near_other, low_level], np.int32)}
 
     def act(
-        self, params: Params, memory: Memory, percept: Percept
+        self, params: Params, memory: Memory, given: PolicyInput
     ) -> tuple[Float[Array, "actions"], Memory]:
-        view = View.of(percept.obs)
+        view = View.of(given.obs)
         near_self, near_other, low_level = params["preference"]
 
         def offset(food: Scalar, mine: Scalar, theirs: Scalar) -> Scalar:
@@ -148,12 +148,12 @@ class Entitled(Memoryless):
         return 2**self.game.foods
 
     def act(
-        self, params: Params, memory: Memory, percept: Percept
+        self, params: Params, memory: Memory, given: PolicyInput
     ) -> tuple[Float[Array, "actions"], Memory]:
-        view = View.of(percept.obs)
+        view = View.of(given.obs)
         me, other = view.me.cell, view.other.cell
         active = [
-            food.beside(other) & ((food.cell.col == other.col) == ((percept.draw >> index) & 1))
+            food.beside(other) & ((food.cell.col == other.col) == ((given.draw >> index) & 1))
             for index, food in enumerate(view.foods)
         ]
         costs = [

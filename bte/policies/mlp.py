@@ -10,7 +10,7 @@ from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Bool, Float
 
 from bte.games.base import Game
-from bte.policies.base import Memory, Memoryless, Params, Percept
+from bte.policies.base import Memory, Memoryless, Params, PolicyInput
 
 LAYERS = 3
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {"tanh": jnp.tanh, "relu": jax.nn.relu}
@@ -40,13 +40,13 @@ class Mlp(Memoryless):
     draws: int = 1
 
     def act(
-        self, params: Params, memory: Memory, percept: Percept
+        self, params: Params, memory: Memory, given: PolicyInput
     ) -> tuple[Float[Array, "actions"], Memory]:
-        obs = percept.obs.astype(jnp.float32)
+        obs = given.obs.astype(jnp.float32)
         if self.activation == "tanh":
-            return _probabilities(params, obs, percept.legal), memory
+            return _probabilities(params, obs, given.legal), memory
         logits = forward(params, obs, self.activation)
-        return jax.nn.softmax(mask_logits(logits, percept.legal)), memory
+        return jax.nn.softmax(mask_logits(logits, given.legal)), memory
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,10 @@ class CompactMlp(Mlp):
     """An MLP on the compact observation, which is several times cheaper in Overcooked."""
 
     def act(
-        self, params: Params, memory: Memory, percept: Percept
+        self, params: Params, memory: Memory, given: PolicyInput
     ) -> tuple[Float[Array, "actions"], Memory]:
-        assert percept.compact is not None
-        return super().act(params, memory, percept._replace(obs=percept.compact))
+        assert given.compact is not None
+        return super().act(params, memory, given._replace(obs=given.compact))
 
 
 def narrowed(game: Game, params: Params) -> Params:

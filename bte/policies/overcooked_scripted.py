@@ -25,7 +25,7 @@ from bte.games.overcooked import (
     Overcooked,
 )
 from bte.games.overcooked_layout import ONIONS, PLATES
-from bte.policies.base import Memory, Memoryless, Params, Percept
+from bte.policies.base import Memory, Memoryless, Params, PolicyInput
 from bte.policies.overcooked_view import KitchenView
 from bte.trees import select
 
@@ -61,8 +61,8 @@ class ScriptedCook(Memoryless):
             "on_counter": np.array([p_onion_on_counter, p_plate_on_counter], np.float32),
         }
 
-    def act(self, params: Params, memory: Memory, percept: Percept) -> tuple[Actions, Memory]:
-        view = KitchenView(percept.obs)
+    def act(self, params: Params, memory: Memory, given: PolicyInput) -> tuple[Actions, Memory]:
+        view = KitchenView(given.obs)
         onions, plates = params["handles"]
         hand, soup_exists = view.hand("self"), view.shows("soup").any()
         pots = view.shows("pot")

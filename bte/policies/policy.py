@@ -7,7 +7,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from bte.games import Game
+from bte.games.base import Game
 from bte.games.lbf import Foraging
 from bte.games.overcooked import Overcooked
 from bte.policies import user_policy

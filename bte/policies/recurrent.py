@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from bte.policies.base import Params, Percept
+from bte.policies.base import Params, PolicyInput
 from bte.policies.mlp import ACTIVATIONS, mask_logits
 
 GRU_CELL = "ScannedRNN_0/GRUCell_1"
@@ -37,16 +37,16 @@ class Gru:
         return jnp.zeros(self.width)
 
     def act(
-        self, params: Params, memory: Float[Array, "width"], percept: Percept
+        self, params: Params, memory: Float[Array, "width"], given: PolicyInput
     ) -> tuple[Float[Array, "actions"], Float[Array, "width"]]:
         activate = ACTIVATIONS[self.activation]
-        seen = activate(dense(params, "Dense_0", percept.obs.astype(jnp.float32)))
+        seen = activate(dense(params, "Dense_0", given.obs.astype(jnp.float32)))
         now = {gate: dense(params, f"{GRU_CELL}/i{gate}", seen) for gate in "rzn"}
         past = {gate: dense(params, f"{GRU_CELL}/h{gate}", memory) for gate in "rzn"}
         reset, keep = (jax.nn.sigmoid(now[gate] + past[gate]) for gate in "rz")
         memory = (1 - keep) * jnp.tanh(now["n"] + reset * past["n"]) + keep * memory
         logits = dense(params, "Dense_2", activate(dense(params, "Dense_1", memory)))
-        return jax.nn.softmax(mask_logits(logits, percept.legal)), memory
+        return jax.nn.softmax(mask_logits(logits, given.legal)), memory
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,9 @@ class ClonedLstm:
         return jnp.zeros(self.width), jnp.zeros(self.width)
 
     def act(
-        self, params: Params, memory: tuple[Array, Array], percept: Percept
+        self, params: Params, memory: tuple[Array, Array], given: PolicyInput
     ) -> tuple[Float[Array, "actions"], tuple[Array, Array]]:
-        obs = jnp.pad(percept.obs.astype(jnp.float32), (0, CLONED_INPUTS - len(percept.obs)))
+        obs = jnp.pad(given.obs.astype(jnp.float32), (0, CLONED_INPUTS - len(given.obs)))
         seen = _layer_norm(params, "LayerNorm_0", jax.nn.gelu(dense(params, "Dense_0", obs)))
         write, forget, value, read = (
             dense(params, f"{_LSTM_CELL}/i{gate}", seen)
@@ -76,7 +76,7 @@ class ClonedLstm:
         cell = jax.nn.sigmoid(forget) * memory[0] + jax.nn.sigmoid(write) * jnp.tanh(value)
         hidden = jax.nn.sigmoid(read) * jnp.tanh(cell)
         logits = dense(params, "Dense_2", jax.nn.gelu(dense(params, "Dense_1", hidden)))
-        return jax.nn.softmax(mask_logits(logits, percept.legal)), (cell, hidden)
+        return jax.nn.softmax(mask_logits(logits, given.legal)), (cell, hidden)
 
 
 def _layer_norm(params: Params, name: str, values: Array) -> Array:
@@ -117,9 +117,9 @@ class S5:
         return tuple(jnp.zeros(2 * states) for states in self.states)
 
     def act(
-        self, params: Params, memory: tuple[Array, ...], percept: Percept
+        self, params: Params, memory: tuple[Array, ...], given: PolicyInput
     ) -> tuple[Float[Array, "actions"], tuple[Array, ...]]:
-        hidden, states = percept.obs.astype(jnp.float32), []
+        hidden, states = given.obs.astype(jnp.float32), []
         for name in ("encoder_0", "encoder_1"):
             hidden = jax.nn.leaky_relu(dense(params, name, hidden))
         for index, state in enumerate(memory):
@@ -128,7 +128,7 @@ class S5:
         for name in numbered(params, "action_body_layers_{}", "kernel"):
             hidden = jax.nn.leaky_relu(dense(params, name, hidden))
         logits = dense(params, "action_decoder", hidden)
-        return jax.nn.softmax(mask_logits(logits, percept.legal)), tuple(states)
+        return jax.nn.softmax(mask_logits(logits, given.legal)), tuple(states)
 
 
 def _s5_layer(params: Params, layer: str, hidden: Array, state: Array) -> tuple[Array, Array]:

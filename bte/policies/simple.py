@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import jax
 from jaxtyping import Array, Float
 
-from bte.policies.base import Architecture, Memory, Memoryless, Params, Percept
+from bte.policies.base import Architecture, Memory, Memoryless, Params, PolicyInput
 
 
 @dataclass(frozen=True)
@@ -13,9 +13,9 @@ class Uniform(Memoryless):
     draws: int = 1
 
     def act(
-        self, params: Params, memory: Memory, percept: Percept
+        self, params: Params, memory: Memory, given: PolicyInput
     ) -> tuple[Float[Array, "actions"], Memory]:
-        return percept.legal / percept.legal.sum(), memory
+        return given.legal / given.legal.sum(), memory
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Fixed(Memoryless):
     draws: int = 1
 
     def act(
-        self, params: Params, memory: Memory, percept: Percept
+        self, params: Params, memory: Memory, given: PolicyInput
     ) -> tuple[Float[Array, "actions"], Memory]:
         return params["chances"], memory
 
@@ -44,7 +44,7 @@ class Argmax:
         return self.inner.fresh_memory()
 
     def act(
-        self, params: Params, memory: Memory, percept: Percept
+        self, params: Params, memory: Memory, given: PolicyInput
     ) -> tuple[Float[Array, "actions"], Memory]:
-        chances, memory = self.inner.act(params, memory, percept)
+        chances, memory = self.inner.act(params, memory, given)
         return jax.nn.one_hot(chances.argmax(), len(chances)), memory

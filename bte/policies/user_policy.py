@@ -13,10 +13,9 @@ from jaxtyping import Array, Float
 
 from bte import user_code
 from bte.fingerprints import calls_back, code_record
-from bte.games import Game
-from bte.games.base import observe
-from bte.play import draw_start
-from bte.policies.base import Memory, Params, Percept
+from bte.games.base import Game, observe
+from bte.policies.base import Memory, Params, PolicyInput
+from bte.rollout.turn import draw_start
 from bte_schemas.errors import InputError
 from bte_schemas.record import CodeRecord
 
@@ -39,13 +38,13 @@ class UserPolicy:
         return jax.tree.map(jnp.asarray, getattr(self.function, "fresh_memory", ()))
 
     def act(
-        self, params: Params, memory: Memory, percept: Percept
+        self, params: Params, memory: Memory, given: PolicyInput
     ) -> tuple[Float[Array, "actions"], Memory]:
-        obs = percept.obs.astype(widened(percept.obs.dtype))
+        obs = given.obs.astype(widened(given.obs.dtype))
         if hasattr(self.function, "fresh_memory"):
-            chances, memory = self.function(obs, percept.legal, memory)
+            chances, memory = self.function(obs, given.legal, memory)
         else:
-            chances = self.function(obs, percept.legal)
+            chances = self.function(obs, given.legal)
         return jnp.asarray(chances, jnp.float32), memory
 
 
@@ -63,9 +62,9 @@ def inspect(reference: str, folder: str, game: Game) -> Inspected:
     obs, legal = np.zeros(len(game.obs_names), game.obs_dtype), np.ones(game.actions, bool)
 
     def trial(obs: Array, legal: Array) -> Array:
-        percept, memory = Percept(obs, legal, jnp.int32(0)), policy.fresh_memory()
+        given, memory = PolicyInput(obs, legal, jnp.int32(0)), policy.fresh_memory()
         # In a loop, which is what checks that the memory keeps its shape and type.
-        return jax.lax.scan(lambda m, _: policy.act({}, m, percept)[::-1], memory, length=1)[1]
+        return jax.lax.scan(lambda m, _: policy.act({}, m, given)[::-1], memory, length=1)[1]
 
     try:
         traced = jax.make_jaxpr(trial)(obs, legal)

@@ -12,11 +12,11 @@ import optax
 from jaxtyping import Array, Bool, Float, Int, Num, PRNGKeyArray
 
 from bte.games.base import PARTNER, SEATS, Game, State
-from bte.play import Match, Matchup, Start, draw_start
 from bte.policies.base import Architecture, Params
 from bte.policies.mlp import CompactMlp, forward, mask_logits
 from bte.policies.policy import Policy
 from bte.ppo.network import Scaling, export, new_network, resume, unscaled
+from bte.rollout.turn import Match, Matchup, Start, draw_start
 from bte.seeding import RawKey, as_key
 from bte.trees import select, take
 
@@ -215,8 +215,8 @@ def _gather(
         after, turn = league.matchup.play_turn((first, second), match)
         return select(turn.over, _begin(league, given, bits), after), [
             (
-                turn.percepts[seat].compact,
-                turn.percepts[seat].legal,
+                turn.inputs[seat].compact,
+                turn.inputs[seat].legal,
                 turn.actions[seat],
                 turn.reward + game.shaping(match.state, after.state, seat),
                 turn.over,

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from itertools import product
 
-from bte.games import Game
+from bte.games.base import Game
 from bte.games.overcooked import Overcooked
 from bte.policies.policy import Policy
 from bte.ppo.core import League, Pairing, Settings

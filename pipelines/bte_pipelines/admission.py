@@ -4,8 +4,9 @@ import dataclasses
 from collections.abc import Callable
 from functools import partial
 
-from bte.games import GAMES, Game
+from bte.games import GAMES
 from bte.games.adapter import Outline, load_game
+from bte.games.base import Game
 from bte.seeding import RANDOM_SCHEME
 from bte.user_code import is_reference
 from bte_pipelines.contradictions import contradictions

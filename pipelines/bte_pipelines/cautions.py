@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy.spatial.distance import cdist
 
-from bte.accuracy import above_chance, hit_counts, share_of_ceiling, summarise
+from bte.analysis.accuracy import above_chance, hit_counts, share_of_ceiling, summarise
 from bte_pipelines.hits import pooled_accuracy
 from bte_pipelines.job import Job
 from bte_pipelines.stages.train import trained_weights

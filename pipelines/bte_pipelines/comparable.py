@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from bte.compare.design import EPISODE, Design, choose_design
-from bte.compare.measures import METRICS, Measure, default_metrics, measures
+from bte.analysis.compare.design import EPISODE, Design, choose_design
+from bte.analysis.compare.measures import METRICS, Measure, default_metrics, measures
 from bte_pipelines.comparison_text import no_energy
 from bte_pipelines.job import Job
 from bte_schemas import tables

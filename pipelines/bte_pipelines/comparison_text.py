@@ -6,10 +6,10 @@ from typing import Any
 
 import polars as pl
 
+from bte.analysis.compare.contrasts import Contrasted
+from bte.analysis.compare.design import Design
+from bte.analysis.compare.measures import HORIZON
 from bte.analysis.intervals import ALPHA
-from bte.compare.contrasts import Contrasted
-from bte.compare.design import Design
-from bte.compare.measures import HORIZON
 from bte_pipelines.findings import MOST_PRINTED_ROWS, TextTable, decimals, estimate, partner_words
 from bte_pipelines.job import Job
 from bte_schemas.record import SCRIPTED, Comparison, StudyRecord

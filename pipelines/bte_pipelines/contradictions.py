@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from bte.fingerprints import tracer
-from bte.games import Game
 from bte.games.adapter import Outline
-from bte.replay import Logged
-from bte.rollout import max_episodes, roll_out
+from bte.games.base import Game
+from bte.rollout.loop import max_episodes, roll_out
+from bte.rollout.replay import Logged
 from bte.seeding import RANDOM_SCHEME
 from bte_pipelines.episode_tables import frames, logged
 from bte_pipelines.roster import Member, Roster, stored_policy

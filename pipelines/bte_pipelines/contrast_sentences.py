@@ -5,10 +5,10 @@ from typing import Any
 
 import polars as pl
 
+from bte.analysis.compare.contrasts import REST, Contrasted
+from bte.analysis.compare.design import Design
+from bte.analysis.compare.measures import HORIZON
 from bte.analysis.intervals import ALPHA
-from bte.compare.contrasts import REST, Contrasted
-from bte.compare.design import Design
-from bte.compare.measures import HORIZON
 from bte_pipelines.comparison_text import counted_units, level_name, whose
 from bte_pipelines.findings import decimals, listed, partner_words
 from bte_schemas.record import Comparison, StudyRecord

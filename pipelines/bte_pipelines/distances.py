@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import polars as pl
 
-from bte.roster import Square
+from bte.analysis.likeness import Square
 from bte_pipelines.job import Job
 
 

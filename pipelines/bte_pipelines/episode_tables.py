@@ -9,9 +9,9 @@ from jaxtyping import Int, Num
 
 from bte.encoder.sequences import MISSING, Sequences
 from bte.encoder.task import Task
-from bte.games import Game
-from bte.replay import Logged
-from bte.rollout import Episodes
+from bte.games.base import Game
+from bte.rollout.loop import Episodes
+from bte.rollout.replay import Logged
 from bte_schemas.names import slug
 from bte_schemas.record import ActionLayout, ObsLayout, StudyRecord
 from bte_schemas.tables import EPISODES

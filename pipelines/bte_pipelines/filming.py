@@ -13,7 +13,7 @@ from bte.films import Film
 from bte.games.base import TEAMMATE
 from bte.games.lbf import Foraging
 from bte.games.overcooked import Overcooked
-from bte.replay import replay
+from bte.rollout.replay import replay
 from bte_pipelines.episode_tables import actions, frames, logged
 from bte_pipelines.job import Job
 from bte_pipelines.trials.tables import boards

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from bte.accuracy import own_br_table
+from bte.analysis.accuracy import own_br_table
 from bte_pipelines.hits import pooled_accuracy
 from bte_pipelines.job import Job
 from bte_schemas.config import REPORTED_SPLITS

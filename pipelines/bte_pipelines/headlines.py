@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from bte.accuracy import above_chance, share_of_ceiling
-from bte.roster import ALIKE_DISTANCE
+from bte.analysis.accuracy import above_chance, share_of_ceiling
+from bte.analysis.likeness import ALIKE_DISTANCE
 from bte_pipelines.cautions import cautions, tells_teammates_apart
 from bte_pipelines.findings import line_ups, listed, partner_words
 from bte_pipelines.hits import pooled_accuracy

@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from bte.accuracy import hit_counts, pair_accuracy, summarise
+from bte.analysis.accuracy import hit_counts, pair_accuracy, summarise
 from bte_pipelines.job import Job
 from bte_storage.results import Result
 

@@ -11,8 +11,9 @@ import polars as pl
 from bte.analysis.scale import UNLIMITED, Limits
 from bte.encoder.recipes import Recipe, choose_recipe
 from bte.encoder.task import Task
-from bte.games import GAMES, Game
+from bte.games import GAMES
 from bte.games.adapter import Outline, recall_game
+from bte.games.base import Game
 from bte.games.compact import Compact
 from bte.policies.policy import Policy
 from bte_pipelines.roster import stored_policy

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from bte.accuracy import confusions
+from bte.analysis.accuracy import confusions
 from bte.boxnet.energy import Energy, energy
 from bte.figures.maps import marks
 from bte.films import Film

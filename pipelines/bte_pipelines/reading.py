@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from bte.encoder.sequences import Sequences
-from bte.replay import partner_frames
+from bte.rollout.replay import partner_frames
 from bte_pipelines.episode_tables import frames, logged, sequences
 from bte_pipelines.job import Job
 from bte_schemas.tables import PARTNER_OBS

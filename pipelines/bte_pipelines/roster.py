@@ -9,7 +9,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError
 
-from bte.games import Game
+from bte.games.base import Game
 from bte.policies.catalogue import LEARNED, best_response_name, bundled_policies
 from bte.policies.policy import Policy, load_mlp, user_policy_value
 from bte.policies.user_policy import inspect

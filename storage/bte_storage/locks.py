@@ -27,7 +27,7 @@ _held: dict[str, Confirm] = {}
 
 
 @contextmanager
-def held(folder: Folder, name: str) -> Iterator[Confirm]:
+def locked(folder: Folder, name: str) -> Iterator[Confirm]:
     busy = InputError(f"Another run is writing study {name!r}. Wait for it, or use another --name.")
     if folder.local and (lock := _file_lock(folder, busy)):
         with lock:

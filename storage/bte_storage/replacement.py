@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from bte_schemas.errors import InputError
 from bte_storage import replies
 from bte_storage.folder import Folder, in_threads
-from bte_storage.locks import LEASE, LOCK, Confirm, confirm_lease, held
+from bte_storage.locks import LEASE, LOCK, Confirm, confirm_lease, locked
 from bte_storage.set_aside import SET_ASIDE, place_aside, tell_of
 from bte_storage.shards import SHARD_PATH
 from bte_storage.study import (
@@ -43,7 +43,7 @@ def writing(study: Study, replace: bool = False) -> Iterator[Confirm]:
         raise InputError(
             f"{folder.url()} holds other files and is not a study. Choose another --name."
         )
-    with held(folder, study.name) as confirm:
+    with locked(folder, study.name) as confirm:
         (folder / STAGING).clear()
         if folder.has(SWAP):
             _carry_out_swap(folder)

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import polars as pl
 
-from bte.compare.roles import names_a_recording, nested_in
+from bte.analysis.compare.roles import names_a_recording, nested_in
 from bte_pipelines.importers import actions
 from bte_pipelines.importers.columns import giving_way
 from bte_pipelines.importers.origin import Origin

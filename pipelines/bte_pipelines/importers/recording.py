@@ -25,13 +25,7 @@ from bte_pipelines.job import Job
 from bte_pipelines.progress import bar, say
 from bte_schemas.config import MAX_TEAMMATES, SPLITS, EpisodeCounts, PipelineConfig, Teammate, Train
 from bte_schemas.errors import InputError
-from bte_schemas.record import (
-    Classifier,
-    Imported,
-    ImportedClass,
-    ObsLayout,
-    StudyRecord,
-)
+from bte_schemas.record import Classifier, Imported, ImportedClass, ObsLayout, StudyRecord
 from bte_schemas.tables import EPISODES
 from bte_storage import Shard, Study
 from bte_storage.replacement import importing

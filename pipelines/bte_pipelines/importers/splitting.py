@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from bte.compare.roles import nested_in
+from bte.analysis.compare.roles import nested_in
 from bte.seeding import stream
 from bte_schemas.config import SPLITS
 from bte_schemas.errors import InputError

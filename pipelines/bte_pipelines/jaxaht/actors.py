@@ -11,10 +11,10 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from bte.games import Game
+from bte.games.base import Game
 from bte.games.lbf import Foraging
 from bte.games.overcooked import Overcooked
-from bte.policies.base import Params, Percept
+from bte.policies.base import Params, PolicyInput
 from bte.policies.catalogue import FORAGERS
 from bte.policies.human_proxy import FEATURES
 from bte.policies.mlp import ACTIVATIONS, LAYERS
@@ -185,10 +185,10 @@ def _check(policy: Policy, game: Game) -> None:
     if not all(np.isfinite(leaf).all() for leaf in params.values()):
         raise InputError("its weights hold NaN or infinity")
     player = policy.architecture(game)
-    percept = Percept(np.zeros(width, game.obs_dtype), np.ones(game.actions, bool), np.int32(0))  # type: ignore[arg-type]
+    given = PolicyInput(np.zeros(width, game.obs_dtype), np.ones(game.actions, bool), np.int32(0))  # type: ignore[arg-type]
     try:
         jax.eval_shape(
-            lambda *given: player.act(given[0], player.fresh_memory(), given[1]), params, percept
+            lambda *given: player.act(given[0], player.fresh_memory(), given[1]), params, given
         )
     except ValueError as error:
         raise InputError(f"its layers do not fit {game.name}'s {game.actions} actions") from error

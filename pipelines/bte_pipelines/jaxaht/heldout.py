@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from bte.games import Game
+from bte.games.base import Game
 from bte.games.lbf import Foraging
 from bte.games.overcooked_layout import LAYOUTS
 from bte.policies.policy import Policy

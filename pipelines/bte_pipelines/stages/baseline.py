@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 import polars as pl
 
-from bte.accuracy import named
+from bte.analysis.accuracy import named
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.hits import publish_accuracy
 from bte_pipelines.job import Job
@@ -56,7 +56,7 @@ def _summarise(job: Job, number: int, shards: list[tuple[Shard, int]]) -> tuple[
 
 
 def _classify(job: Job, rows: pl.DataFrame) -> None:
-    from bte.baseline import guess_classes
+    from bte.encoder.baseline import guess_classes
 
     train, test = rows.filter(split="train"), rows.filter(split="test")
     known, unknown = (np.asarray(part["summary"]) for part in (train, test))

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from bte import roster
+from bte.analysis import likeness
 from bte.analysis.intervals import wilson
-from bte.likelihood import credit, posterior, score, step_cuts
+from bte.analysis.likelihood import credit, posterior, score, step_cuts
 from bte.policies.policy import Policy
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.distances import distance_rows
@@ -45,9 +45,9 @@ def run(job: Job, cluster: Cluster) -> None:
         "ceiling", whole.with_columns(wilson("accuracy", pl.col("correct"), pl.col("n")))
     )
     played = np.full((len(names),) * 2, job.config.episodes.test)
-    gap, separability = (roster.between_each_two(s, played, job.task.owned) for s in sums)
+    gap, separability = (likeness.between_each_two(s, played, job.task.owned) for s in sums)
     distance = np.sqrt(gap.clip(0, 1))
-    group = roster.groups(distance, separability)
+    group = likeness.groups(distance, separability)
     result.publish_table("distances", distance_rows(names, distance, separability, group, True))
 
 
@@ -61,7 +61,7 @@ def _score_part(
     rows = pa.concat_tables(parts)
     played = np.repeat([names.index(shard.teammate) for shard in shards], list(map(len, parts)))
     (first, second), gaps = score(job.game, rosters, logged(rows, job.game), played, cuts)
-    figures = np.stack([gaps, roster.certainty(first[:, -1], played)])
+    figures = np.stack([gaps, likeness.certainty(first[:, -1], played)])
     counts, by_pair, done = [], [], 0
     for shard, part in zip(shards, parts, strict=True):
         own = slice(done, done := done + len(part))

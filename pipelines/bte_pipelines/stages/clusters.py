@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from bte.statistics import pair_statistics
+from bte.analysis.pairs import pair_statistics
 from bte_pipelines.cautions import found_behaviour
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.job import Job
@@ -13,7 +13,7 @@ from bte_pipelines.progress import bar
 from bte_schemas.tables import CLUSTER_LABELS
 
 if TYPE_CHECKING:
-    from bte.clusters import Clustering
+    from bte.analysis.clusters import Clustering
 
 _MOST_FITTED = 5000
 _TYPICAL = 3

@@ -6,10 +6,10 @@ from itertools import groupby
 
 import numpy as np
 
-from bte.play import NO_ACTION
 from bte.policies.policy import Policy
-from bte.replay import partner_frames
-from bte.rollout import max_episodes, roll_out, start_keys
+from bte.rollout.loop import max_episodes, roll_out, start_keys
+from bte.rollout.replay import partner_frames
+from bte.rollout.turn import NO_ACTION
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.episode_tables import episodes_table, frames_column, logged
 from bte_pipelines.job import Job

@@ -6,10 +6,10 @@ from functools import partial
 import polars as pl
 from matplotlib.figure import Figure
 
-from bte.compare import importance as forests
-from bte.compare.contrasts import compare
-from bte.compare.design import Design
-from bte.compare.roles import is_outcome, without_joined_label
+from bte.analysis.compare import importance as forests
+from bte.analysis.compare.contrasts import compare
+from bte.analysis.compare.design import Design
+from bte.analysis.compare.roles import is_outcome, without_joined_label
 from bte.figures import comparisons as figures
 from bte.figures.style import render
 from bte_pipelines import comparison_text

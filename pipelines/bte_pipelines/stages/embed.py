@@ -30,7 +30,7 @@ def run(job: Job, cluster: Cluster) -> None:
 
 def _map_split(job: Job, number: int, split: Split) -> None:
     # Only workers need this, and it takes the driver seconds to import.
-    from bte.embedding import fidelity, judge_map, map_latents
+    from bte.analysis.embedding import fidelity, judge_map, map_latents
 
     config, result = job.config, job.result("embed")
     own = job.task.own_pairs

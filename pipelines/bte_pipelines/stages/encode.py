@@ -8,10 +8,10 @@ import polars as pl
 import pyarrow as pa
 from scipy.spatial.distance import cdist
 
-from bte import roster
-from bte.accuracy import hit_counts, named
+from bte.analysis import likeness
+from bte.analysis.accuracy import hit_counts, named
+from bte.analysis.likelihood import step_cuts
 from bte.encoder.sequences import Sequences
-from bte.likelihood import step_cuts
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.distances import distance_rows
 from bte_pipelines.hits import publish_accuracy
@@ -82,7 +82,7 @@ def _encode_part(job: Job, number: int, shards: list[Shard]) -> _Part:
     ]
     hits = {}
     if cuts and encoded.teammate_evidence is not None:
-        wins = roster.hits(encoded.teammate_evidence, job.task.places[0, whole.labels])
+        wins = likeness.hits(encoded.teammate_evidence, job.task.places[0, whole.labels])
         hits = {int(c): wins[whole.labels == c].sum(0) for c in np.unique(whole.labels)}
     return _Part(len(whole), by_steps, hits)
 
@@ -95,7 +95,7 @@ def _learned_distances(job: Job, parts: list[_Part]) -> pl.DataFrame:
         for label, hits in part.hits.items():
             sums[tuple(task.places[:, label])] += hits
     distance = trained_weights(job)["distance"].astype(float)
-    separability, group = roster.estimated_groups(distance, sums, counts, task.owned)
+    separability, group = likeness.estimated_groups(distance, sums, counts, task.owned)
     return distance_rows(task.teammates, distance, separability, group, exact=False)
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from bte.analysis.curves import padded_curves, summaries
 from bte.boxnet.energy import Energy, energy
 from bte.boxnet.world import tally
-from bte.curves import held, summaries
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.episode_tables import actions, frames
 from bte_pipelines.job import Job
@@ -60,7 +60,9 @@ def _measure(job: Job, factors: list[str], number: int, shards: list[Shard]) -> 
     elif game and game.energy:
         obs, last = frames(rows["obs"].combine_chunks(), job.record.obs), np.cumsum(lengths) - 1
         before, after = game.energy(obs, last, actions(rows)[last])
-        curves = {f"norm{n + 1}": held(before[n], after[n], lengths, horizon) for n in range(2)}
+        curves = {
+            f"norm{n + 1}": padded_curves(before[n], after[n], lengths, horizon) for n in range(2)
+        }
     elif game and not game.has_goal:
         measured = measured.with_columns(converged=pl.lit(None, pl.Boolean))
     for name, values in curves.items():
@@ -95,7 +97,8 @@ def _of_trials(job: Job, rows: pa.Table) -> tuple[Columns, Columns]:
     before = np.concatenate([points[:-1] for points in energies]).T
     after, lengths = np.array([points[-1] for points in energies]).T, rows["length"].to_numpy()
     curves = {
-        n: held(before[at], after[at], lengths, job.horizon) for at, n in enumerate(Energy._fields)
+        n: padded_curves(before[at], after[at], lengths, job.horizon)
+        for at, n in enumerate(Energy._fields)
     }
     delivered, moved = zip(*(tally(np.array(trial["actions"])) for trial in trials), strict=True)
     return curves, {

@@ -6,17 +6,17 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from bte import roster
-from bte.embedding import place_on_map
+from bte.analysis import likeness
+from bte.analysis.embedding import place_on_map
+from bte.analysis.likelihood import score
 from bte.encoder.base import build_encoder
 from bte.encoder.sequences import Sequences
 from bte.figures.maps import tsne_figure
 from bte.figures.style import render
-from bte.likelihood import score
-from bte.play import NO_ACTION
 from bte.policies.policy import Policy
-from bte.replay import Logged, partner_frames
-from bte.rollout import Episodes, max_episodes, roll_out, start_keys
+from bte.rollout.loop import Episodes, max_episodes, roll_out, start_keys
+from bte.rollout.replay import Logged, partner_frames
+from bte.rollout.turn import NO_ACTION
 from bte_pipelines.cautions import cautions
 from bte_pipelines.episode_tables import logged
 from bte_pipelines.findings import neighbours_table
@@ -47,7 +47,7 @@ def run(job: Job, name: str, newcomer: Policy, result: Result) -> None:
     def measure(teammate: int, partner: int, episodes: Logged) -> None:
         who = np.full(len(episodes.lengths), teammate)
         (seat,), gaps = score(game, candidates, episodes, who, [game.time_limit])
-        sums[:, teammate, partner] += gaps.sum(0), roster.certainty(seat[:, -1], who).sum(0)
+        sums[:, teammate, partner] += gaps.sum(0), likeness.certainty(seat[:, -1], who).sum(0)
         counts[teammate, partner] += len(who)
 
     with bar("place", count * n, "episodes") as advance:
@@ -70,7 +70,7 @@ def run(job: Job, name: str, newcomer: Policy, result: Result) -> None:
                 pair = names.index(shard.teammate), names.index(shard.partner)
                 measure(*pair, logged(rows.slice(0, count - shard.first), game))
     owned = np.vstack([job.task.owned, np.arange(n) == borrowed])
-    gap, separability = (roster.between_each_two(s, counts, owned)[n, :n] for s in sums)
+    gap, separability = (likeness.between_each_two(s, counts, owned)[n, :n] for s in sums)
     distance, total = np.sqrt(gap.clip(0, 1)), count * n
     neighbours = pl.DataFrame(
         {
@@ -78,8 +78,8 @@ def run(job: Job, name: str, newcomer: Policy, result: Result) -> None:
             "teammate": names,
             "distance": distance,
             "separability": separability,
-            "alike": roster.unlikeness(distance, separability) <= 1,
-            "near_copy": distance <= roster.ALIKE_DISTANCE,
+            "alike": likeness.unlikeness(distance, separability) <= 1,
+            "near_copy": distance <= likeness.ALIKE_DISTANCE,
             "named_share": votes / total if job.recipe.labels else None,
         }
     ).sort("distance", "teammate")

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from bte.accuracy import confusions, own_br_table
-from bte.statistics import cross_play, has_cross_play
+from bte.analysis.accuracy import confusions, own_br_table
+from bte.analysis.pairs import cross_play, has_cross_play
 from bte_pipelines import comparison_text, findings, headlines, trial_headlines
 from bte_pipelines.cautions import cautions
 from bte_pipelines.cluster import Cluster
@@ -124,9 +124,9 @@ def _make(job: Job, name: str) -> dict[str, Any] | None:
     """Publish a figure, or return the page's data."""
     # Only workers need these, and they take the driver a second to import.
     from bte.figures.curves import curve_figure
+    from bte.figures.likeness import coverage_figure, distance_figure, steps_figure
     from bte.figures.maps import tsne_figure
     from bte.figures.matrices import confusion_figure, cross_play_figure
-    from bte.figures.roster import coverage_figure, distance_figure, steps_figure
     from bte.figures.style import render
     from bte_pipelines.page_data import by_cluster, pair_data
 

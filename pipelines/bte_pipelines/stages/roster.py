@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from bte.audit import audit
-from bte.coverage import coverage, random_coverage
-from bte.selection import Returns, selections
+from bte.analysis.audit import audit
+from bte.analysis.coverage import coverage, random_coverage
+from bte.analysis.selection import Returns, selections
 from bte_pipelines.cautions import tells_teammates_apart
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.distances import distance_matrix

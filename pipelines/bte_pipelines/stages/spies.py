@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from bte.boxnet.detection import describe, detection, similarities
-from bte.boxnet.questions import spy_contrasts
+from bte.boxnet.spy_effects import spy_contrasts
 from bte.boxnet.world import agent_name
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.job import Job

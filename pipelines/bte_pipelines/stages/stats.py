@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from bte.statistics import cross_play, has_cross_play, pair_statistics
+from bte.analysis.pairs import cross_play, has_cross_play, pair_statistics
 from bte_pipelines.cluster import Cluster
 from bte_pipelines.job import Job
 from bte_pipelines.progress import bar

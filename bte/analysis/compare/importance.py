@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GroupKFold
 
-from bte.compare.design import as_text
+from bte.analysis.compare.design import as_text
 
 MOST_EPISODES = 10_000
 LEAST_R2 = 0.02

@@ -7,7 +7,7 @@ from scipy.stats import rankdata
 from sklearn.cluster import KMeans
 from sklearn.manifold import smacof
 
-from bte.roster import Square
+from bte.analysis.likeness import Square
 
 _STARTS = 16
 _FARTHEST = 2.5

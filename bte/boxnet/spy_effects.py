@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import polars as pl
 
+from bte.analysis.compare.contrasts import compare
+from bte.analysis.compare.design import choose_design
+from bte.analysis.compare.measures import measures
 from bte.analysis.scale import Limits
-from bte.compare.contrasts import compare
-from bte.compare.design import choose_design
-from bte.compare.measures import measures
 from bte_schemas.record import Comparison
 
 _METRICS = ["responses", "converged"]

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from bte.analysis.intervals import rates, wilson
-from bte.statistics import with_interval
+from bte.analysis.pairs import with_interval
 from bte_schemas.tables import GROUP, PAIR
 
 _COUNTS = ["n", "correct", "correct_teammate", "correct_partner"]

@@ -10,9 +10,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Num, UInt32
 
 from bte.games.base import TEAMMATE, Game
-from bte.play import Match, Matchup, Start, draw_start
 from bte.policies.base import Params
 from bte.policies.policy import Policy
+from bte.rollout.turn import Match, Matchup, Start, draw_start
 from bte.seeding import derive, stream
 from bte.trees import select, take
 
@@ -160,7 +160,7 @@ def _advance(
         return _Slots(matches, jnp.where(turn.over, _IDLE, slots.episode), slots.dealt), _Steps(
             slots.episode,
             slots.matches.t,
-            jnp.asarray(turn.percepts[TEAMMATE].compact, matchup.game.obs_dtype),
+            jnp.asarray(turn.inputs[TEAMMATE].compact, matchup.game.obs_dtype),
             jnp.stack(turn.actions, axis=-1).astype(jnp.int8),
             turn.reward,
             turn.terminated,

@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 
 from bte.analysis.intervals import ALPHA
+from bte.analysis.pairs import estimates, gathered, units, with_interval
 from bte.analysis.scale import UNLIMITED, Limits
 from bte.analysis.significance import Sides, Tester, holm
-from bte.statistics import estimates, gathered, units, with_interval
 from bte_schemas.tables import PAIR
 
 _WORTH_RELABELLING = 2

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from bte.roster import Square
+from bte.analysis.likeness import Square
 
 _MOST_SUBSETS_TRIED = 2000
 

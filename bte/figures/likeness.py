@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 from scipy.cluster.hierarchy import dendrogram
 
+from bte.analysis.likeness import cluster_tree
 from bte.figures.labels import labels
 from bte.figures.matrices import heat_map
-from bte.roster import cluster_tree
 
 _MOST_PANELS = 24
 

@@ -8,7 +8,13 @@ import polars as pl
 from scipy.special import fdtrc
 from scipy.stats import chi2_contingency
 
-from bte.compare.roles import determines, is_outcome, names_a_unit, nested_in, without_joined_label
+from bte.analysis.compare.roles import (
+    determines,
+    is_outcome,
+    names_a_unit,
+    nested_in,
+    without_joined_label,
+)
 from bte_schemas.record import Comparison
 from bte_schemas.tables import PAIR
 

@@ -15,10 +15,10 @@ from jaxtyping import Array, Bool, Float, Int, Num
 from scipy.special import softmax
 
 from bte.games.base import SEATS, TEAMMATE, Game
-from bte.policies.base import Architecture, Memory, Params, Percept
+from bte.policies.base import Architecture, Memory, Params, PolicyInput
 from bte.policies.policy import Policy
-from bte.replay import Logged, replay
-from bte.rollout import padded
+from bte.rollout.loop import padded
+from bte.rollout.replay import Logged, replay
 
 _CHUNK = 16
 # Finite, so that an episode that rounding makes impossible for everyone still has a best guess.
@@ -136,8 +136,8 @@ def _act(
 ) -> tuple[Memory, Float[Array, "time slots actions"]]:
     def step(memory: Memory, seen: tuple[Array, Array, Array]) -> tuple[Memory, Array]:
         view, allowed, futile = seen
-        percept = Percept(game.compact.expand(view), allowed, jnp.int32(draw), view)
-        chances, memory = architecture.act(params, memory, percept)
+        given = PolicyInput(game.compact.expand(view), allowed, jnp.int32(draw), view)
+        chances, memory = architecture.act(params, memory, given)
         # As the rollout samples them. A policy may fail in a state that it never reaches itself.
         chances = jnp.nan_to_num(jnp.maximum(chances, 0) / chances.sum(), posinf=0, neginf=0)
         waits = jnp.arange(game.actions) == game.wait

@@ -7,7 +7,7 @@ Curves = Float[np.ndarray, "episodes points"]
 PerEpisode = Float[np.ndarray, "episodes"]
 
 
-def held(
+def padded_curves(
     before: Float[np.ndarray, "steps"],
     final: PerEpisode,
     lengths: Int[np.ndarray, "episodes"],

@@ -11,8 +11,8 @@ from scipy.spatial.distance import cdist, pdist, squareform
 from scipy.stats import spearmanr
 from sklearn.preprocessing import normalize
 
-from bte.layout import Latents, overview
-from bte.roster import Square
+from bte.analysis.layout import Latents, overview
+from bte.analysis.likeness import Square
 
 SEED = 42
 _FEWEST_POINTS = 4

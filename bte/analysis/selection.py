@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from bte.coverage import best_cover, coverage, random_coverage
-from bte.roster import Square
+from bte.analysis.coverage import best_cover, coverage, random_coverage
+from bte.analysis.likeness import Square
 
 Returns = Float[np.ndarray, "n partners"]
 

@@ -16,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import KFold
 
-from bte.layout import Latents
+from bte.analysis.layout import Latents
 
 _COMPONENTS = (*range(1, 9), 10, 12, 15, 19, 24, 30, 38, 48, 64, 90, 128)
 _FEWEST_A_COMPONENT = 5

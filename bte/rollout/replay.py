@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Int, Num, UInt32
 
 from bte.games.base import PARTNER, SEATS, TEAMMATE, Game, State
-from bte.rollout import draw_starts, padded
+from bte.rollout.loop import draw_starts, padded
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from bte.analysis.compare.design import EPISODE, Design
+from bte.analysis.compare.measures import Measure
+from bte.analysis.compare.sides import Cells, sides_of
 from bte.analysis.intervals import means
 from bte.analysis.scale import Scale
 from bte.analysis.significance import Difference, Draws, Tester, holm
-from bte.compare.design import EPISODE, Design
-from bte.compare.measures import Measure
-from bte.compare.sides import Cells, sides_of
 
 REST = "the rest"
 _MOST_LEVELS_IN_PAIRS = 6

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, UInt32
 
 from bte.games.base import SEATS, Game, Scalar, State, observe
-from bte.policies.base import Architecture, Memory, Params, Percept
+from bte.policies.base import Architecture, Memory, Params, PolicyInput
 from bte.seeding import RawKey, as_key, derive, random_bits
 
 NO_ACTION = -1
@@ -36,7 +36,7 @@ class Match(NamedTuple):
 
 
 class Turn(NamedTuple):
-    percepts: tuple[Percept, ...]
+    inputs: tuple[PolicyInput, ...]
     actions: tuple[Scalar, ...]
     reward: Float[Array, ""]
     terminated: Bool[Array, ""]
@@ -82,12 +82,12 @@ class Matchup:
         game, state = self.game, match.state
         bits = [random_bits(match.action_key, 2 * match.t + s) for s in SEATS]
         views = [game.observe_compact(state, s) for s in SEATS]
-        percepts = tuple(
-            Percept(observe(game, state, s), game.legal(state, s), match.draws[s], views[s])
+        inputs = tuple(
+            PolicyInput(observe(game, state, s), game.legal(state, s), match.draws[s], views[s])
             for s in SEATS
         )
         probabilities, memories = zip(
-            *(self.seats[s].act(params[s], match.memories[s], percepts[s]) for s in SEATS),
+            *(self.seats[s].act(params[s], match.memories[s], inputs[s]) for s in SEATS),
             strict=True,
         )
         actions = tuple(sample(probabilities[s], bits[s]) for s in SEATS)
@@ -95,5 +95,5 @@ class Matchup:
         over = terminated | game.expired(state) | (match.t + 1 >= game.time_limit)
         return (
             match._replace(state=state, memories=memories, t=match.t + 1),
-            Turn(percepts, actions, reward, terminated, over),
+            Turn(inputs, actions, reward, terminated, over),
         )

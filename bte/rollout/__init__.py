@@ -1,0 +1,1 @@
+"""Playing episodes in compiled programs, and replaying stored ones."""
