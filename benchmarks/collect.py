@@ -10,7 +10,7 @@ import jax.monitoring
 from benchmarks.baseline import foraging
 from benchmarks.rates import bytes_per_step, stored_steps_per_second
 from benchmarks.verdicts import verdict
-from bte.games import GAMES
+from bte.games.registry import GAMES
 from bte.policies.catalogue import best_response_name, bundled_policies
 from bte.rollout.loop import MAX_EPISODES, roll_out, start_keys
 from bte_pipelines import run, settings
@@ -30,7 +30,7 @@ def compiles(names: list[str]) -> tuple[int, int]:
         events.clear()
         for teammate, partner in pairs:
             keys = start_keys(0, teammate, partner, "train", range(len(teammate)))
-            roll_out(GAME, POLICIES[teammate], POLICIES[best_response_name(partner)], keys)
+            roll_out(GAME, [POLICIES[teammate], POLICIES[best_response_name(partner)]], keys)
         return sum(name.endswith("backend_compile_duration") for name in events)
 
     one_of_each = {POLICIES[name].kind: (name, name) for name in names}

@@ -12,8 +12,8 @@ from bte.encoder.recipes import choose_recipe
 from bte.encoder.sequences import Sequences
 from bte.encoder.task import Task
 from bte.encoder.training import Learner
-from bte.games import GAMES
 from bte.games.base import Game
+from bte.games.registry import GAMES
 from bte.policies.catalogue import best_response_name, bundled_policies
 from bte.rollout.loop import Episodes, max_episodes, roll_out, slots_for, start_keys
 from bte_schemas.config import Train
@@ -28,9 +28,9 @@ def rollouts(game: Game) -> Episodes:
     keys = start_keys(0, TEAMMATE, TEAMMATE, "train", range(most))
     used = slots_for(game, jax.default_backend())
     for width in sorted({game.slots, most}):
-        roll_out(game, *players, keys, width)
+        roll_out(game, [*players], keys, width)
         began = time.perf_counter()
-        played = roll_out(game, *players, keys, width)
+        played = roll_out(game, [*players], keys, width)
         rate = played.lengths.sum() / (time.perf_counter() - began)
         print(f"{game.name}, {width:,} slots{' (used)' * (width == used)}: {rate:,.0f} steps/s")
     return played

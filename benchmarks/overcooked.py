@@ -15,8 +15,8 @@ import numpy as np
 from benchmarks.baseline import cooking
 from benchmarks.rates import stored_steps_per_second
 from benchmarks.verdicts import verdict
-from bte.games import GAMES
-from bte.policies.catalogue import LEARNED, bundled_policies
+from bte.games.registry import GAMES
+from bte.policies.catalogue import bundled_policies
 from bte.policies.policy import Policy
 from bte.rollout.loop import max_episodes, roll_out, start_keys
 from bte_pipelines.cluster import Cluster
@@ -24,7 +24,7 @@ from bte_storage import Lake
 
 RING = GAMES["coord_ring"]
 POLICIES = bundled_policies(RING)
-NAMES = list(LEARNED["coord_ring"])[:6]
+NAMES = list(GAMES["coord_ring"].learned)[:6]
 
 
 def full_size_s5() -> Policy:
@@ -74,7 +74,7 @@ def s5_rates() -> tuple[float, float]:
     keys = start_keys(0, "a", "b", "train", range(max_episodes(RING)))
     rounds = [
         (
-            steps / seconds(lambda: roll_out(RING, POLICIES[NAMES[0]], partner, keys).lengths),
+            steps / seconds(lambda: roll_out(RING, [POLICIES[NAMES[0]], partner], keys).lengths),
             steps / seconds(lambda: products(kernels, inputs)),
         )
         for _ in range(3)

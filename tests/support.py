@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import psutil
 
-from bte.games import GAMES
+from bte.games.registry import GAMES
 from bte.policies.catalogue import bundled_policies
 from bte_pipelines.cli import main
 

@@ -9,8 +9,8 @@ import pytest
 
 from bte.analysis import likeness
 from bte.analysis.likelihood import credit, posterior, score
-from bte.games import GAMES
 from bte.games.compact import Compact
+from bte.games.registry import GAMES
 from bte.policies.catalogue import bundled_policies
 from bte.policies.policy import Policy
 from bte.rollout.loop import roll_out, start_keys
@@ -102,7 +102,7 @@ def scored():
     scores = []
     for place, teammate in enumerate(teammates):
         keys = start_keys(0, str(place), "", "test", range(384))
-        played = roll_out(LBF, teammate, POLICIES["br_for_entitled_agent"], keys)
+        played = roll_out(LBF, [teammate, POLICIES["br_for_entitled_agent"]], keys)
         logged = Logged.of(LBF, keys, played.lengths, played.actions)
         scores.append(score(LBF, [teammates], logged, np.full(384, place), [3, 100]))
     return np.array([s.log_likelihoods[0] for s in scores]), np.array([s.gaps for s in scores])
@@ -191,7 +191,7 @@ def test_a_twin_that_waits_where_the_other_bumps_into_food_is_at_no_distance():
             return (chances - bumps).at[LBF.wait].add(bumps.sum()), memory
 
     keys = start_keys(0, "a", "a", "test", range(192))
-    played = roll_out(LBF, POLICIES["seq_agent_lexi"], POLICIES["br_for_seq_agent_col"], keys)
+    played = roll_out(LBF, [POLICIES["seq_agent_lexi"], POLICIES["br_for_seq_agent_col"]], keys)
     logged = Logged.of(LBF, keys, played.lengths, played.actions)
 
     scores = score(LBF, [[POLICIES["seq_agent_lexi"], Twin()]], logged, np.zeros(192, int), [100])
@@ -205,7 +205,7 @@ def test_a_twin_that_waits_where_the_other_bumps_into_food_is_at_no_distance():
 def test_a_replay_gives_the_overcooked_frames_that_were_seen():
     game = GAMES["coord_ring"]
     player, keys = bundled_policies(game)["random"], start_keys(0, "a", "a", "val", range(2))
-    played = roll_out(game, player, player, keys)
+    played = roll_out(game, [player, player], keys)
 
     seen = replay(game, Logged.of(game, keys, played.lengths, played.actions)).compact[0, :-1, :2]
 
@@ -216,7 +216,7 @@ def test_a_replay_gives_the_overcooked_frames_that_were_seen():
 
 def test_the_partners_frames_are_the_teammates_with_the_agents_swapped():
     keys = start_keys(0, "a", "a", "val", range(LBF.slots + 3))
-    played = roll_out(LBF, POLICIES["seq_agent_lexi"], POLICIES["br_for_seq_agent_lexi"], keys)
+    played = roll_out(LBF, [POLICIES["seq_agent_lexi"], POLICIES["br_for_seq_agent_lexi"]], keys)
 
     theirs = partner_frames(LBF, Logged.of(LBF, keys, played.lengths, played.actions))
 

@@ -18,7 +18,7 @@ from bte.encoder.task import Task
 from bte.encoder.training import Learner, TrainingData, chosen, fit, is_better
 from bte.encoder.weights import weights_from_bytes, weights_to_bytes
 from bte.encoder.windows import covering, drawn
-from bte.games import GAMES
+from bte.games.registry import GAMES
 from bte.rollout.loop import roll_out, start_keys
 from bte_schemas.config import Train
 from support import LBF, POLICIES
@@ -34,7 +34,7 @@ def labelled(split, per_pair):
     parts = []
     for label, (teammate, partner) in enumerate(product(NAMES, NAMES)):
         keys = start_keys(0, teammate, partner, split, range(per_pair))
-        played = roll_out(LBF, POLICIES[teammate], POLICIES[f"br_for_{partner}"], keys)
+        played = roll_out(LBF, [POLICIES[teammate], POLICIES[f"br_for_{partner}"]], keys)
         parts.append(Sequences.of(played.obs, played.lengths, label, played.actions))
     return Sequences.join(parts)
 

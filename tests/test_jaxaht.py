@@ -13,10 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from bte.games import GAMES
+from bte.games.overcooked.view import KitchenView
+from bte.games.registry import GAMES
 from bte.policies.base import PolicyInput
 from bte.policies.mlp import forward
-from bte.policies.overcooked_view import KitchenView
 from bte_pipelines import InputError, run
 from bte_pipelines.jaxaht.heldout import HeldOut, game_of
 from bte_pipelines.jaxaht.names import owner

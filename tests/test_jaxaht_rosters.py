@@ -9,8 +9,8 @@ import pytest
 import safetensors.numpy
 from flax.traverse_util import flatten_dict
 
-from bte.games import GAMES
-from bte.games.overcooked_layout import LAYOUTS
+from bte.games.overcooked.layout import LAYOUTS
+from bte.games.registry import GAMES
 from bte.policies.base import PolicyInput
 from bte_pipelines import InputError, settings
 from bte_pipelines.jaxaht.heldout import HeldOut

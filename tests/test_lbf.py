@@ -8,7 +8,7 @@ from jumanji.environments.routing.lbf.env import LevelBasedForaging
 from jumanji.environments.routing.lbf.generator import RandomGenerator
 from scipy.stats import chi2_contingency
 
-from bte.games import GAMES
+from bte.games.registry import GAMES
 from bte.rollout.turn import draw_start
 
 TASKS = {"lbf_7x7": "lbf_7x7_nolevels", "lbf_12x12": "lbf_12x12"}

@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 from scipy.stats import binom, chi2_contingency
 
-from bte.games import GAMES
 from bte.games.base import observe
-from bte.games.overcooked_layout import LAYOUTS
+from bte.games.overcooked.layout import LAYOUTS
+from bte.games.registry import GAMES
 from bte.policies.base import PolicyInput
 from bte.policies.catalogue import bundled_policies
 from bte.policies.mlp import forward
@@ -131,7 +131,7 @@ def test_scripted_returns_match_the_recorded_statistics(reference, name):
     policies = bundled_policies(RING)
 
     keys = start_keys(0, name, name, "test", range(216))
-    ours = roll_out(RING, policies[name], policies[theirs["partner_seat1"]], keys)
+    ours = roll_out(RING, [policies[name], policies[theirs["partner_seat1"]]], keys)
 
     error = np.hypot(theirs["se_base_return"], ours.returns.std() / np.sqrt(len(keys)))
     assert abs(ours.returns.mean() - theirs["mean_base_return"]) < 4 * error
@@ -141,7 +141,7 @@ def test_scripted_returns_match_the_recorded_statistics(reference, name):
 def test_a_rollout_stores_the_full_observations_that_its_policies_would_see():
     policies = bundled_policies(RING)
     teammate, keys = policies["selfplay_s0_final"], start_keys(0, "a", "b", "test", range(2))
-    played = roll_out(RING, teammate, policies["onion_agent_0"], keys).between(1, 2)
+    played = roll_out(RING, [teammate, policies["onion_agent_0"]], keys).between(1, 2)
 
     def step(state, actions):
         views = observe(RING, state, 0), RING.observe_compact(state, 0)

@@ -122,7 +122,7 @@ def test_a_jumanji_game_keeps_its_masks_and_its_time_limit(folder):
     game = load_game("my_games:foraging", str(folder))
     player = bundled_policies(game)["random"]
 
-    played = roll_out(game, player, player, start_keys(0, "a", "a", "train", range(100)))
+    played = roll_out(game, [player, player], start_keys(0, "a", "a", "train", range(100)))
 
     assert (played.obs.shape[1], played.lengths.max()) == (12, 40)
     at_the_top = played.obs[:, 6] == 0

@@ -2,8 +2,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from bte.games import GAMES
-from bte.policies.catalogue import LEARNED, best_response_name, bundled_policies
+from bte.games.registry import GAMES
+from bte.policies.catalogue import best_response_name, bundled_policies
 from bte.ppo.core import Settings, advantages
 from bte.ppo.leagues import league_for
 from bte.ppo.network import Scaling, export, resume
@@ -43,7 +43,7 @@ def test_a_bundled_best_response_gets_95_percent_of_the_rosters_best(teammate):
     keys = start_keys(1, teammate, teammate, "test", range(2048))
 
     returns = {
-        partner: roll_out(LBF, POLICIES[teammate], POLICIES[partner], keys).returns.mean()
+        partner: roll_out(LBF, [POLICIES[teammate], POLICIES[partner]], keys).returns.mean()
         for partner in [*DEMO, *map(best_response_name, DEMO)]
     }
 
@@ -74,15 +74,15 @@ def test_a_preset_runs_offline_and_its_learned_teammates_really_play(lake, game,
     assert (
         len({policies[name].digest() for name in names}) == {"lbf_7x7": 23, "coord_ring": 18}[game]
     )
-    assert LEARNED[game].keys() < set(names)
-    for name in LEARNED[game]:
+    assert GAMES[game].learned.keys() < set(names)
+    for name in GAMES[game].learned:
         keys = start_keys(1, name, name, "test", range(max_episodes(GAMES[game]) // 3))
-        played = roll_out(GAMES[game], policies[name], policies[best_response_name(name)], keys)
+        played = roll_out(GAMES[game], [policies[name], policies[best_response_name(name)]], keys)
         assert played.returns.mean() >= least, name
 
 
 def test_the_bundled_weights_are_small():
-    files = (ROOT / "bte" / "policies" / "bundled").rglob("*.safetensors")
+    files = (ROOT / "bte" / "games").rglob("*.safetensors")
 
     assert 0 < sum(file.stat().st_size for file in files) < 15e6
 
@@ -101,7 +101,7 @@ def test_the_bundled_brdiv_teammates_do_best_with_their_own_partners():
 
     returns = [
         [
-            roll_out(LBF, POLICIES[a], POLICIES[best_response_name(b)], keys).returns.mean()
+            roll_out(LBF, [POLICIES[a], POLICIES[best_response_name(b)]], keys).returns.mean()
             for b in team
         ]
         for a in team

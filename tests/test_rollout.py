@@ -23,7 +23,9 @@ PAIRS = [
 
 
 def episodes_of(pair, indices):
-    return roll_out(LBF, *(POLICIES[name] for name in pair), start_keys(0, *pair, "train", indices))
+    return roll_out(
+        LBF, [*(POLICIES[name] for name in pair)], start_keys(0, *pair, "train", indices)
+    )
 
 
 @pytest.mark.parametrize("pair", PAIRS)

@@ -12,13 +12,13 @@ from scipy.spatial.distance import cdist
 from scipy.stats import kendalltau
 from sklearn.manifold import trustworthiness
 
-from bte import films
 from bte.analysis import likeness
 from bte.analysis.audit import audit
 from bte.analysis.coverage import best_cover, coverage, random_coverage
 from bte.analysis.embedding import fidelity, judge_map, map_latents
 from bte.analysis.selection import selections
-from bte.games import GAMES
+from bte.games import films
+from bte.games.registry import GAMES, draw_recorded
 from bte.policies.catalogue import bundled_policies
 from bte.rollout.loop import roll_out, start_keys
 from bte_pipelines import InputError, import_episodes, place, replay, run
@@ -152,7 +152,7 @@ def test_a_renamed_copy_lands_on_its_original_and_a_stranger_is_unlike_them_all(
 
 
 SHAKY = """
-from bte.games import GAMES
+from bte.games.registry import GAMES
 from bte.policies.base import PolicyInput
 from bte.policies.catalogue import bundled_policies
 
@@ -207,12 +207,14 @@ def test_an_import_replays_and_says_why_it_has_no_ceiling(lake):
 def test_observations_are_recognised_and_each_agent_is_drawn_once_a_frame(name):
     game = GAMES[name]
     player = bundled_policies(game)["random"]
-    obs = roll_out(game, player, player, start_keys(0, "a", "a", "val", range(1))).obs
+    obs = roll_out(game, [player, player], start_keys(0, "a", "a", "val", range(1))).obs
 
-    film = films.film(films.recognise(obs), obs)
+    film = draw_recorded(obs)
 
     bodies = [
-        at for sprite, at in film.layers if sprite.colour == films.TEAMMATE and sprite.size > 0.5
+        at
+        for sprite, at in film.layers
+        if sprite.colour == films.TEAMMATE_COLOUR and sprite.size > 0.5
     ]
     assert np.concatenate(bodies)[:, 0].tolist() == list(range(len(obs)))
 

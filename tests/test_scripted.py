@@ -8,9 +8,9 @@ import pytest
 from scipy.sparse.csgraph import shortest_path
 from scipy.stats import binom
 
-from bte.games.lbf import Cell
+from bte.games.lbf.rules import Cell
+from bte.games.lbf.teammates import path_length
 from bte.policies.base import PolicyInput
-from bte.policies.lbf_scripted import path_length
 from bte.rollout.loop import roll_out, start_keys
 from support import LBF, POLICIES
 
@@ -54,7 +54,7 @@ def test_whole_episodes_match_the_recorded_statistics(reference, name, partner):
     theirs = table.filter(teammate_seat0=name, partner_seat1=partner).row(0, named=True)
 
     keys = start_keys(0, name, partner, "test", range(4096))
-    ours = roll_out(LBF, POLICIES[name], POLICIES[partner], keys)
+    ours = roll_out(LBF, [POLICIES[name], POLICIES[partner]], keys)
 
     def agree(values, recorded):
         """Within four standard errors, which comes out the same from either sample."""

@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pytest
 
-from bte.games import GAMES
+from bte.games.registry import GAMES
 from bte.policies.catalogue import bundled_policies
 from bte_pipelines import compare, import_episodes, run
 from support import ROOT, bte, rows

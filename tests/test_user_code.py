@@ -177,6 +177,6 @@ def test_a_games_own_clock_ends_an_episode_without_completing_it(tmp_path):
     game = jaxmarl_game(tmp_path, "'MPE_simple_spread_v3', num_agents=2, num_landmarks=2", 50)
     player = bundled_policies(game)["random"]
 
-    played = roll_out(game, player, player, start_keys(0, "a", "a", "train", range(10)))
+    played = roll_out(game, [player, player], start_keys(0, "a", "a", "train", range(10)))
 
     assert (set(played.lengths), played.terminated.any()) == ({26}, False)

@@ -1,6 +1,6 @@
 """How likely each policy was to take an episode's logged actions, and the posterior that follows.
 
-Start states and transitions do not depend on who plays, and the two policies sample
+Start states and transitions do not depend on who plays, and the seats sample
 independently. So a pair's likelihood is its teammate's times its partner's.
 """
 
@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Num
 from scipy.special import softmax
 
-from bte.games.base import SEATS, TEAMMATE, Game
+from bte.games.base import PARTNER, TEAMMATE, Game
 from bte.policies.base import Architecture, Memory, Params, PolicyInput
 from bte.policies.policy import Policy
 from bte.rollout.loop import padded
@@ -29,7 +29,7 @@ _TIE = 1e-5
 
 class Scores(NamedTuple):
     log_likelihoods: list[Float[np.ndarray, "episodes cuts policies"]]
-    """For each seat, of its actions up to each cut."""
+    """For the teammate and for the partner, of its actions up to each cut."""
     gaps: Float[np.ndarray, "episodes policies"]
     """The mean squared Hellinger distance of each candidate from the teammate who played."""
 
@@ -46,13 +46,13 @@ def score(
     played: Int[np.ndarray, "episodes"],
     cuts: Sequence[int],
 ) -> Scores:
-    """`rosters` holds the candidates for the teammate's seat, and perhaps for the partner's.
+    """`rosters` holds the candidates for the teammate's seat, and perhaps for all the others.
 
     `played` is each episode's teammate, as a place in the first. An action that can have no effect
     counts as waiting.
     """
     seated = [[policy.seated(game) for policy in roster] for roster in rosters]
-    totals = [np.empty((len(played), len(cuts), len(roster))) for roster in rosters]
+    totals = [np.zeros((len(played), len(cuts), len(roster))) for roster in rosters]
     gaps = np.empty((len(played), len(rosters[TEAMMATE])))
     # Episodes of like length share a block, which then stops at its longest.
     order = np.argsort(logged.lengths, kind="stable")
@@ -61,7 +61,8 @@ def score(
         block = logged.take(rows)
         seen, steps = replay(game, block), int(block.lengths.max())
         real = np.arange(steps)[:, None] < block.lengths
-        for seat, candidates in zip(SEATS, seated, strict=False):
+        for seat in range(game.seats if rosters[1:] else 1):
+            role = min(seat, PARTNER)
             chunks = [
                 jax.device_put([padded(part[seat, at : at + _CHUNK], _CHUNK) for part in seen])
                 for at in range(0, steps, _CHUNK)
@@ -69,9 +70,9 @@ def score(
             taken, roots = block.actions[:, :steps, seat].T[..., None], []
             futile = np.take_along_axis(seen.no_effect[seat, :steps, : len(rows)], taken, axis=-1)
             taken = np.where(futile, game.wait, taken)[None]
-            for index, (architecture, params) in enumerate(candidates):
+            for index, (architecture, params) in enumerate(seated[role]):
                 chances = _chances(game, architecture, params, chunks)[:, :steps, : len(rows)]
-                totals[seat][rows, :, index] = _log_likelihood(
+                totals[role][rows, :, index] += _log_likelihood(
                     np.take_along_axis(chances, taken, axis=-1)[..., 0], real, cuts
                 )
                 if seat == TEAMMATE:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from bte.games.base import SEATS, Game
+from bte.games.base import Game
 from bte.games.compact import Compact
 from bte_schemas.record import UNLABELLED, ActionLayout
 
@@ -25,7 +25,7 @@ class Task:
 
     @classmethod
     def of_game(cls, game: Game, pairs: tuple[tuple[str, str], ...]) -> "Task":
-        actions = ActionLayout(seats=len(SEATS), choices=tuple(range(game.actions)))
+        actions = ActionLayout(seats=game.seats, choices=tuple(range(game.actions)))
         return cls(pairs, game.compact, game.time_limit, actions, game)
 
     def without_labels(self) -> "Task":

@@ -5,7 +5,7 @@ import io
 from anyascii import anyascii
 from PIL import Image, ImageDraw, ImageFont
 
-from bte.films import Film, Sprite
+from bte.games.films import Film, Sprite
 
 _SIDE = 420
 _FOOT = 24

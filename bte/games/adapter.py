@@ -12,11 +12,10 @@ from jaxtyping import Array, Bool, Float, Num, PRNGKeyArray
 
 from bte import user_code
 from bte.fingerprints import code_record
-from bte.games.base import Scalar
-from bte.games.compact import Compact
+from bte.games.base import Game, Scalar
 from bte.games.environments import Frame, JaxMarl, Jumanji
 from bte_schemas.errors import InputError
-from bte_schemas.record import ObsLayout, UserGame
+from bte_schemas.record import UserGame
 
 MAX_ACTIONS = 127
 MAX_TIME_LIMIT = 10_000
@@ -46,40 +45,22 @@ def adapt(
     return Wrapped(source, time_limit, has_goal)
 
 
-@dataclass(frozen=True)
-class Outline:
+@dataclass(frozen=True, kw_only=True)
+class Outline(Game):
     """A user's game without its rules, which is all that needs none of the user's code."""
 
     name: str
     version: int
-    facts: UserGame
+    facts: UserGame = field()
     obs_dtype: str
-    obs_names: tuple[str, ...]
+    names: tuple[str, ...]
 
-    slots = 96
-    wait = 0
-    return_limits = (-np.inf, np.inf)
-    describe = no_effect = energy = None
-
-    @classmethod
-    def of(cls, name: str, version: int, facts: UserGame, obs: ObsLayout) -> "Outline":
-        return cls(name, version, facts, obs.dtype, tuple(obs.names))
+    def __post_init__(self) -> None:
+        vars(self).update(self.facts.model_dump(include={"actions", "time_limit", "has_goal"}))
 
     @property
-    def actions(self) -> int:
-        return self.facts.actions
-
-    @property
-    def time_limit(self) -> int:
-        return self.facts.time_limit
-
-    @property
-    def has_goal(self) -> bool:
-        return self.facts.has_goal
-
-    @property
-    def compact(self) -> Compact:
-        return Compact.without({}, len(self.obs_names))
+    def obs_names(self) -> tuple[str, ...]:
+        return self.names
 
 
 class _State(NamedTuple):
@@ -89,7 +70,7 @@ class _State(NamedTuple):
     expired: Bool[Array, ""]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Adapted(Outline):
     folder: str
     source: JaxMarl | Jumanji = field(compare=False)
@@ -112,9 +93,6 @@ class Adapted(Outline):
 
     def expired(self, state: _State) -> Bool[Array, ""]:
         return state.expired
-
-    def shaping(self, before: _State, after: _State, seat: int) -> Float[Array, ""]:
-        return jnp.float32(0)
 
     def observe_compact(self, state: _State, seat: int) -> Num[Array, "obs"]:
         return state.frame.obs[seat].astype(self.obs_dtype)
@@ -147,15 +125,15 @@ def load_game(reference: str, folder: str, known: UserGame | None = None) -> Ada
     record = code_record(code.fingerprint, [start, traced], np.array([time_limit, has_goal]))
     clock = known.clock if known and known.code == record else _own_clock(source, time_limit)
     return Adapted(
-        reference,
-        int(code.fingerprint[:12], 16),
-        UserGame(
+        name=reference,
+        version=int(code.fingerprint[:12], 16),
+        facts=UserGame(
             code=record, actions=choices, time_limit=time_limit, has_goal=has_goal, clock=clock
         ),
-        "float32" if np.issubdtype(example.obs.dtype, np.floating) else "int32",
-        tuple(f"obs_{place}" for place in range(example.obs.shape[1])),
-        folder,
-        source,
+        obs_dtype="float32" if np.issubdtype(example.obs.dtype, np.floating) else "int32",
+        names=tuple(f"obs_{place}" for place in range(example.obs.shape[1])),
+        folder=folder,
+        source=source,
     )
 
 

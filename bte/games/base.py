@@ -1,99 +1,127 @@
-"""What a two-player game with discrete actions must provide."""
+"""What a game with discrete actions declares: its rules, and whatever else it has to offer."""
 
-from collections.abc import Callable
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib.resources.abc import Traversable
+from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Num, PRNGKeyArray
 
 from bte.games.compact import Compact
+from bte.games.films import Film, shades
+from bte_schemas.config import Learn
+from bte_schemas.record import UserGame
+
+if TYPE_CHECKING:
+    from bte.policies.base import Architecture
+    from bte.policies.policy import Policy
 
 State = Any
 """A game's own pytree."""
 
 Scalar = Int[Array, ""]
+Frames = Num[np.ndarray, "frames obs"]
 
 TEAMMATE, PARTNER = 0, 1
-SEATS = (TEAMMATE, PARTNER)
+"""The partner's policy also fills any further seats."""
 
 
-class Game(Protocol):
+@dataclass(frozen=True)
+class Learning:
+    """How PPO is best run on a game."""
+
+    best_response_steps: int = 6_000_000
+    environments: int = 256
+    learning_rate: float = 4e-3
+    gae_lambda: float = 0.95
+    entropy_weight: float = 0.01
+    reward_scale: float = 1.0
+
+
+class Game:
     """Rules for one episode; callers `vmap`. A game is hashable, as it keys compiled programs."""
 
-    def __hash__(self) -> int: ...
+    name: str
+    time_limit: int
+    actions: int
+    obs_dtype: str
+    seats: int = 2
+    version: int = 1
+    """Raised whenever the same key and actions would give another episode."""
+    has_goal: bool = True
+    """Whether an episode can end with its task done, and not only by running out of time."""
+    return_limits: tuple[float, float] = (-np.inf, np.inf)
+    slots: int = 96
+    """How many episodes a rollout plays side by side."""
+    wait: int = 0
+    """The action that does nothing. It matters only with `no_effect`."""
+    learning = Learning()
+    facts: UserGame | None = None
+    """What a study records of a game that is a user's code."""
+
+    scripted: ClassVar[Mapping[str, "Policy"]] = {}
+    families: ClassVar[Mapping[str, Callable[..., "Architecture"]]] = {}
+    """For each kind of policy that only this game has, its architecture given the game."""
+    learned: ClassVar[Mapping[str, Learn]] = {}
+    """How each bundled learned teammate was made, in a study of seed 0."""
+    weights: Traversable | None = None
+    """The folder of its bundled `teammates` and `best_responses`."""
+    legend = "Where the game is unknown, each number of the observation is a shade."
+    """What the drawing shows."""
+
+    describe: Callable[[Array, Array], Array] | None = None
+    """From rows of compact observations, and each one's episode's first, to features.
+
+    They only help the `fast` encoder, which otherwise makes its own.
+    """
+    no_effect: Callable[[Array], Array] | None = None
+    """From rows of the teammate's compact observations to (seat, action, row) flags.
+
+    A flag marks an action, other than `wait`, that does what waiting does whatever the others do.
+    """
+    energy: Callable[[Frames], Float[np.ndarray, "2 frames"]] | None = None
+    """Two distances to the goal, Norm1 and Norm2. It needs `following`."""
+    following: Callable[[Frames, Int[np.ndarray, "frames seats"]], Frames] | None = None
+    """The next observations, where the present ones and the actions give them."""
 
     @property
-    def name(self) -> str: ...
+    def obs_names(self) -> tuple[str, ...]:
+        raise NotImplementedError
 
     @property
-    def version(self) -> int:
-        """Raised whenever the same key and actions would give another episode."""
+    def compact(self) -> Compact:
+        return Compact.without({}, len(self.obs_names))
 
-    @property
-    def time_limit(self) -> int: ...
-
-    @property
-    def has_goal(self) -> bool:
-        """Whether an episode can end with its task done, and not only by running out of time."""
-
-    @property
-    def return_limits(self) -> tuple[float, float]:
-        """The least and the most that an episode can return, infinite where that is not known."""
-
-    @property
-    def slots(self) -> int:
-        """How many episodes a rollout plays side by side."""
-
-    @property
-    def actions(self) -> int: ...
-
-    @property
-    def obs_dtype(self) -> str: ...
-
-    @property
-    def obs_names(self) -> tuple[str, ...]: ...
-
-    @property
-    def compact(self) -> Compact: ...
-
-    def reset(self, key: PRNGKeyArray) -> State: ...
+    def reset(self, key: PRNGKeyArray) -> State:
+        raise NotImplementedError
 
     def step(
         self, state: State, actions: tuple[Scalar, ...]
     ) -> tuple[State, Float[Array, ""], Bool[Array, ""]]:
         """The next state, the team's reward, and whether the task is done (not timed out)."""
+        raise NotImplementedError
+
+    def observe_compact(self, state: State, seat: int) -> Num[Array, "compact"]:
+        raise NotImplementedError
+
+    def legal(self, state: State, seat: int) -> Bool[Array, "actions"]:
+        raise NotImplementedError
 
     def expired(self, state: State) -> Bool[Array, ""] | bool:
         """Whether a clock of the game's own has ended the episode, perhaps before `time_limit`."""
+        return False
 
-    def shaping(self, before: State, after: State, seat: int) -> Float[Array, ""]:
+    def shaping(self, before: State, after: State, seat: int) -> Float[Array, ""] | float:
         """A bonus that a learner gets on top of the reward. It is never stored."""
+        return 0.0
 
-    def observe_compact(self, state: State, seat: int) -> Num[Array, "compact"]: ...
+    def draw(self, obs: Frames) -> Film:
+        return shades(obs)
 
-    def legal(self, state: State, seat: int) -> Bool[Array, "actions"]: ...
-
-    @property
-    def describe(self) -> Callable[[Array, Array], Array] | None:
-        """From rows of compact observations, and each one's episode's first, to features.
-
-        They only help the `fast` encoder, which makes its own where this is None.
-        """
-
-    @property
-    def wait(self) -> int:
-        """The action that does nothing. It matters only with `no_effect`."""
-
-    @property
-    def no_effect(self) -> Callable[[Array], Array] | None:
-        """From rows of the teammate's compact observations to (seat, action, row) flags.
-
-        A flag marks an action, other than `wait`, that does what waiting does whatever the other
-        agent chooses. None if the game cannot tell.
-        """
-
-    @property
-    def energy(self) -> Callable[..., Any] | None:
-        """The distance to the goal, as `Foraging.energy` gives it. None if it has none."""
+    def recognises(self, obs: Frames) -> bool:
+        """Whether recorded observations, of its own width and all whole, could be its own."""
+        return False
 
 
 def observe(game: Game, state: State, seat: int) -> Num[Array, "obs"]:

@@ -8,19 +8,12 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from bte.games.base import Game
-from bte.games.lbf import Foraging
-from bte.games.overcooked import Overcooked
 from bte.policies import user_policy
 from bte.policies.base import Architecture, Params
-from bte.policies.human_proxy import HumanProxy
-from bte.policies.lbf_scripted import Entitled, Greedy, Sequential
 from bte.policies.mlp import LAYERS, CompactMlp, Mlp, narrowed
-from bte.policies.overcooked_scripted import ScriptedCook
 from bte.policies.recurrent import GRU_CELL, S5, ClonedLstm, Gru
 from bte.policies.simple import Argmax, Fixed, Uniform
 from bte_schemas.errors import InputError
-
-_FORAGERS = {"lbf_sequential": Sequential, "lbf_greedy": Greedy, "lbf_entitled": Entitled}
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,25 +36,21 @@ class Policy:
         return self.architecture(game), self.params
 
     def _family(self, family: str, activation: str, game: Game) -> Architecture:
-        match family, game:
-            case "mlp", _:
+        match family:
+            case "mlp":
                 return Mlp(activation)
-            case "gru", _:
+            case "gru":
                 return Gru(len(self.params[f"{GRU_CELL}/hn/kernel"]), activation)
-            case "s5", _:
+            case "s5":
                 return S5.fitting(self.params)
-            case "cloned_lstm", _:
+            case "cloned_lstm":
                 return ClonedLstm.fitting(self.params)
-            case "fixed", _:
+            case "fixed":
                 return Fixed()
-            case "uniform", _:
+            case "uniform":
                 return Uniform()
-            case "cook", Overcooked():
-                return ScriptedCook(game)
-            case "human_proxy", Overcooked():
-                return HumanProxy(game)
-            case _, Foraging() if family in _FORAGERS:
-                return _FORAGERS[family](game)
+        if family in game.families:
+            return game.families[family](game)
         fingerprint = self.params["fingerprint"].tobytes().hex()
         return user_policy.recall(family, self.folder, game, fingerprint)
 

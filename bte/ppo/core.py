@@ -11,7 +11,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float, Int, Num, PRNGKeyArray
 
-from bte.games.base import PARTNER, SEATS, Game, State
+from bte.games.base import PARTNER, Game, Learning, State
 from bte.policies.base import Architecture, Params
 from bte.policies.mlp import CompactMlp, forward, mask_logits
 from bte.policies.policy import Policy
@@ -23,20 +23,15 @@ from bte.trees import select, take
 _BOARDS = 16_384
 
 
-@dataclass(frozen=True)
-class Settings:
+@dataclass(frozen=True, kw_only=True)
+class Settings(Learning):
     steps: int
-    environments: int = 256
     horizon: int = 32
     epochs: int = 2
     minibatches: int = 8
-    learning_rate: float = 4e-3
     discount: float = 0.99
-    gae_lambda: float = 0.95
     clip: float = 0.2
     value_weight: float = 0.5
-    entropy_weight: float = 0.01
-    reward_scale: float = 1.0
 
     @property
     def updates(self) -> int:
@@ -50,7 +45,7 @@ class Settings:
 
 class Pairing(NamedTuple):
     members: tuple[int, ...]
-    """Which member takes each learning seat."""
+    """Which member takes each learning seat. The last one takes any further seats."""
     reward_sign: float = 1.0
     weight: float = 1.0
 
@@ -67,15 +62,18 @@ class League:
 
     @property
     def learning_seats(self) -> tuple[int, ...]:
-        return (PARTNER,) if self.frozen else SEATS
+        return tuple(range(bool(self.frozen), self.game.seats))
 
     @property
     def matchup(self) -> Matchup:
-        return Matchup(self.game, (self.frozen or CompactMlp(), CompactMlp()))
+        return Matchup(
+            self.game, (self.frozen or CompactMlp(), *[CompactMlp()] * (self.game.seats - 1))
+        )
 
     @property
     def seating(self) -> Int[np.ndarray, "pairings seats"]:
-        return np.array([pairing.members for pairing in self.pairings])
+        places = np.minimum(range(len(self.learning_seats)), len(self.pairings[0].members) - 1)
+        return np.array([pairing.members for pairing in self.pairings])[:, places]
 
 
 class _Networks(NamedTuple):
@@ -164,7 +162,7 @@ def _draw_boards(game: Game, key: RawKey) -> tuple[State, Scaling]:
 
 def _begin(league: League, given: _Given, bits: Array) -> Match:
     """Boards come from a pool, but each use of one gets its own draws and action stream."""
-    return league.matchup.begin(Start(take(given.boards, bits[0] % _BOARDS), bits[1:3], bits[3:]))
+    return league.matchup.begin(Start(take(given.boards, bits[0] % _BOARDS), bits[1:-2], bits[-2:]))
 
 
 @partial(jax.jit, static_argnums=0)
@@ -182,7 +180,9 @@ def _set_up(league: League, raw_key: RawKey, given: _Given, warm_start: Params |
         jax.vmap(new_actor)(jax.random.split(keys[0], league.seating.max() + 1)),
         jax.vmap(new_critic)(jax.random.split(keys[1], pairings)),
     )
-    bits = jax.random.bits(keys[2], (pairings, league.settings.environments // pairings, 5))
+    bits = jax.random.bits(
+        keys[2], (pairings, league.settings.environments // pairings, 3 + game.seats)
+    )
     matches = jax.vmap(jax.vmap(partial(_begin, league, given)))(bits)
     if not game.has_goal:
         # Episodes of one length would stay in step, and each update would see a single phase.
@@ -209,10 +209,10 @@ def _gather(
 ) -> tuple[Match, list[_Samples]]:
     """Play one pairing's environments for a horizon. Lists run over the learning seats."""
     game, settings, scaling = league.game, league.settings, given.scaling
-    *_, first, second = given.teammate, *(unscaled(actor, scaling) for actor in actors)
+    params = [given.teammate, *(unscaled(actor, scaling) for actor in actors)][-game.seats :]
 
     def step(match: Match, bits: Array) -> tuple[Match, list[tuple[Any, ...]]]:
-        after, turn = league.matchup.play_turn((first, second), match)
+        after, turn = league.matchup.play_turn(params, match)
         return select(turn.over, _begin(league, given, bits), after), [
             (
                 turn.inputs[seat].compact,
@@ -275,7 +275,9 @@ def _update(league: League, given: _Given, learner: _Learner) -> _Learner:
         networks.critics,
         jnp.array([pairing.reward_sign for pairing in league.pairings]),
         learner.matches,
-        jax.random.bits(play_key, (pairings, settings.horizon, environments, 5)),
+        jax.random.bits(
+            play_key, (pairings, settings.horizon, environments, 3 + league.game.seats)
+        ),
     )
 
     def deal(leaf: Array) -> Array:

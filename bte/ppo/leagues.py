@@ -1,11 +1,10 @@
 """Who learns with whom, for each way of making a policy."""
 
 import math
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import product
 
 from bte.games.base import Game
-from bte.games.overcooked import Overcooked
 from bte.policies.policy import Policy
 from bte.ppo.core import League, Pairing, Settings
 from bte_schemas.config import Learn
@@ -14,22 +13,12 @@ _CROSS_PLAY_WEIGHT = 0.05
 
 
 def _settings(game: Game, steps: int) -> Settings:
-    if isinstance(game, Overcooked):
-        return Settings(
-            steps,
-            environments=128,
-            learning_rate=3e-3,
-            gae_lambda=0.9,
-            entropy_weight=0.02,
-            reward_scale=0.1,
-        )
-    return Settings(steps)
+    return Settings(**asdict(game.learning), steps=steps)
 
 
 def best_response_steps(game: Game, warm: bool) -> int:
     """The default budget, which is smaller when it starts from a partner that can already play."""
-    cold = 3_000_000 if isinstance(game, Overcooked) else 6_000_000
-    return cold // 3 if warm else cold
+    return game.learning.best_response_steps // (3 if warm else 1)
 
 
 def best_response(game: Game, teammate: Policy, steps: int) -> League:

@@ -1,5 +1,6 @@
-"""Many episodes of one pair, in a compiled loop that refills each slot as its episode ends."""
+"""Many episodes of one line-up, in a compiled loop that refills each slot as its episode ends."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -34,7 +35,7 @@ class Episodes:
     lengths: Int[np.ndarray, "episodes"]
     terminated: Bool[np.ndarray, "episodes"]
     obs: Num[np.ndarray, "steps obs"]
-    actions: Int[np.ndarray, "steps 2"]
+    actions: Int[np.ndarray, "steps seats"]
     rewards: Float[np.ndarray, "steps"]
 
     @property
@@ -78,18 +79,21 @@ def start_keys(
     return np.asarray(_derive_all(pair_key, numbers))[: len(indices)]
 
 
+def line_up_of(game: Game, teammate: Policy, partner: Policy) -> list[Policy]:
+    return [teammate, *[partner] * (game.seats - 1)]
+
+
 def roll_out(
     game: Game,
-    teammate: Policy,
-    partner: Policy,
+    line_up: Sequence[Policy],
     keys: UInt32[np.ndarray, "episodes 2"],
     width: int | None = None,
 ) -> Episodes:
     """Play the episode of each key to its end, from fresh policy memory, `width` side by side."""
     count = len(keys)
-    (first, its_params), (second, partner_params) = teammate.seated(game), partner.seated(game)
-    matchup = Matchup(game, (first, second))
-    params, queue = jax.device_put(((its_params, partner_params), _queue(game, keys)))
+    players, params = zip(*(policy.seated(game) for policy in line_up), strict=True)
+    matchup = Matchup(game, players)
+    params, queue = jax.device_put((params, _queue(game, keys)))
     slots, pieces = (
         _first_slots(matchup, width or slots_for(game, jax.default_backend()), queue),
         [],
@@ -113,7 +117,7 @@ class _Steps(NamedTuple):
     episode: Int[Array, "refills time slots"]
     t: Int[Array, "refills time slots"]
     obs: Num[Array, "refills time slots compact"]
-    actions: Int[Array, "refills time slots 2"]
+    actions: Int[Array, "refills time slots seats"]
     reward: Float[Array, "refills time slots"]
     terminated: Bool[Array, "refills time slots"]
 
@@ -153,7 +157,7 @@ def _first_slots(matchup: Matchup, width: int, queue: Start) -> _Slots:
 
 @partial(jax.jit, static_argnums=0)
 def _advance(
-    matchup: Matchup, params: tuple[Params, Params], queue: Start, slots: _Slots
+    matchup: Matchup, params: Sequence[Params], queue: Start, slots: _Slots
 ) -> tuple[_Slots, _Steps]:
     def step(slots: _Slots, _: None) -> tuple[_Slots, _Steps]:
         matches, turn = jax.vmap(partial(matchup.play_turn, params))(slots.matches)

@@ -1,4 +1,4 @@
-"""What both agents saw in stored episodes, rebuilt from their start keys and actions."""
+"""What each agent saw in stored episodes, rebuilt from their start keys and actions."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int, Num, UInt32
 
-from bte.games.base import PARTNER, SEATS, TEAMMATE, Game, State
+from bte.games.base import PARTNER, TEAMMATE, Game, State
 from bte.rollout.loop import draw_starts, padded
 
 
@@ -17,7 +17,7 @@ from bte.rollout.loop import draw_starts, padded
 class Logged:
     start_keys: UInt32[np.ndarray, "episodes 2"]
     lengths: Int[np.ndarray, "episodes"]
-    actions: Int[np.ndarray, "episodes time 2"]
+    actions: Int[np.ndarray, "episodes time seats"]
     """Padded to the game's time limit."""
 
     @classmethod
@@ -26,9 +26,9 @@ class Logged:
         game: Game,
         start_keys: UInt32[np.ndarray, "episodes 2"],
         lengths: Int[np.ndarray, "episodes"],
-        actions: Int[np.ndarray, "steps 2"],
+        actions: Int[np.ndarray, "steps seats"],
     ) -> "Logged":
-        by_episode = np.zeros((len(lengths), game.time_limit, 2), np.int8)
+        by_episode = np.zeros((len(lengths), game.time_limit, game.seats), np.int8)
         by_episode[np.arange(game.time_limit) < lengths[:, None]] = actions
         return cls(start_keys, lengths, by_episode)
 
@@ -39,9 +39,9 @@ class Logged:
 class Seen(NamedTuple):
     """Before each step and after the last. What follows an episode's end means nothing."""
 
-    compact: Num[np.ndarray, "2 time+1 slots compact"]
-    legal: Bool[np.ndarray, "2 time+1 slots actions"]
-    no_effect: Bool[np.ndarray, "2 time+1 slots actions"]
+    compact: Num[np.ndarray, "seats time+1 slots compact"]
+    legal: Bool[np.ndarray, "seats time+1 slots actions"]
+    no_effect: Bool[np.ndarray, "seats time+1 slots actions"]
 
 
 def replay(game: Game, logged: Logged) -> Seen:
@@ -54,11 +54,13 @@ def replay(game: Game, logged: Logged) -> Seen:
 
 
 @partial(jax.jit, static_argnums=0)
-def _replay(game: Game, states: State, actions: Int[Array, "time slots 2"]) -> list[Array]:
-    def step(state: State, both: Int[Array, "2"]) -> tuple[State, list[list[Array]]]:
-        views = [jnp.asarray(game.observe_compact(state, s), game.obs_dtype) for s in SEATS]
-        following = game.step(state, tuple(both.astype(jnp.int32)))[0]
-        return following, [views, [game.legal(state, s) for s in SEATS]]
+def _replay(game: Game, states: State, actions: Int[Array, "time slots seats"]) -> list[Array]:
+    def step(state: State, taken: Int[Array, "seats"]) -> tuple[State, list[list[Array]]]:
+        views = [
+            jnp.asarray(game.observe_compact(state, s), game.obs_dtype) for s in range(game.seats)
+        ]
+        following = game.step(state, tuple(taken.astype(jnp.int32)))[0]
+        return following, [views, [game.legal(state, s) for s in range(game.seats)]]
 
     compact, legal = map(jnp.stack, jax.lax.scan(jax.vmap(step), states, actions)[1])
     if not game.no_effect:

@@ -1,5 +1,6 @@
-"""One episode of two policies, a turn at a time. Rollouts and PPO both `vmap` this."""
+"""One episode of a line-up of policies, a turn at a time. Rollouts and PPO both `vmap` this."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import accumulate
@@ -9,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, UInt32
 
-from bte.games.base import SEATS, Game, Scalar, State, observe
+from bte.games.base import Game, Scalar, State, observe
 from bte.policies.base import Architecture, Memory, Params, PolicyInput
 from bte.seeding import RawKey, as_key, derive, random_bits
 
@@ -21,7 +22,7 @@ class Start(NamedTuple):
     """Everything that chance decides about an episode. It does not depend on who plays."""
 
     state: State
-    draw_bits: UInt32[Array, "2"]
+    draw_bits: UInt32[Array, "seats"]
     action_key: UInt32[Array, "2"]
 
 
@@ -50,7 +51,8 @@ def draw_start(game: Game, start_key: RawKey) -> Start:
     with jax.threefry_partitionable(True):
         state = game.reset(as_key(start_key))
     # `split(key)[i]` equals `fold_in(key, i)`, so low numbers would repeat the reset's keys.
-    return Start(state, derive(start_key, 1 << 30), derive(start_key, (1 << 30) + 1))
+    action_key, *pairs = (derive(start_key, (1 << 30) + n) for n in (1, *range(0, game.seats, 2)))
+    return Start(state, jnp.concatenate(pairs)[: game.seats], action_key)
 
 
 def sample(probabilities: Float[Array, "actions"], bits: UInt32[Array, ""]) -> Scalar:
@@ -64,33 +66,36 @@ def sample(probabilities: Float[Array, "actions"], bits: UInt32[Array, ""]) -> S
 
 @dataclass(frozen=True)
 class Matchup:
-    """A game and the architectures in its two seats: all that a compiled program depends on."""
+    """A game and the architectures in its seats: all that a compiled program depends on."""
 
     game: Game
-    seats: tuple[Architecture, Architecture]
+    players: tuple[Architecture, ...]
 
     def begin(self, start: Start) -> Match:
         return Match(
             start.state,
-            tuple(player.fresh_memory() for player in self.seats),
-            tuple((start.draw_bits[s] % self.seats[s].draws).astype(jnp.int32) for s in SEATS),
+            tuple(player.fresh_memory() for player in self.players),
+            tuple(
+                (bits % player.draws).astype(jnp.int32)
+                for bits, player in zip(start.draw_bits, self.players, strict=True)
+            ),
             start.action_key,
             jnp.int32(0),
         )
 
-    def play_turn(self, params: tuple[Params, Params], match: Match) -> tuple[Match, Turn]:
-        game, state = self.game, match.state
-        bits = [random_bits(match.action_key, 2 * match.t + s) for s in SEATS]
-        views = [game.observe_compact(state, s) for s in SEATS]
+    def play_turn(self, params: Sequence[Params], match: Match) -> tuple[Match, Turn]:
+        game, state, seats = self.game, match.state, range(self.game.seats)
+        bits = [random_bits(match.action_key, game.seats * match.t + s) for s in seats]
+        views = [game.observe_compact(state, s) for s in seats]
         inputs = tuple(
             PolicyInput(observe(game, state, s), game.legal(state, s), match.draws[s], views[s])
-            for s in SEATS
+            for s in seats
         )
         probabilities, memories = zip(
-            *(self.seats[s].act(params[s], match.memories[s], inputs[s]) for s in SEATS),
+            *(self.players[s].act(params[s], match.memories[s], inputs[s]) for s in seats),
             strict=True,
         )
-        actions = tuple(sample(probabilities[s], bits[s]) for s in SEATS)
+        actions = tuple(sample(probabilities[s], bits[s]) for s in seats)
         state, reward, terminated = game.step(state, actions)
         over = terminated | game.expired(state) | (match.t + 1 >= game.time_limit)
         return (

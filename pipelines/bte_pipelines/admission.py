@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Callable
 from functools import partial
 
-from bte.games import GAMES
-from bte.games.adapter import Outline, load_game
+from bte.games.adapter import load_game
 from bte.games.base import Game
+from bte.games.registry import GAMES
 from bte.seeding import RANDOM_SCHEME
 from bte.user_code import is_reference
 from bte_pipelines.contradictions import contradictions
@@ -110,7 +110,7 @@ def _find_game(config: PipelineConfig, known: UserGame | None) -> Game:
 
 def _admit(config: PipelineConfig, game: Game, roster: Roster, study: Study) -> None:
     """Store the settings and a copy of every policy that exists so far."""
-    facts = game.facts if isinstance(game, Outline) else None
+    facts = game.facts
     record = StudyRecord(
         game_version=game.version,
         random_scheme=RANDOM_SCHEME,

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from bte.fingerprints import tracer
-from bte.games.adapter import Outline
 from bte.games.base import Game
-from bte.rollout.loop import max_episodes, roll_out
+from bte.rollout.loop import line_up_of, max_episodes, roll_out
 from bte.rollout.replay import Logged
 from bte.seeding import RANDOM_SCHEME
 from bte_pipelines.episode_tables import frames, logged
@@ -51,7 +50,7 @@ def contradictions(
 
 
 def _of_game(study: Study, before: StudyRecord, game: Game, roster: Roster) -> str:
-    if not isinstance(game, Outline):
+    if not game.facts:
         same = before.game_version == game.version
         return "" if same else f"{game.name} at version {before.game_version}, not {game.version}"
     if before.game_version != game.version:
@@ -105,7 +104,7 @@ def _plays_as_stored(
     ):
         return False
     then = logged(rows, game)
-    played = roll_out(game, teammate, partner, then.start_keys)
+    played = roll_out(game, line_up_of(game, teammate, partner), then.start_keys)
     now = Logged.of(game, then.start_keys, played.lengths, played.actions)
     first = frames(rows["obs"].combine_chunks(), before.obs)[then.lengths.cumsum() - then.lengths]
     same = (

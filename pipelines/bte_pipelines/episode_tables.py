@@ -43,8 +43,9 @@ def frames_column(
 
 
 def episodes_table(shard: Shard, episodes: Episodes) -> pa.Table:
-    offsets, actions = episodes.offsets, episodes.actions.ravel()
-    by_step = pa.ListArray.from_arrays(np.arange(0, len(actions) + 1, 2, dtype=np.int32), actions)
+    offsets, actions, seats = episodes.offsets, episodes.actions.ravel(), episodes.actions.shape[1]
+    edges = np.arange(0, len(actions) + 1, seats, dtype=np.int32)
+    by_step = pa.ListArray.from_arrays(edges, actions)
     high, low = episodes.start_keys.astype(np.uint64).T
     columns = {
         **identity_columns(shard),
@@ -69,8 +70,9 @@ def frames(obs: pa.Array, layout: ObsLayout) -> Num[np.ndarray, "steps obs"]:
     return numbers.reshape(-1, width)
 
 
-def actions(rows: pa.Table) -> Int[np.ndarray, "steps 2"]:
-    return np.asarray(rows["actions"].combine_chunks().flatten().flatten()).reshape(-1, 2)
+def actions(rows: pa.Table) -> Int[np.ndarray, "steps seats"]:
+    steps = rows["actions"].combine_chunks().flatten()
+    return np.asarray(steps.flatten()).reshape(len(steps), -1)
 
 
 def logged(rows: pa.Table, game: Game) -> Logged:

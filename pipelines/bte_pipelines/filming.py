@@ -7,12 +7,11 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from bte import films
+from bte.boxnet.drawing import boxnet_film
 from bte.boxnet.world import agent_cell
-from bte.films import Film
-from bte.games.base import TEAMMATE
-from bte.games.lbf import Foraging
-from bte.games.overcooked import Overcooked
+from bte.games.base import TEAMMATE, Game
+from bte.games.films import Film
+from bte.games.registry import draw_recorded
 from bte.rollout.replay import replay
 from bte_pipelines.episode_tables import actions, frames, logged
 from bte_pipelines.job import Job
@@ -30,19 +29,18 @@ def films_of(job: Job, rows: pa.Table) -> Iterator[Film]:
     if job.record.of_trials:
         for row in rows.to_pylist():
             spies = [cell for cell in map(agent_cell, row["spy_agents"]) if cell]
-            yield films.boxnet_film(boards(row, job.record.obs), spies)
+            yield boxnet_film(boards(row, job.record.obs), spies)
         return
     obs, ends = frames(rows["obs"].combine_chunks(), job.record.obs), np.cumsum(rows["length"])
     game, episodes = job.task.game, np.split(obs, ends[:-1])
-    if isinstance(game, Foraging | Overcooked):
+    if game and not game.facts:
         final = (
             game.following(obs[ends - 1], actions(rows)[ends - 1])
-            if isinstance(game, Foraging)
+            if game.following
             else np.concatenate(list(_replayed_ends(game, rows)))
         )
         episodes = [np.vstack(parts) for parts in zip(episodes, final, strict=True)]
-    for episode in episodes:
-        yield films.film(game or films.recognise(episode), episode)
+    yield from map(game.draw if game else draw_recorded, episodes)
 
 
 def find_episode(job: Job, episode_id: str) -> pa.Table:
@@ -63,7 +61,7 @@ def find_episode(job: Job, episode_id: str) -> pa.Table:
     )
 
 
-def _replayed_ends(game: Overcooked, rows: pa.Table) -> Iterator[np.ndarray]:
+def _replayed_ends(game: Game, rows: pa.Table) -> Iterator[np.ndarray]:
     for first in range(0, len(rows), game.slots):
         block = logged(rows.slice(first, game.slots), game)
         seen = replay(game, block).compact[TEAMMATE]

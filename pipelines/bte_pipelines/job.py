@@ -4,17 +4,17 @@ import hashlib
 import json
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import polars as pl
 
 from bte.analysis.scale import UNLIMITED, Limits
 from bte.encoder.recipes import Recipe, choose_recipe
 from bte.encoder.task import Task
-from bte.games import GAMES
 from bte.games.adapter import Outline, recall_game
 from bte.games.base import Game
 from bte.games.compact import Compact
+from bte.games.registry import GAMES
 from bte.policies.policy import Policy
 from bte_pipelines.roster import stored_policy
 from bte_schemas.config import MAX_TEAMMATES, SPLITS, PipelineConfig
@@ -58,8 +58,12 @@ class Job:
         record = self.record
         if not record.user_game:
             return self.game
-        return cast(
-            Game, Outline.of(self.config.game, record.game_version, record.user_game, record.obs)
+        return Outline(
+            name=self.config.game,
+            version=record.game_version,
+            facts=record.user_game,
+            obs_dtype=record.obs.dtype,
+            names=tuple(record.obs.names),
         )
 
     @cached_property

@@ -13,7 +13,7 @@ from bte_storage.views import VIEWS
 
 
 def list_lake(lake: Lake) -> None:
-    from bte.games import GAMES
+    from bte.games.registry import GAMES
     from bte.policies.catalogue import bundled_policies
 
     print(f"Studies in {lake.url}: {', '.join(lake.studies()) or 'none'}")

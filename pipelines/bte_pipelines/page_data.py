@@ -13,7 +13,7 @@ import pyarrow as pa
 from bte.analysis.accuracy import confusions
 from bte.boxnet.energy import Energy, energy
 from bte.figures.maps import marks
-from bte.films import Film
+from bte.games.films import Film
 from bte_pipelines.filming import film_columns, films_of
 from bte_pipelines.findings import estimate
 from bte_pipelines.job import Job

@@ -10,7 +10,7 @@ from pathlib import Path
 from safetensors import SafetensorError
 
 from bte.games.base import Game
-from bte.policies.catalogue import LEARNED, best_response_name, bundled_policies
+from bte.policies.catalogue import best_response_name, bundled_policies
 from bte.policies.policy import Policy, load_mlp, user_policy_value
 from bte.policies.user_policy import inspect
 from bte.ppo.leagues import best_response_steps
@@ -47,20 +47,20 @@ class Member:
 Roster = dict[Role, dict[str, Member]]
 
 
-def learning(teammate: Teammate, config: PipelineConfig) -> Learn | None:
+def learning(teammate: Teammate, config: PipelineConfig, game: Game) -> Learn | None:
     """How the study trains this teammate, if it does."""
     if teammate.learn or config.population.bundled or config.jaxaht:
         return teammate.learn
-    return LEARNED.get(config.game, {}).get(teammate.policy or teammate.name)
+    return game.learned.get(teammate.policy or teammate.name)
 
 
 def response_steps(teammate: Teammate, config: PipelineConfig, game: Game) -> int:
-    warm = learning(teammate, config) is not None
+    warm = learning(teammate, config, game) is not None
     return config.population.steps or best_response_steps(game, warm)
 
 
 def training_note(role: Role, teammate: Teammate, config: PipelineConfig, game: Game) -> str:
-    if role == "teammates" and (recipe := learning(teammate, config)):
+    if role == "teammates" and (recipe := learning(teammate, config, game)):
         return f"{_TRAINED} {recipe}"
     return f"{_TRAINED} population.steps {response_steps(teammate, config, game)}"
 
@@ -107,7 +107,7 @@ class _Finder:
 
     def _source(self, role: Role, teammate: Teammate) -> str | None:
         config, own = self.request.config, teammate.policy or teammate.name
-        trained = learning(teammate, config) is not None
+        trained = learning(teammate, config, self.game) is not None
         if role == "teammates":
             return None if trained else own
         if teammate.best_response or trained:
@@ -175,7 +175,7 @@ class _Finder:
     ) -> bool:
         """Whether training would give what it gave the study that the settings came from."""
         then, now = record.config, self.request.config
-        rules = self.game.version, getattr(self.game, "facts", None)
+        rules = self.game.version, self.game.facts
         if against and not (
             against.policy
             and against.policy.digest() == record.policies["teammates"][teammate.name].digest

@@ -139,7 +139,7 @@ def _with_known_entries(
 
 def _with_jaxaht(values: dict[str, Any]) -> dict[str, Any]:
     """Its task says which game it is, and its file says who the teammates are."""
-    from bte.games import GAMES
+    from bte.games.registry import GAMES
     from bte_pipelines.jaxaht.heldout import HeldOut, game_of
 
     section = {key: value for key, value in values.items() if key.startswith("jaxaht.")}

@@ -12,13 +12,10 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from bte.games.base import Game
-from bte.games.lbf import Foraging
-from bte.games.overcooked import Overcooked
+from bte.games.overcooked.human_proxy import FEATURES
+from bte.games.overcooked.teammates import ScriptedCook
 from bte.policies.base import Params, PolicyInput
-from bte.policies.catalogue import FORAGERS
-from bte.policies.human_proxy import FEATURES
 from bte.policies.mlp import ACTIVATIONS, LAYERS
-from bte.policies.overcooked_scripted import ScriptedCook
 from bte.policies.policy import Policy
 from bte.policies.recurrent import CLONED_INPUTS, GRU_CELL, discretise, numbered
 from bte_pipelines.jaxaht.checkpoints import restore
@@ -29,8 +26,13 @@ from bte_schemas.errors import InputError, suggest
 _FEEDFORWARD = ["mlp", "actor_with_conditional_critic", "actor_with_double_critic"]
 _NETWORKS = [*_FEEDFORWARD, "rnn", "s5"]
 _ANYWHERE = ["random_agent", "static_agent", "bc_proxy"]
-_FORAGING = ["seq_agent", "greedy_agent", "entitled_agent"]
-_COOKING = ["independent_agent", "onion_agent", "plate_agent"]
+_SCRIPTED = {
+    "lbf_sequential": ["seq_agent"],
+    "lbf_greedy": ["greedy_agent"],
+    "lbf_entitled": ["entitled_agent"],
+    "cook": ["independent_agent", "onion_agent", "plate_agent"],
+}
+"""JaxAHT's actor types, by the family of policies that a game needs for them."""
 _ORDERINGS = {
     "lexicographic": "lexi",
     "reverse_lexicographic": "rlexi",
@@ -39,33 +41,33 @@ _ORDERINGS = {
     "nearest_agent": "nearest",
     "farthest_agent": "farthest",
 }
-_HEURISTICS = [name.removeprefix("greedy_") for name in FORAGERS if name.startswith("greedy_")]
 
 
 def load_actor(
     entry: Mapping[str, Any], index: tuple[int, ...], settings: JaxAht, game: Game
 ) -> Policy:
-    known = [*_NETWORKS, *_ANYWHERE, *(_FORAGING if isinstance(game, Foraging) else _COOKING)]
+    known = [*_NETWORKS, *_ANYWHERE, *(k for f in game.families for k in _SCRIPTED.get(f, []))]
     kind = _one_of(entry, "actor_type", known)
     match kind:
         case "seq_agent":
             ordering = _one_of(entry, "ordering_strategy", [*_ORDERINGS], "lexicographic")
-            return FORAGERS[f"seq_agent_{_ORDERINGS[ordering]}"]
+            return game.scripted[f"seq_agent_{_ORDERINGS[ordering]}"]
         case "random_agent":  # It ignores which actions are legal.
             return Policy("fixed", {"chances": np.full(game.actions, 1 / game.actions, np.float32)})
         case "static_agent":
             return Policy("fixed", {"chances": np.eye(game.actions, dtype=np.float32)[game.wait]})
         case "greedy_agent":
-            return FORAGERS[f"greedy_{_one_of(entry, 'heuristic', _HEURISTICS, 'closest_self')}"]
+            rules = [n.removeprefix("greedy_") for n in game.scripted if n.startswith("greedy_")]
+            return game.scripted[f"greedy_{_one_of(entry, 'heuristic', rules, 'closest_self')}"]
         case "entitled_agent":
-            return FORAGERS[kind]
+            return game.scripted[kind]
         case "independent_agent" | "onion_agent" | "plate_agent":
             return _cook(kind, entry)
     if not isinstance(entry.get("path"), str):
         raise InputError("it has no `path`")
     folder = fetch(locate(entry["path"], settings))
     try:
-        if kind == "bc_proxy" and isinstance(game, Foraging):
+        if kind == "bc_proxy" and "human_proxy" not in game.families:
             policy = _foraging_proxy(folder, _takes_likeliest(entry, settings))
         elif kind == "bc_proxy":
             leaves = restore(folder / str(entry.get("run_id", 0)), "params")["params"]
@@ -175,7 +177,7 @@ def _check(policy: Policy, game: Game) -> None:
     first = params[
         next((k for k in ("kernel0", "Dense_0/kernel") if k in params), "encoder_0/kernel")
     ]
-    needed = FEATURES if policy.kind == "human_proxy" and isinstance(game, Overcooked) else width
+    needed = FEATURES if policy.kind == "human_proxy" else width
     if policy.kind.startswith("cloned_lstm"):
         needed = CLONED_INPUTS
     if len(first) != needed:

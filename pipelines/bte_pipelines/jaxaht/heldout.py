@@ -7,8 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from bte.games.base import Game
-from bte.games.lbf import Foraging
-from bte.games.overcooked_layout import LAYOUTS
+from bte.games.overcooked.layout import LAYOUTS
 from bte.policies.policy import Policy
 from bte_pipelines.jaxaht.actors import every_index, load_actor
 from bte_pipelines.jaxaht.locations import fetch
@@ -101,7 +100,7 @@ class HeldOut:
     def playable(self, game: Game) -> Iterator[str]:
         """All the teammates but LBF's human proxy, whose weights JaxAHT publishes apart."""
         for name, entry in self.teammates.items():
-            if entry.fields.get("actor_type") == "bc_proxy" and isinstance(game, Foraging):
+            if entry.fields.get("actor_type") == "bc_proxy" and "human_proxy" not in game.families:
                 try:
                     load_actor(entry.fields, entry.index, self.settings, game)
                 except InputError as error:

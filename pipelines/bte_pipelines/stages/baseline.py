@@ -43,7 +43,7 @@ def _sample(job: Job, split: Split) -> dict[tuple[str, str, Split], int]:
 
 
 def _summarise(job: Job, number: int, shards: list[tuple[Shard, int]]) -> tuple[int, pl.DataFrame]:
-    from bte.baseline import summaries  # Only workers need scikit-learn.
+    from bte.encoder.baseline import summaries  # Only workers need scikit-learn.
 
     parts = []
     for shard, count in shards:

@@ -49,7 +49,7 @@ def _matrix(rows: pl.DataFrame) -> np.ndarray:
 
 
 def _search(job: Job) -> "Clustering":
-    from bte.clusters import ONE_CLUSTER, find_clusters  # Only workers need scikit-learn.
+    from bte.analysis.clusters import ONE_CLUSTER, find_clusters  # Only workers need scikit-learn.
 
     if not found_behaviour(job):
         return ONE_CLUSTER

@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from bte.policies.policy import Policy
-from bte.rollout.loop import max_episodes, roll_out, start_keys
+from bte.rollout.loop import line_up_of, max_episodes, roll_out, start_keys
 from bte.rollout.replay import partner_frames
 from bte.rollout.turn import NO_ACTION
 from bte_pipelines.cluster import Cluster
@@ -143,9 +143,9 @@ def _batches(shards: list[Shard], most: int) -> Iterator[list[Shard]]:
 
 def _write_shards(job: Job, shards: list[Shard], teammate: Policy, partner: Policy) -> int:
     keys = [start_keys(job.config.seed, *shard.series, shard.indices) for shard in shards]
-    episodes = roll_out(job.game, teammate, partner, np.concatenate(keys))
+    episodes = roll_out(job.game, line_up_of(job.game, teammate, partner), np.concatenate(keys))
     for seat in np.flatnonzero((episodes.actions == NO_ACTION).any(0)):
-        who = (shards[0].teammate, f"The best response to {shards[0].partner}")[seat]
+        who = (shards[0].teammate, f"The best response to {shards[0].partner}")[bool(seat)]
         raise InputError(
             f"{who} gave action chances that are negative, NaN or all zero. Mend the policy, and "
             "run with --replace."

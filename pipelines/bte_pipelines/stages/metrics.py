@@ -57,9 +57,12 @@ def _measure(job: Job, factors: list[str], number: int, shards: list[Shard]) -> 
             responses="length",
             boxes_to_targets_per_response=pl.col("boxes_to_targets") / pl.col("length"),
         )
-    elif game and game.energy:
+    elif game and game.energy and game.following:
         obs, last = frames(rows["obs"].combine_chunks(), job.record.obs), np.cumsum(lengths) - 1
-        before, after = game.energy(obs, last, actions(rows)[last])
+        before, after = (
+            game.energy(obs),
+            game.energy(game.following(obs[last], actions(rows)[last])),
+        )
         curves = {
             f"norm{n + 1}": padded_curves(before[n], after[n], lengths, horizon) for n in range(2)
         }

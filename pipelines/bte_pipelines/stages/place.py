@@ -14,7 +14,7 @@ from bte.encoder.sequences import Sequences
 from bte.figures.maps import tsne_figure
 from bte.figures.style import render
 from bte.policies.policy import Policy
-from bte.rollout.loop import Episodes, max_episodes, roll_out, start_keys
+from bte.rollout.loop import Episodes, line_up_of, max_episodes, roll_out, start_keys
 from bte.rollout.replay import Logged, partner_frames
 from bte.rollout.turn import NO_ACTION
 from bte_pipelines.cautions import cautions
@@ -53,7 +53,9 @@ def run(job: Job, name: str, newcomer: Policy, result: Result) -> None:
     with bar("place", count * n, "episodes") as advance:
         for place, partner in enumerate(names):
             keys = start_keys(job.config.seed, "", partner, "placed", range(count))
-            played = roll_out(game, newcomer, job.policy("best_responses", partner), keys)
+            played = roll_out(
+                game, line_up_of(game, newcomer, job.policy("best_responses", partner)), keys
+            )
             if (played.actions == NO_ACTION).any():
                 raise InputError(f"{name} gave action chances that are negative, NaN or all zero.")
             measure(n, place, log := Logged.of(game, keys, played.lengths, played.actions))

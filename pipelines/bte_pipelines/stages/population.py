@@ -20,7 +20,7 @@ def run(job: Job, cluster: Cluster) -> None:
     entries = {entry.name: entry for entry in config.teammates if entry.name in job.untrained}
     by_league: dict[Learn, dict[str, Learn]] = defaultdict(dict)
     for name, entry in entries.items():
-        if recipe := learning(entry, config):
+        if recipe := learning(entry, config, game):
             by_league[recipe.model_copy(update={"snapshot": 1.0, "member": 0})][name] = recipe
     former_partners: dict[str, Policy] = {}
 

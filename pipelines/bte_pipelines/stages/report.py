@@ -7,6 +7,7 @@ from typing import Any
 
 from bte.analysis.accuracy import confusions, own_br_table
 from bte.analysis.pairs import cross_play, has_cross_play
+from bte.games.base import Game
 from bte_pipelines import comparison_text, findings, headlines, trial_headlines
 from bte_pipelines.cautions import cautions
 from bte_pipelines.cluster import Cluster
@@ -75,6 +76,7 @@ def _pairs_page(job: Job, cluster: Cluster) -> bytes:
         study=job.study.name,
         record=job.record,
         task=job.task,
+        legend=(job.task.game or Game).legend,
         counts={split: job.record.count(split) for split in SPLITS},
         headlines=list(headlines.of_pairs(job)),
         cautions=cautions(job),

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Num, PRNGKeyArray
 
-from bte.games.base import SEATS, Scalar
+from bte.games.base import Game, Scalar
 from bte.games.compact import Compact
-from bte.games.overcooked_layout import CHANNELS, FLOOR, ONIONS, PLATES, POT, SERVING, Layout
+from bte.games.overcooked.layout import CHANNELS, FLOOR, ONIONS, PLATES, POT, SERVING, Layout
 
 UP, DOWN, RIGHT, LEFT, STAY, INTERACT = range(6)
 NOTHING, ONION, PLATE, SOUP = range(4)
@@ -40,19 +40,18 @@ class Kitchen(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Overcooked:
+class OvercookedRules(Game):
     name: str
     layout: Layout
     shaped: bool = True
-    version: int = 1
-    time_limit: int = 400
-    has_goal: bool = False
+
+    time_limit = 400
+    has_goal = False
     return_limits = (0.0, np.inf)
-    slots: int = 72
-    actions: int = 6
-    obs_dtype: str = "uint8"
-    wait: int = STAY
-    energy: None = None
+    slots = 72
+    actions = 6
+    obs_dtype = "uint8"
+    wait = STAY
 
     @cached_property
     def obs_names(self) -> tuple[str, ...]:
@@ -83,7 +82,7 @@ class Overcooked:
         hands: Int[Array, "2"],
         pots: Int[Array, "pots"],
     ) -> Kitchen:
-        cooks = tuple(Cook(cells[seat], facings[seat], hands[seat]) for seat in SEATS)
+        cooks = tuple(Cook(cells[seat], facings[seat], hands[seat]) for seat in range(2))
         return Kitchen(cooks, pots, jnp.zeros(len(self.layout.counters), jnp.int32), jnp.int32(0))
 
     def step(
@@ -104,9 +103,6 @@ class Overcooked:
         )
         pots -= (pots <= POT_FULL) & (pots > POT_READY)
         return Kitchen(cooks, pots, counters, state.t + 1), reward, jnp.bool(False)
-
-    def expired(self, state: Kitchen) -> bool:
-        return False
 
     def shaping(self, before: Kitchen, after: Kitchen, seat: int) -> Float[Array, ""]:
         held, holds = before.cooks[seat].hand, after.cooks[seat].hand

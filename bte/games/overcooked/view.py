@@ -6,8 +6,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int, Num
 
 from bte.games.base import Scalar
-from bte.games.overcooked import ONION, PLATE, SOUP
-from bte.games.overcooked_layout import CHANNELS
+from bte.games.overcooked.layout import CHANNELS
+from bte.games.overcooked.rules import ONION, PLATE, SOUP
 
 
 @dataclass(frozen=True)

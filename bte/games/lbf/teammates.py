@@ -10,8 +10,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from bte.games.base import Scalar
-from bte.games.lbf import MOVES, Cell, Foraging, View, any_of, total
+from bte.games.lbf.rules import MOVES, Cell, ForagingRules, View, any_of, total
 from bte.policies.base import Memory, Memoryless, Params, PolicyInput
+from bte.policies.policy import Policy
 from bte.trees import Tree, select
 
 _FAR = 1 << 20
@@ -60,7 +61,7 @@ class Route(NamedTuple):
 class Sequential:
     """Fixes an order of the foods on its first step, and visits them in it."""
 
-    game: Foraging
+    game: ForagingRules
     draws: int = 1
 
     @staticmethod
@@ -106,7 +107,7 @@ class Sequential:
 class Greedy(Memoryless):
     """Heads for whichever food looks best on this step."""
 
-    game: Foraging
+    game: ForagingRules
     draws: int = 1
 
     @staticmethod
@@ -141,7 +142,7 @@ class Entitled(Memoryless):
     Bit i of its draw says whether it favours food i's north and south, or its west and east.
     """
 
-    game: Foraging
+    game: ForagingRules
 
     @property
     def draws(self) -> int:
@@ -164,3 +165,20 @@ class Entitled(Memoryless):
         opposite = Cell(2 * food.cell.row - other.row, 2 * food.cell.col - other.col)
         load, wait = food.beside(me), ~any_of(active)
         return _approach(view, opposite, self.game.size, load=load, wait=wait), memory
+
+
+_MAJOR = 100  # Above any board's size, so the other coordinate only breaks ties.
+FORAGERS = {
+    "seq_agent_lexi": Policy("lbf_sequential", Sequential.ordered_by(row=_MAJOR, col=1)),
+    "seq_agent_rlexi": Policy("lbf_sequential", Sequential.ordered_by(row=-_MAJOR, col=-1)),
+    "seq_agent_col": Policy("lbf_sequential", Sequential.ordered_by(row=1, col=_MAJOR)),
+    "seq_agent_rcol": Policy("lbf_sequential", Sequential.ordered_by(row=-1, col=-_MAJOR)),
+    "seq_agent_nearest": Policy("lbf_sequential", Sequential.ordered_by(distance=1)),
+    "seq_agent_farthest": Policy("lbf_sequential", Sequential.ordered_by(distance=-1)),
+    "entitled_agent": Policy("lbf_entitled", {}),
+    "greedy_closest_teammate": Policy("lbf_greedy", Greedy.preferring(near_other=1)),
+    "greedy_closest_self": Policy("lbf_greedy", Greedy.preferring(near_self=1)),
+    "greedy_closest_avg": Policy("lbf_greedy", Greedy.preferring(near_self=1, near_other=1)),
+    "greedy_lowest_level": Policy("lbf_greedy", Greedy.preferring(low_level=1)),
+    "greedy_highest_level": Policy("lbf_greedy", Greedy.preferring(low_level=-1)),
+}

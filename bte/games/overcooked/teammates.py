@@ -12,7 +12,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from bte.games.base import Scalar
-from bte.games.overcooked import (
+from bte.games.overcooked.layout import ONIONS, PLATES
+from bte.games.overcooked.rules import (
     DOWN,
     INTERACT,
     LEFT,
@@ -22,11 +23,11 @@ from bte.games.overcooked import (
     RIGHT,
     STAY,
     UP,
-    Overcooked,
+    OvercookedRules,
 )
-from bte.games.overcooked_layout import ONIONS, PLATES
+from bte.games.overcooked.view import KitchenView
 from bte.policies.base import Memory, Memoryless, Params, PolicyInput
-from bte.policies.overcooked_view import KitchenView
+from bte.policies.policy import Policy
 from bte.trees import select
 
 _WAYS = np.array([[-1, 0], [1, 0], [0, 1], [0, -1]])
@@ -49,7 +50,7 @@ class _Candidates(NamedTuple):
 
 @dataclass(frozen=True)
 class ScriptedCook(Memoryless):
-    game: Overcooked
+    game: OvercookedRules
     draws: int = 1
 
     @staticmethod
@@ -144,3 +145,10 @@ def _only(action: Scalar | int) -> Actions:
 def _towards(gap: Place) -> Scalar:
     sideways = jnp.where(gap[1] > 0, RIGHT, jnp.where(gap[1] < 0, LEFT, STAY))
     return jnp.where(gap[0] > 0, DOWN, jnp.where(gap[0] < 0, UP, sideways))
+
+
+COOKS = {
+    "independent_agent_0": Policy("cook", ScriptedCook.handling(onions=True, plates=True)),
+    "onion_agent_0": Policy("cook", ScriptedCook.handling(onions=True, plates=False)),
+    "plate_agent_0": Policy("cook", ScriptedCook.handling(onions=False, plates=True)),
+}

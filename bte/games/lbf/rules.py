@@ -8,7 +8,6 @@ import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial, reduce
-from itertools import product
 from typing import NamedTuple
 
 import jax
@@ -16,9 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Num, PRNGKeyArray
 
-from bte.games.base import SEATS, Scalar
-from bte.games.compact import Compact
-from bte.games.lbf_features import describe_board
+from bte.games.base import Game, Scalar
 from bte.trees import select
 
 NOOP, UP, DOWN, LEFT, RIGHT, LOAD = range(6)
@@ -93,29 +90,24 @@ def total(terms: Iterable[Array]) -> Array:
 
 
 @dataclass(frozen=True)
-class Foraging:
+class ForagingRules(Game):
     name: str
     size: int
     foods: int
     solo_foods: bool
     """Whether two foods take the level of one agent each, and so need no help."""
-    version: int = 1
-    time_limit: int = 100
-    has_goal: bool = True
+
+    time_limit = 100
     return_limits = (0.0, 0.5)
-    slots: int = 192
-    actions: int = 6
-    obs_dtype: str = "int8"
-    wait: int = NOOP
+    slots = 192
+    actions = 6
+    obs_dtype = "int8"
+    wait = NOOP
 
     @property
     def obs_names(self) -> tuple[str, ...]:
         pieces = [*(f"food{index}" for index in range(self.foods)), "self", "other"]
         return tuple(f"{piece}_{field}" for piece in pieces for field in ("row", "col", "level"))
-
-    @property
-    def compact(self) -> Compact:
-        return Compact.without({}, len(self.obs_names))
 
     def reset(self, key: PRNGKeyArray) -> Board:
         # Importing Jumanji loads all its games, which takes seconds that only rollouts should pay.
@@ -142,7 +134,7 @@ class Foraging:
         food_levels: Int[Array, "foods"],
     ) -> Board:
         return Board(
-            tuple(Piece(Cell(*agent_cells[seat]), agent_levels[seat]) for seat in SEATS),
+            tuple(Piece(Cell(*agent_cells[seat]), agent_levels[seat]) for seat in range(2)),
             tuple(Piece(Cell(*food_cells[i]), food_levels[i]) for i in range(self.foods)),
             food_levels.sum(),
         )
@@ -168,12 +160,6 @@ class Foraging:
         cleared = ~any_of(food.present for food in foods)
         return Board(agents, tuple(foods), state.total_food_level), reward, cleared
 
-    def expired(self, state: Board) -> bool:
-        return False
-
-    def shaping(self, before: Board, after: Board, seat: int) -> Float[Array, ""]:
-        return jnp.float32(0)
-
     def observe_compact(self, state: Board, seat: int) -> Int[Array, "obs"]:
         pieces = (state.foods, state.agents[seat], state.agents[1 - seat])
         return jnp.stack(jax.tree.leaves(pieces))
@@ -184,16 +170,11 @@ class Foraging:
         load = any_of(food.beside(here) for food in state.foods)
         return jnp.stack([jnp.bool(True), *moves, load])
 
-    def describe(
-        self, obs: Num[Array, "steps obs"], first: Num[Array, "steps obs"]
-    ) -> Float[Array, "steps features"]:
-        return describe_board(obs, first, self.size)
-
     def no_effect(self, obs: Num[Array, "steps obs"]) -> Bool[Array, "2 actions steps"]:
         """A step into the edge or a piece, and a load that could not decide whether food goes."""
         view = View.of(obs.T)
         board, flags = Board((view.me, view.other), view.foods, jnp.int32(1)), []
-        for seat in SEATS:
+        for seat in range(2):
             me, other = board.agents[seat], board.agents[1 - seat]
             blocked = [~self._free(board, seat, me.cell.moved(move)) for move in MOVES]
             decides = any_of(
@@ -203,15 +184,6 @@ class Foraging:
             )
             flags.append(jnp.stack([jnp.zeros_like(decides), *blocked, ~decides]))
         return jnp.stack(flags)
-
-    def energy(
-        self,
-        obs: Int[np.ndarray, "steps obs"],
-        last: Int[np.ndarray, "episodes"],
-        last_actions: Int[np.ndarray, "episodes 2"],
-    ) -> tuple[Float[np.ndarray, "2 steps"], Float[np.ndarray, "2 episodes"]]:
-        """Norm1 and Norm2 before each step, and after each episode's last."""
-        return _distances(obs), _distances(self.following(obs[last], last_actions))
 
     def following(
         self, obs: Int[np.ndarray, "n obs"], actions: Int[np.ndarray, "n 2"]
@@ -238,21 +210,10 @@ class Foraging:
 
 
 @partial(jax.jit, static_argnums=0)
-def _following(game: Foraging, obs: Int[Array, "n obs"], actions: Int[Array, "n 2"]) -> Array:
+def _following(game: ForagingRules, obs: Int[Array, "n obs"], actions: Int[Array, "n 2"]) -> Array:
     def one(seen: Array, both: Array) -> Array:
         view = View.of(seen)
         board = Board((view.me, view.other), view.foods, jnp.int32(1))
         return game.observe_compact(game.step(board, tuple(both))[0], 0)
 
     return jax.vmap(one)(obs, actions.astype(jnp.int32))
-
-
-def _distances(obs: Int[np.ndarray, "steps obs"]) -> Float[np.ndarray, "2 steps"]:
-    """Summed over the remaining foods, the agents' mean Manhattan and Euclidean distance."""
-    *foods, me, other = np.ascontiguousarray(obs.T).reshape(-1, 3, len(obs))
-    sums = np.zeros((2, len(obs)))
-    for food, agent in product(foods, (me, other)):
-        down, right = (food[:2] - agent[:2]).astype(np.int16) * (food[2] > 0)
-        sums[0] += abs(down) + abs(right)
-        sums[1] += np.sqrt(down * down + right * right, dtype=float)
-    return sums / 2

@@ -12,11 +12,11 @@ from jaxtyping import Array, Bool, Float, Int
 from scipy.sparse.csgraph import shortest_path
 
 from bte.games.base import Scalar
-from bte.games.overcooked import NOTHING, ONION, PLATE, SOUP, Overcooked
-from bte.games.overcooked_layout import FLOOR, POT, Layout
+from bte.games.overcooked.layout import FLOOR, POT, Layout
+from bte.games.overcooked.rules import NOTHING, ONION, PLATE, SOUP, OvercookedRules
+from bte.games.overcooked.view import KitchenView
 from bte.policies.base import Params, PolicyInput
 from bte.policies.mlp import forward, mask_logits
-from bte.policies.overcooked_view import KitchenView
 
 FEATURES = 96
 _PATIENCE = 3
@@ -46,7 +46,7 @@ def _moves_to_face(layout: Layout) -> Int[np.ndarray, "poses cells"]:
 
 @dataclass(frozen=True)
 class HumanProxy:
-    game: Overcooked
+    game: OvercookedRules
     draws: int = 1
 
     def fresh_memory(self) -> Recent:
