@@ -13,8 +13,9 @@ from benchmarks.verdicts import verdict
 from bte.games.registry import GAMES
 from bte.policies.catalogue import best_response_name, bundled_policies
 from bte.rollout.loop import MAX_EPISODES, roll_out, start_keys
-from bte_pipelines import run, settings
-from bte_pipelines.cluster import Cluster
+from bte_pipelines import run
+from bte_pipelines.config import settings
+from bte_pipelines.executors.ray_executor import Cluster
 from bte_storage import Lake
 
 GAME = GAMES["lbf_7x7"]

@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score, r2_score
 from benchmarks import families, judging
 from benchmarks.verdicts import at_least, verdict
 from bte_pipelines import import_episodes, run
-from bte_pipelines.cluster import Cluster
+from bte_pipelines.executors.ray_executor import Cluster
 from bte_storage import Lake
 
 CLOSE = {

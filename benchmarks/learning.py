@@ -12,9 +12,9 @@ from bte.encoder.corpus import Corpus
 from bte.encoder.sequences import Sequences
 from bte.encoder.training import Learner, fit
 from bte_pipelines import run
-from bte_pipelines.job import Job
-from bte_pipelines.reading import read_sequences
-from bte_pipelines.training_data import read_for_training
+from bte_pipelines.engine.inputs import Job
+from bte_pipelines.tables.sequences import read_sequences
+from bte_pipelines.tables.training_data import read_for_training
 from bte_schemas.config import Train
 
 

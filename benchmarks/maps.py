@@ -18,8 +18,8 @@ from benchmarks import judging
 from benchmarks.process import Usage, run_bte
 from benchmarks.verdicts import at_least, verdict
 from bte_pipelines import import_episodes
-from bte_pipelines.episode_tables import frames
-from bte_pipelines.job import Job
+from bte_pipelines.engine.inputs import Job
+from bte_pipelines.tables.episodes import frames
 from bte_storage import Lake
 
 RELEASE = "6dea660"

@@ -19,7 +19,7 @@ from bte.games.registry import GAMES
 from bte.policies.catalogue import bundled_policies
 from bte.policies.policy import Policy
 from bte.rollout.loop import max_episodes, roll_out, start_keys
-from bte_pipelines.cluster import Cluster
+from bte_pipelines.executors.ray_executor import Cluster
 from bte_storage import Lake
 
 RING = GAMES["coord_ring"]

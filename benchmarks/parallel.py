@@ -14,9 +14,9 @@ from benchmarks.verdicts import verdict
 from bte.encoder.base import build_encoder
 from bte.encoder.training import Learner
 from bte_pipelines import run
-from bte_pipelines.cluster import Cluster
-from bte_pipelines.job import Job
-from bte_pipelines.training_data import read_for_training
+from bte_pipelines.engine.inputs import Job
+from bte_pipelines.executors.ray_executor import Cluster
+from bte_pipelines.tables.training_data import read_for_training
 from bte_storage import Lake
 
 LARGE = {"episodes.train": 3946}

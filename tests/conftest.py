@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 from bte_pipelines import import_episodes, run
-from bte_pipelines.cluster import Cluster
+from bte_pipelines.executors.ray_executor import Cluster
 from bte_storage import Lake
 from s3 import S3Server
 from support import SECRET, SMALL

@@ -14,10 +14,10 @@ from polars.testing import assert_frame_equal
 from ruamel.yaml import YAML
 
 from bte_pipelines import InputError
-from bte_pipelines.autoscaling import workers_in
-from bte_pipelines.briefing import package_folders
-from bte_pipelines.capacity import Capacity
-from bte_pipelines.cluster import Cluster
+from bte_pipelines.executors.autoscaling import workers_in
+from bte_pipelines.executors.capacity import Capacity
+from bte_pipelines.executors.ray_executor import Cluster
+from bte_pipelines.executors.worker_setup import package_folders
 from bte_storage import Lake
 from nodes import autoscaling_head, loopback_nodes
 from support import BTE, ROOT, TINY, addresses, assignments, rows, user_environment, written
@@ -139,7 +139,7 @@ def test_what_the_nodes_cannot_do_is_refused_by_name(nodes, project, argument, c
 
 def test_a_worker_with_other_code_refuses(cluster, lake):
     with Cluster() as ours, ours.working_on(lake.place("s"), "."):
-        other = dataclasses.replace(ours.briefing, token="new")
+        other = dataclasses.replace(ours.setup, token="new")
         other = dataclasses.replace(other, versions={**other.versions, "jax": "0.1"})
 
         with pytest.raises(InputError, match=r"Ray node .* has jax .*the driver has 0\.1"):

@@ -12,9 +12,9 @@ from polars.testing import assert_frame_equal
 from bte.encoder.task import Task
 from bte.rollout.turn import draw_start
 from bte_pipelines import InputError, run
-from bte_pipelines.episode_tables import sequences
-from bte_pipelines.job import Job
+from bte_pipelines.engine.inputs import Job
 from bte_pipelines.stages.collect import _write_shards
+from bte_pipelines.tables.episodes import sequences
 from bte_storage import Shard
 from bte_storage.replacement import writing
 from bte_storage.shards import gaps

@@ -76,7 +76,7 @@ def finishes(process):
 def test_a_killed_rollout_worker(lake, clean):
     with running(lake, MANY, "collect") as process:
         wait_for(process, lake, "episodes", "train/", 2)
-        while not kill_worker(process, "ray::_follow"):
+        while not kill_worker(process, "ray::_run_task"):
             assert process.poll() is None
         finishes(process)
 

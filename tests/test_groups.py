@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bte_pipelines import InputError, import_episodes
-from bte_pipelines.importers.splitting import with_whole_groups_split
+from bte_pipelines.sources.importers.splitting import with_whole_groups_split
 from support import bte, rows
 
 RECORDING = np.repeat(np.arange(20), 12)

@@ -9,7 +9,8 @@ import safetensors.numpy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bte_pipelines import import_episodes, settings
+from bte_pipelines import import_episodes
+from bte_pipelines.config import settings
 from bte_schemas.names import slug
 from support import BTE, POLICIES, bte, user_environment
 

@@ -18,8 +18,8 @@ from bte.games.registry import GAMES
 from bte.policies.base import PolicyInput
 from bte.policies.mlp import forward
 from bte_pipelines import InputError, run
-from bte_pipelines.jaxaht.heldout import HeldOut, game_of
-from bte_pipelines.jaxaht.names import owner
+from bte_pipelines.config.jaxaht.heldout import HeldOut, game_of
+from bte_pipelines.config.jaxaht.names import owner
 from bte_schemas.config import JaxAht
 from support import BTE, bte, rows, user_environment
 

@@ -12,8 +12,9 @@ from flax.traverse_util import flatten_dict
 from bte.games.overcooked.layout import LAYOUTS
 from bte.games.registry import GAMES
 from bte.policies.base import PolicyInput
-from bte_pipelines import InputError, settings
-from bte_pipelines.jaxaht.heldout import HeldOut
+from bte_pipelines import InputError
+from bte_pipelines.config import settings
+from bte_pipelines.config.jaxaht.heldout import HeldOut
 from bte_schemas.config import JaxAht
 from support import LBF
 

@@ -15,8 +15,8 @@ from polars.testing import assert_frame_equal
 from bte.boxnet import prompts
 from bte.boxnet.protocol import AbortedError
 from bte_pipelines import InputError, compare, run
+from bte_pipelines.sources.trials import endpoint
 from bte_pipelines.stages import collect
-from bte_pipelines.trials import endpoint
 from bte_schemas.config import Llm
 from bte_storage import Lake
 from nodes import free_port

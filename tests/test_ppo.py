@@ -8,7 +8,8 @@ from bte.ppo.core import Settings, advantages
 from bte.ppo.leagues import league_for
 from bte.ppo.network import Scaling, export, resume
 from bte.rollout.loop import max_episodes, roll_out, start_keys
-from bte_pipelines import InputError, run, settings
+from bte_pipelines import InputError, run
+from bte_pipelines.config import settings
 from bte_schemas.config import Learn
 from bte_storage import Lake
 from support import LBF, POLICIES, ROOT, TINY

@@ -9,7 +9,7 @@ import pytest
 
 from bte.boxnet import world
 from bte_pipelines import InputError, import_rplh, run
-from bte_pipelines.trials.sentences import usable_model
+from bte_pipelines.sources.trials.sentence_model import usable_model
 from bte_schemas.config import Similarity
 from support import bte, rows, written
 

@@ -14,7 +14,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from bte_pipelines import InputError, run
-from bte_pipelines.settings import KEYS
+from bte_pipelines.config.settings import KEYS
 from bte_schemas.tables import DERIVED, EPISODES, TRIAL_METRICS, TRIALS
 from bte_storage.views import VIEWS
 from support import ODD_NAME, ROOT, SMALL, bte, rows, user_environment, written

@@ -11,7 +11,8 @@ from bte.games.adapter import load_game
 from bte.policies.catalogue import bundled_policies
 from bte.policies.user_policy import inspect
 from bte.rollout.loop import roll_out, start_keys
-from bte_pipelines import InputError, contradictions, run
+from bte_pipelines import InputError, run
+from bte_pipelines.sources.rollouts import contradictions
 from support import LBF, ROOT, bte, rows
 
 HEADER = """

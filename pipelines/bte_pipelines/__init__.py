@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from bte_schemas.errors import InputError
 
 if TYPE_CHECKING:
-    from bte_pipelines.importers.episodes import import_episodes
-    from bte_pipelines.importers.jaxaht import import_jaxaht
-    from bte_pipelines.importers.rplh import import_rplh
-    from bte_pipelines.questions import compare, place, remove_comparison, replay, select
-    from bte_pipelines.runner import Outcome, run
+    from bte_pipelines.api.comparisons import compare, place, remove_comparison, replay, select
+    from bte_pipelines.api.pipeline import Outcome, run
+    from bte_pipelines.sources.importers.episodes import import_episodes
+    from bte_pipelines.sources.importers.jaxaht import import_jaxaht
+    from bte_pipelines.sources.importers.rplh import import_rplh
 
 __all__ = [
     "InputError",
@@ -27,12 +27,14 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Outcome": "runner",
-    "run": "runner",
-    "import_episodes": "importers.episodes",
-    "import_jaxaht": "importers.jaxaht",
-    "import_rplh": "importers.rplh",
-    **dict.fromkeys(["compare", "place", "remove_comparison", "replay", "select"], "questions"),
+    "Outcome": "api.pipeline",
+    "run": "api.pipeline",
+    "import_episodes": "sources.importers.episodes",
+    "import_jaxaht": "sources.importers.jaxaht",
+    "import_rplh": "sources.importers.rplh",
+    **dict.fromkeys(
+        ["compare", "place", "remove_comparison", "replay", "select"], "api.comparisons"
+    ),
 }
 
 

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from bte.analysis.accuracy import named
-from bte_pipelines.cluster import Cluster
-from bte_pipelines.hits import publish_accuracy
-from bte_pipelines.job import Job
+from bte_pipelines.engine.inputs import Job
+from bte_pipelines.executors.ray_executor import Cluster
 from bte_pipelines.progress import bar
-from bte_pipelines.reading import in_parts, read_sequences
+from bte_pipelines.tables.accuracy import publish_accuracy
+from bte_pipelines.tables.sequences import in_parts, read_sequences
 from bte_schemas.config import Split
 from bte_schemas.tables import PAIR
 from bte_storage import Shard
@@ -43,7 +43,8 @@ def _sample(job: Job, split: Split) -> dict[tuple[str, str, Split], int]:
 
 
 def _summarise(job: Job, number: int, shards: list[tuple[Shard, int]]) -> tuple[int, pl.DataFrame]:
-    from bte.encoder.baseline import summaries  # Only workers need scikit-learn.
+    # Only workers need scikit-learn.
+    from bte.encoder.baseline import summaries
 
     parts = []
     for shard, count in shards:

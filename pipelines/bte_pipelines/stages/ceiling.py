@@ -10,12 +10,12 @@ from bte.analysis import likeness
 from bte.analysis.intervals import wilson
 from bte.analysis.likelihood import credit, posterior, score, step_cuts
 from bte.policies.policy import Policy
-from bte_pipelines.cluster import Cluster
-from bte_pipelines.distances import distance_rows
-from bte_pipelines.episode_tables import logged
-from bte_pipelines.job import Job
+from bte_pipelines.engine.inputs import Job
+from bte_pipelines.executors.ray_executor import Cluster
 from bte_pipelines.progress import bar
-from bte_pipelines.reading import in_parts, read_selected
+from bte_pipelines.tables.distances import distance_rows
+from bte_pipelines.tables.episodes import logged
+from bte_pipelines.tables.sequences import in_parts, read_selected
 from bte_schemas.record import ROLES
 from bte_schemas.tables import PAIR
 from bte_storage import Shard

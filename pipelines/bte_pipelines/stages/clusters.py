@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from bte.analysis.pairs import pair_statistics
-from bte_pipelines.cautions import found_behaviour
-from bte_pipelines.cluster import Cluster
-from bte_pipelines.job import Job
+from bte_pipelines.engine.inputs import Job
+from bte_pipelines.executors.ray_executor import Cluster
 from bte_pipelines.progress import bar
+from bte_pipelines.report.cautions import found_behaviour
 from bte_schemas.tables import CLUSTER_LABELS
 
 if TYPE_CHECKING:
@@ -49,7 +49,8 @@ def _matrix(rows: pl.DataFrame) -> np.ndarray:
 
 
 def _search(job: Job) -> "Clustering":
-    from bte.analysis.clusters import ONE_CLUSTER, find_clusters  # Only workers need scikit-learn.
+    # Only workers need scikit-learn.
+    from bte.analysis.clusters import ONE_CLUSTER, find_clusters
 
     if not found_behaviour(job):
         return ONE_CLUSTER

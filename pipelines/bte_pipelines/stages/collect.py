@@ -10,13 +10,18 @@ from bte.policies.policy import Policy
 from bte.rollout.loop import line_up_of, max_episodes, roll_out, start_keys
 from bte.rollout.replay import partner_frames
 from bte.rollout.turn import NO_ACTION
-from bte_pipelines.cluster import Cluster
-from bte_pipelines.episode_tables import episodes_table, frames_column, logged
-from bte_pipelines.job import Job
+from bte_pipelines.engine.inputs import Job
+from bte_pipelines.executors.ray_executor import Cluster
 from bte_pipelines.progress import bar, say
-from bte_pipelines.reading import in_parts
-from bte_pipelines.trials.endpoint import Endpoint
-from bte_pipelines.trials.playing import DOUBTFUL, aborted_trials, play_trials, stopped_early
+from bte_pipelines.sources.trials.endpoint import Endpoint
+from bte_pipelines.sources.trials.playing import (
+    DOUBTFUL,
+    aborted_trials,
+    play_trials,
+    stopped_early,
+)
+from bte_pipelines.tables.episodes import episodes_table, frames_column, logged
+from bte_pipelines.tables.sequences import in_parts
 from bte_schemas.config import SPLITS
 from bte_schemas.errors import InputError
 from bte_schemas.tables import PARTNER_OBS

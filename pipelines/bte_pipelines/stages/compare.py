@@ -12,13 +12,13 @@ from bte.analysis.compare.design import Design
 from bte.analysis.compare.roles import is_outcome, without_joined_label
 from bte.figures import comparisons as figures
 from bte.figures.style import render
-from bte_pipelines import comparison_text
-from bte_pipelines.comparable import Comparable, comparable
-from bte_pipelines.contrast_sentences import answer
-from bte_pipelines.job import Job
-from bte_pipelines.page import publish_section
+from bte_pipelines.engine.inputs import Job
 from bte_pipelines.progress import bar
+from bte_pipelines.report import comparison_text
+from bte_pipelines.report.contrast_sentences import answer
+from bte_pipelines.report.page import publish_section
 from bte_pipelines.stages.metrics import CURVES_KEPT
+from bte_pipelines.tables.comparable import Comparable, comparable
 from bte_schemas.errors import InputError
 from bte_schemas.record import Comparison
 from bte_schemas.tables import IMPORTANCE

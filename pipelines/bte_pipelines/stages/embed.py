@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from bte_pipelines.cluster import Cluster
-from bte_pipelines.distances import distance_matrix
-from bte_pipelines.job import Job
+from bte_pipelines.engine.inputs import Job
+from bte_pipelines.executors.ray_executor import Cluster
 from bte_pipelines.progress import bar
+from bte_pipelines.tables.distances import distance_matrix
 from bte_schemas.config import REPORTED_SPLITS, Split
 from bte_schemas.tables import MAP_QUALITY
 

@@ -12,13 +12,13 @@ from bte.analysis import likeness
 from bte.analysis.accuracy import hit_counts, named
 from bte.analysis.likelihood import step_cuts
 from bte.encoder.sequences import Sequences
-from bte_pipelines.cluster import Cluster
-from bte_pipelines.distances import distance_rows
-from bte_pipelines.hits import publish_accuracy
-from bte_pipelines.job import Job
+from bte_pipelines.engine.inputs import Job
+from bte_pipelines.executors.ray_executor import Cluster
 from bte_pipelines.progress import bar
-from bte_pipelines.reading import in_parts, read_sequences
 from bte_pipelines.stages.train import trained_weights
+from bte_pipelines.tables.accuracy import publish_accuracy
+from bte_pipelines.tables.distances import distance_rows
+from bte_pipelines.tables.sequences import in_parts, read_sequences
 from bte_schemas.config import SPLITS
 from bte_schemas.tables import PAIR
 from bte_storage import Shard

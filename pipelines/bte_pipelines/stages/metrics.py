@@ -10,12 +10,12 @@ import pyarrow as pa
 from bte.analysis.curves import padded_curves, summaries
 from bte.boxnet.energy import Energy, energy
 from bte.boxnet.world import tally
-from bte_pipelines.cluster import Cluster
-from bte_pipelines.episode_tables import actions, frames
-from bte_pipelines.job import Job
+from bte_pipelines.engine.inputs import Job
+from bte_pipelines.executors.ray_executor import Cluster
 from bte_pipelines.progress import bar
-from bte_pipelines.reading import in_parts, read_selected
-from bte_pipelines.trials.tables import boards
+from bte_pipelines.sources.trials.tables import boards
+from bte_pipelines.tables.episodes import actions, frames
+from bte_pipelines.tables.sequences import in_parts, read_selected
 from bte_schemas.config import SPLITS
 from bte_schemas.tables import METRICS
 from bte_storage import Shard

@@ -17,15 +17,15 @@ from bte.policies.policy import Policy
 from bte.rollout.loop import Episodes, line_up_of, max_episodes, roll_out, start_keys
 from bte.rollout.replay import Logged, partner_frames
 from bte.rollout.turn import NO_ACTION
-from bte_pipelines.cautions import cautions
-from bte_pipelines.episode_tables import logged
-from bte_pipelines.findings import neighbours_table
-from bte_pipelines.job import Job
-from bte_pipelines.page import publish_section
+from bte_pipelines.engine.inputs import Job
 from bte_pipelines.progress import bar
-from bte_pipelines.reading import as_the_encoder_reads, read_selected
+from bte_pipelines.report.cautions import cautions
+from bte_pipelines.report.page import publish_section
+from bte_pipelines.report.text_tables import neighbours_table
 from bte_pipelines.stages.embed import map_note
 from bte_pipelines.stages.train import trained_weights
+from bte_pipelines.tables.episodes import logged
+from bte_pipelines.tables.sequences import as_the_encoder_reads, read_selected
 from bte_schemas.errors import InputError
 from bte_storage.results import Result
 

@@ -7,10 +7,10 @@ from bte.policies.policy import Policy
 from bte.ppo import leagues
 from bte.ppo.core import learn
 from bte.seeding import stream
-from bte_pipelines.cluster import Cluster
-from bte_pipelines.job import Job
+from bte_pipelines.engine.inputs import Job
+from bte_pipelines.executors.ray_executor import Cluster
 from bte_pipelines.progress import Advance, bar
-from bte_pipelines.roster import Member, learning, response_steps, training_note
+from bte_pipelines.sources.rollouts.policies import Member, learning, response_steps, training_note
 from bte_schemas.config import Learn
 from bte_schemas.record import Role
 

@@ -8,15 +8,15 @@ from typing import Any
 from bte.analysis.accuracy import confusions, own_br_table
 from bte.analysis.pairs import cross_play, has_cross_play
 from bte.games.base import Game
-from bte_pipelines import comparison_text, findings, headlines, trial_headlines
-from bte_pipelines.cautions import cautions
-from bte_pipelines.cluster import Cluster
-from bte_pipelines.distances import distance_matrix
-from bte_pipelines.hits import pooled_accuracy
-from bte_pipelines.job import Job
-from bte_pipelines.page import render_page
+from bte_pipelines.engine.inputs import Job
+from bte_pipelines.executors.ray_executor import Cluster
 from bte_pipelines.progress import bar
+from bte_pipelines.report import comparison_text, headlines, text_tables, trial_headlines
+from bte_pipelines.report.cautions import cautions
+from bte_pipelines.report.page import render_page
 from bte_pipelines.stages.embed import map_note
+from bte_pipelines.tables.accuracy import pooled_accuracy
+from bte_pipelines.tables.distances import distance_matrix
 from bte_schemas.config import REPORTED_SPLITS, SPLITS
 from bte_storage.study import REPORT
 
@@ -33,7 +33,7 @@ def run(job: Job, cluster: Cluster) -> None:
 
 
 def _trials_page(job: Job) -> bytes:
-    from bte_pipelines.page_data import trial_data
+    from bte_pipelines.report.page_data import trial_data
 
     with bar("report", 1, "page") as advance:
         page = render_page(
@@ -83,9 +83,9 @@ def _pairs_page(job: Job, cluster: Cluster) -> bytes:
         recipe=job.recipe,
         distance_kind=job.distance_kind,
         kept=trained and job.table("curves").filter("chosen").collect().row(0, named=True),
-        play_table=findings.play_table(job),
-        audit_table=findings.audit_table(job),
-        coverage_table=findings.coverage_table(job.table("coverage").collect()),
+        play_table=text_tables.play_table(job),
+        audit_table=text_tables.audit_table(job),
+        coverage_table=text_tables.coverage_table(job.table("coverage").collect()),
         notes={split: map_note(job, split) for split in REPORTED_SPLITS},
         images={name: folder.read(f"{name}.png") for name in figures},
         files=folder.root.removeprefix(f"{job.study.folder.root}/"),
@@ -109,8 +109,8 @@ def _publish_accuracy(job: Job) -> dict[str, Any]:
         **{f"per_pair_{split}": accuracy.filter(split=split) for split in REPORTED_SPLITS},
     }.items():
         folder.publish(f"{name}.csv", table.write_csv().encode())
-    tables = [findings.summary_table(job, True), findings.teammate_table(job)]
-    against = ceiling is not None and findings.ceiling_table(accuracy, ceiling)
+    tables = [text_tables.summary_table(job, True), text_tables.teammate_table(job)]
+    against = ceiling is not None and text_tables.ceiling_table(accuracy, ceiling)
     return {"accuracy_tables": tables, "ceiling_table": against}
 
 
@@ -118,8 +118,8 @@ def _publish_clusters(job: Job) -> dict[str, Any]:
     clusters = job.table("cluster_summary").collect()
     summary = json.dumps({"clusters": clusters.to_dicts()}, indent=1)
     job.result("report").folder.publish("summary.json", summary.encode())
-    line_ups = findings.line_up_tables(job.table("cluster_labels").collect())
-    return {"cluster_tables": [findings.cluster_table(clusters), *line_ups]}
+    line_ups = text_tables.line_up_tables(job.table("cluster_labels").collect())
+    return {"cluster_tables": [text_tables.cluster_table(clusters), *line_ups]}
 
 
 def _make(job: Job, name: str) -> dict[str, Any] | None:
@@ -130,7 +130,7 @@ def _make(job: Job, name: str) -> dict[str, Any] | None:
     from bte.figures.maps import tsne_figure
     from bte.figures.matrices import confusion_figure, cross_play_figure
     from bte.figures.style import render
-    from bte_pipelines.page_data import by_cluster, pair_data
+    from bte_pipelines.report.page_data import by_cluster, pair_data
 
     names, partners = job.task.teammates, job.task.partners
     draw: Callable[[], Any]
@@ -145,7 +145,7 @@ def _make(job: Job, name: str) -> dict[str, Any] | None:
             points = job.table("tsne").filter(split=split).collect()
             if kind == "clusters" or (not job.recipe.labels and len(names) == 1):
                 points, names = by_cluster(job, points)
-            own = f"Each teammate with its own {findings.partner_words(job.record)[0]}"
+            own = f"Each teammate with its own {text_tables.partner_words(job.record)[0]}"
             shown = own if job.task.own_pairs else "All episodes"
             title = f"{shown}, {split} split"
             draw = partial(tsne_figure, points, names, title, map_note(job, split), cautions(job))

@@ -6,11 +6,11 @@ import polars as pl
 from bte.analysis.audit import audit
 from bte.analysis.coverage import coverage, random_coverage
 from bte.analysis.selection import Returns, selections
-from bte_pipelines.cautions import tells_teammates_apart
-from bte_pipelines.cluster import Cluster
-from bte_pipelines.distances import distance_matrix
-from bte_pipelines.job import Job
+from bte_pipelines.engine.inputs import Job
+from bte_pipelines.executors.ray_executor import Cluster
 from bte_pipelines.progress import bar
+from bte_pipelines.report.cautions import tells_teammates_apart
+from bte_pipelines.tables.distances import distance_matrix
 from bte_schemas.tables import COVERAGE
 
 

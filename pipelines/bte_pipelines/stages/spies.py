@@ -8,11 +8,11 @@ import polars as pl
 from bte.boxnet.detection import describe, detection, similarities
 from bte.boxnet.spy_effects import spy_contrasts
 from bte.boxnet.world import agent_name
-from bte_pipelines.cluster import Cluster
-from bte_pipelines.job import Job
+from bte_pipelines.engine.inputs import Job
+from bte_pipelines.executors.ray_executor import Cluster
 from bte_pipelines.progress import bar
-from bte_pipelines.trials.sentences import embed
-from bte_pipelines.trials.tables import grid_shape
+from bte_pipelines.sources.trials.sentence_model import embed
+from bte_pipelines.sources.trials.tables import grid_shape
 from bte_schemas.tables import CONTRASTS
 
 

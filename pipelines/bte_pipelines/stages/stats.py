@@ -3,8 +3,8 @@
 import polars as pl
 
 from bte.analysis.pairs import cross_play, has_cross_play, pair_statistics
-from bte_pipelines.cluster import Cluster
-from bte_pipelines.job import Job
+from bte_pipelines.engine.inputs import Job
+from bte_pipelines.executors.ray_executor import Cluster
 from bte_pipelines.progress import bar
 
 

@@ -12,10 +12,10 @@ from pathlib import Path
 import polars as pl
 
 from bte.encoder.weights import Weights, weights_from_bytes, weights_to_bytes
-from bte_pipelines.briefing import Briefing
-from bte_pipelines.cluster import WORKER_ENV, Cluster
-from bte_pipelines.gpus import gpu_env, require_gpu
-from bte_pipelines.job import Job
+from bte_pipelines.engine.inputs import Job
+from bte_pipelines.executors.gpus import gpu_env, require_gpu
+from bte_pipelines.executors.ray_executor import WORKER_ENV, Cluster
+from bte_pipelines.executors.worker_setup import WorkerSetup
 from bte_pipelines.progress import Advance, bar, say
 from bte_schemas.errors import InputError
 from bte_storage.folder import Folder
@@ -87,7 +87,7 @@ def _launch(job: Job, cluster: Cluster, advance: Advance) -> None:
         os.environ.setdefault(name, value)
     # Not JaxTrainer, which gives every worker on a node the same GPU and joins none on CPUs.
     DataParallelTrainer(
-        partial(_loop, cluster.briefing, job, advance),
+        partial(_loop, cluster.setup, job, advance),
         scaling_config=ScalingConfig(
             num_workers=workers, use_gpu=on_gpu, resources_per_worker=resources
         ),
@@ -100,17 +100,17 @@ def _launch(job: Job, cluster: Cluster, advance: Advance) -> None:
     ).fit()
 
 
-def _loop(briefing: Briefing, job: Job, advance: Advance) -> None:
+def _loop(setup: WorkerSetup, job: Job, advance: Advance) -> None:
     # Only workers need these, and they take the driver seconds to import.
     import ray.train
 
     from bte.encoder.base import build_encoder
     from bte.encoder.checkpoint import Checkpoint
     from bte.encoder.training import Learner, chosen, fit
-    from bte_pipelines.data_parallel import join_workers
-    from bte_pipelines.training_data import read_for_training
+    from bte_pipelines.executors.data_parallel import join_workers
+    from bte_pipelines.tables.training_data import read_for_training
 
-    briefing.accept()
+    setup.accept()
     rank, result, saved = ray.train.get_context().get_world_rank(), job.result("train"), None
     join_workers()
     if ray.get_gpu_ids():

@@ -1,0 +1,359 @@
+"""The `bte` command. Each command imports what it needs, so that the light ones start fast."""
+
+import errno
+import io
+import os
+import re
+import shlex
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bte_schemas.errors import InputError, UnfinishedError
+from bte_schemas.names import slug
+from bte_schemas.stages import STAGES
+
+app = typer.Typer(
+    help="Which teammates behave differently, how sure that is, and what it costs the team.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+LakeOption = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="A path or fsspec URL. Default: $BTE_LAKE, then ./lake."),
+]
+AddressOption = Annotated[
+    str | None, typer.Option(metavar="RAY", help="Join this Ray instead of starting one.")
+]
+StudyArgument = Annotated[str, typer.Argument(help="A study in the lake.")]
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+class Kind(StrEnum):
+    jaxaht = "jaxaht"
+    episodes = "episodes"
+    rplh = "rplh"
+
+
+@app.callback()
+def _options(context: typer.Context, lake: LakeOption = None) -> None:
+    context.obj = lake
+
+
+@app.command()
+def run(
+    context: typer.Context,
+    pipeline: Annotated[str, typer.Argument(help="A YAML file, a preset or an existing study.")],
+    name: Annotated[
+        str | None, typer.Option(metavar="STUDY", help="Default: the pipeline's own name.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Override a key. The value is YAML."),
+    ] = None,
+    until: Annotated[
+        str,
+        typer.Option(metavar="STAGE", help=f"One of {', '.join(STAGES)}."),
+    ] = "report",
+    address: AddressOption = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Build the study anew, and then swap it in.")
+    ] = False,
+    lake: LakeOption = None,
+) -> None:
+    """Run a pipeline, computing only what the lake lacks."""
+    from bte_pipelines.config.settings import parse_assignments
+
+    overrides = parse_assignments(assignments or [])
+
+    from bte_pipelines.api import pipeline
+    from bte_pipelines.cli import printouts
+    from bte_pipelines.sources.trials.playing import about_aborted
+
+    outcome = pipeline.run(
+        pipeline,
+        name=name,
+        lake=lake or context.obj,
+        overrides=overrides,
+        until=until,
+        address=address,
+        replace=replace,
+    )
+    printouts.after_run(outcome)
+    if outcome.aborted:
+        print(f"Error: {about_aborted(outcome.aborted)}", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+@app.command("import")
+def import_(
+    context: typer.Context,
+    kind: Annotated[Kind, typer.Argument(help="What the source is.")],
+    source: Annotated[
+        str, typer.Argument(help="JaxAHT's dataset, a Parquet or .npz file, or RPLH's logs.")
+    ],
+    name: Annotated[str, typer.Option(metavar="STUDY", help="The study to make.")],
+    labels: Annotated[
+        list[str] | None,
+        typer.Option("--label", metavar="COLUMN", help="episodes: a column to learn. Repeatable."),
+    ] = None,
+    no_labels: Annotated[
+        bool, typer.Option("--no-labels", help="episodes: learn no column, and find clusters.")
+    ] = False,
+    group: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="episodes: what stays in one split. Default: found."),
+    ] = None,
+    no_group: Annotated[
+        bool, typer.Option("--no-group", help="episodes: take every episode as independent.")
+    ] = False,
+    seed: Annotated[int, typer.Option(help="episodes: decides the split, if there is none.")] = 0,
+    factors: Annotated[
+        list[str] | None,
+        typer.Option("--factor", metavar="KEY=VALUE", help="rplh: true of every run. Repeatable."),
+    ] = None,
+    spies: Annotated[
+        list[str] | None,
+        typer.Option("--spy", metavar="CELL", help="rplh: a spy, as 0.5,1.5. Repeatable."),
+    ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Overwrite a study of that name.")
+    ] = False,
+    lake: LakeOption = None,
+) -> None:
+    """Make a study of episodes that were recorded elsewhere."""
+    import bte_pipelines
+    from bte_pipelines.cli.listing import list_study
+    from bte_storage import Lake
+
+    opened = Lake(lake or context.obj)
+    if kind != Kind.rplh and (factors or spies):
+        raise InputError("--factor and --spy are for RPLH's logs. Drop them.")
+    if kind == Kind.episodes:
+        bte_pipelines.import_episodes(
+            source,
+            name=name,
+            lake=opened,
+            labels=labels or (),
+            no_labels=no_labels,
+            group=group,
+            no_group=no_group,
+            seed=seed,
+            replace=replace,
+        )
+    elif labels or no_labels or group or no_group or seed:
+        raise InputError(
+            "Labels, groups and --seed are for `bte import episodes`. Drop those options."
+        )
+    elif kind == Kind.rplh:
+        given = dict(factor.partition("=")[::2] for factor in factors or [])
+        bte_pipelines.import_rplh(
+            source, name=name, lake=opened, factors=given, spies=spies or (), replace=replace
+        )
+    else:
+        bte_pipelines.import_jaxaht(source, name=name, lake=opened, replace=replace)
+    list_study(opened, name)
+    print(f"\nNext: bte run {shlex.quote(name)}")
+
+
+@app.command()
+def sql(
+    context: typer.Context,
+    study: StudyArgument,
+    statement: Annotated[str, typer.Argument(metavar="QUERY", help="DuckDB SQL.")],
+    style: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.table,
+    lake: LakeOption = None,
+) -> None:
+    """Query a study: `bte ls STUDY` lists its tables."""
+    from bte_pipelines.cli.display import print_rows
+    from bte_storage import Lake
+    from bte_storage.sql import query
+
+    views = Lake(lake or context.obj).views(study)
+    rows = query(views, statement)
+    if (lacking := views.uncollected()) > 0:
+        print(f"Note: {lacking:,} episodes are not collected yet. Run the study.", file=sys.stderr)
+    if style == Format.json and len(set(rows.column_names)) < rows.num_columns:
+        raise InputError(
+            "Two columns have the same name, and JSON would lose one. Rename it with AS."
+        )
+    print_rows(rows, style)
+
+
+@app.command()
+def ls(
+    context: typer.Context,
+    study: Annotated[str | None, typer.Argument(help="A study in the lake.")] = None,
+    lake: LakeOption = None,
+) -> None:
+    """List studies, presets and policies, or one study's contents."""
+    from bte_pipelines.cli.listing import list_lake, list_study
+    from bte_storage import Lake
+
+    opened = Lake(lake or context.obj)
+    if study is None:
+        list_lake(opened)
+    else:
+        list_study(opened, study)
+
+
+@app.command()
+def check(context: typer.Context, study: StudyArgument, lake: LakeOption = None) -> None:
+    """Verify every shard, policy, reply and result. Exits 1 and names any that is damaged."""
+    from bte_pipelines.sources.rollouts.policies import damaged_policies
+    from bte_storage import Lake
+    from bte_storage.check import problems
+
+    found = Lake(lake or context.obj).study(study)
+    if lines := [*problems(found), *(f"damaged: {url}" for url in damaged_policies(found))]:
+        print(*lines, sep="\n")
+        raise typer.Exit(1)
+    print(
+        f"{study}: all {len(found.shards(found.record())):,} shards are intact, as is all the rest."
+    )
+
+
+@app.command()
+def compare(
+    context: typer.Context,
+    study: StudyArgument,
+    by: Annotated[str, typer.Option(metavar="FACTOR", help="Such as own_br, teammate or spies.")],
+    metrics: Annotated[
+        list[str] | None,
+        typer.Option("--metric", metavar="M", help="A metric, or an import's column. Repeatable."),
+    ] = None,
+    targets: Annotated[
+        list[str] | None,
+        typer.Option("--target", metavar="M", help="What the random forest predicts. Repeatable."),
+    ] = None,
+    unit: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="What is independent, or episode. Default: found."),
+    ] = None,
+    where: Annotated[
+        str | None, typer.Option(metavar="SQL", help="Only the episodes that meet this condition.")
+    ] = None,
+    hold: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FACTOR", help="Contrast within it. Default: found. Repeatable."),
+    ] = None,
+    no_hold: Annotated[bool, typer.Option("--no-hold", help="Hold no factor fixed.")] = False,
+    remove: Annotated[
+        bool, typer.Option("--remove", help="Forget the comparison by this factor.")
+    ] = False,
+    address: AddressOption = None,
+    lake: LakeOption = None,
+) -> None:
+    """Compare a factor's levels, and add that to the report."""
+    from bte_pipelines.api import comparisons
+    from bte_pipelines.cli import printouts
+    from bte_storage import Lake
+
+    opened = Lake(lake or context.obj)
+    if hold and no_hold:
+        raise InputError("--hold and --no-hold contradict each other. Keep one.")
+    if remove:
+        report = comparisons.remove_comparison(study, by, lake=opened)
+        print(f"The comparison by {by} is removed.\n\nReport: {report}")
+        return
+    answer = comparisons.compare(
+        study,
+        by,
+        metrics=metrics or (),
+        targets=targets or (),
+        unit=unit,
+        where=where,
+        hold=() if no_hold else hold or None,
+        lake=opened,
+        address=address,
+    )
+    printouts.after_compare(answer, opened.study(study).record(), by)
+
+
+@app.command()
+def select(
+    context: typer.Context,
+    study: StudyArgument,
+    k: Annotated[int, typer.Option("-k", metavar="K", help="How many teammates to keep.")],
+    lake: LakeOption = None,
+) -> None:
+    """Choose K teammates that rank agents as the whole roster does."""
+    from bte_pipelines.api import comparisons
+    from bte_pipelines.cli import printouts
+    from bte_storage import Lake
+
+    opened = Lake(lake or context.obj)
+    chosen = comparisons.select(study, k, lake=opened)
+    printouts.after_select(chosen, opened.table(study, "coverage").collect())
+
+
+@app.command()
+def place(
+    context: typer.Context,
+    study: StudyArgument,
+    policy: Annotated[
+        str, typer.Argument(help="A bundled policy, a .safetensors file or a module:function.")
+    ],
+    name: Annotated[str | None, typer.Option(help="What to call it. Default: the policy.")] = None,
+    lake: LakeOption = None,
+) -> None:
+    """Put a new teammate on the study's map, and name its nearest teammates."""
+    from bte_pipelines.api import comparisons
+    from bte_pipelines.cli import printouts
+
+    printouts.after_place(comparisons.place(study, policy, name=name, lake=lake or context.obj))
+
+
+@app.command()
+def replay(
+    context: typer.Context,
+    study: StudyArgument,
+    episode_id: Annotated[str, typer.Argument(help="As in the episodes table.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="Default: named for the episode, in this folder."),
+    ] = None,
+    lake: LakeOption = None,
+) -> None:
+    """Write a stored episode as a GIF."""
+    from bte_pipelines.api import comparisons
+
+    if output and (output.suffix.lower() != ".gif" or not output.parent.is_dir()):
+        raise InputError(f"--output is {output}. Name a .gif file in a folder that exists.")
+    data = comparisons.replay(study, episode_id, lake=lake or context.obj)
+    output = output or Path(f"{study}+{_as_file_name(episode_id.strip())}.gif")
+    output.write_bytes(data)
+    print(output)
+
+
+def _as_file_name(episode_id: str) -> str:
+    plain = re.fullmatch(r"[\w/~.-]{1,150}", episode_id, re.ASCII)
+    return episode_id.replace("/", "+") if plain else slug(episode_id)
+
+
+def main() -> None:
+    if sys.getfilesystemencoding() == "ascii" and not sys.flags.utf8_mode:
+        # Such a locale is one that nobody set. Names in paths and in output need UTF-8.
+        command = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
+        os.execve(sys.executable, command, os.environ | {"PYTHONUTF8": "1"})
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app()
+    except (InputError, OSError) as error:
+        full = getattr(error, "errno", None) == errno.ENOSPC
+        remedy = ". Free some space, and run again to go on." if full else ""
+        print(f"Error: {error}{remedy}", file=sys.stderr)
+        bad_input = isinstance(error, InputError | PermissionError | NotADirectoryError)
+        sys.exit(2 if bad_input and not isinstance(error, UnfinishedError) else 1)

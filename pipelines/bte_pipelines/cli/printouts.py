@@ -1,0 +1,74 @@
+"""What each command prints when it is done."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from bte_pipelines.api.pipeline import Outcome
+from bte_pipelines.cli.display import print_table
+from bte_pipelines.engine.inputs import Job
+from bte_pipelines.report import comparison_text, headlines, text_tables, trial_headlines
+from bte_pipelines.report.text_tables import MOST_PRINTED_ROWS, TextTable
+from bte_schemas.record import StudyRecord
+
+if TYPE_CHECKING:
+    from bte_pipelines.api.comparisons import Answer
+
+
+def after_run(outcome: Outcome) -> None:
+    study, stages, tables = outcome.lake.study(outcome.study), outcome.stages, []
+    job = Job(study, study.record())
+    if job.record.of_trials and "compare" in stages:
+        tables = comparison_text.condition_tables(job)
+        tables += comparison_text.spy_tables(job)[:1]
+    elif "clusters" in stages:
+        tables = [text_tables.cluster_table(outcome.table("cluster_summary").collect())]
+        tables += text_tables.line_up_tables(outcome.table("cluster_labels").collect())[:1]
+    elif "encode" in stages and job.record.labelled:
+        accuracy = outcome.table("accuracy").collect()
+        tables = [
+            text_tables.teammate_table(job),
+            text_tables.summary_table(job, "baseline" in stages),
+        ]
+        if "ceiling" in stages:
+            tables.append(text_tables.ceiling_table(accuracy, outcome.table("ceiling").collect()))
+    elif "stats" in stages:
+        tables = [text_tables.play_table(job)]
+    if outcome.report:
+        sentences = trial_headlines.of_trials if job.record.of_trials else headlines.of_pairs
+        _show(tables, [*sentences(job), f"\nReport: {outcome.report}"])
+    else:
+        who = [comparison_text.who_played(job.record)] if job.record.of_trials else []
+        _show(tables, [*who, f"Study: {study.folder.url()}"])
+
+
+def after_compare(answer: "Answer", record: StudyRecord, by: str) -> None:
+    first, *notes = answer.notes
+    print(first)
+    tables = comparison_text.tables(answer.result, record, record.comparisons[by])
+    _show(tables, [*notes, f"\nReport: {answer.report}"])
+
+
+def after_place(answer: "Answer") -> None:
+    table = text_tables.neighbours_table(answer.table("neighbours").collect())
+    _show([table], [*answer.notes, f"\nReport: {answer.report}"])
+
+
+def after_select(chosen: Mapping[str, Any], coverage: pl.DataFrame) -> None:
+    table = text_tables.coverage_table(coverage)
+    tables = [TextTable("At each size", table.header[:-1], [row[:-1] for row in table.rows])]
+    if chosen["weights"] is None:
+        print("An earlier bte chose these, by coverage alone. Run the study for their weights.")
+    else:
+        print(headlines.of_selection(chosen, len(coverage)))
+        tables.insert(0, text_tables.stand_in_table(chosen))
+    _show(tables, ["Chosen:", *chosen["teammates"]])
+
+
+def _show(tables: Iterable[TextTable], lines: Iterable[str]) -> None:
+    for table in tables:
+        print_table(table.header, table.rows[:MOST_PRINTED_ROWS], table.title)
+        if len(table.rows) > MOST_PRINTED_ROWS:
+            print(f"The first {MOST_PRINTED_ROWS} of {len(table.rows):,} rows. The report has all.")
+    print("", *lines, sep="\n")

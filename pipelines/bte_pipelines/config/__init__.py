@@ -1,0 +1,1 @@
+"""What users write: pipeline files, presets and JaxAHT's YAMLs."""

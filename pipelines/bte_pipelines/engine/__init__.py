@@ -1,0 +1,1 @@
+"""The stage graph: plan, key, resume and seal."""

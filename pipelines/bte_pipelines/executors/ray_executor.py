@@ -1,0 +1,223 @@
+"""Ray, as the stages use it. It starts on first use, so a finished run never pays for it."""
+
+import logging
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
+from typing import Any, TypeVar
+
+from bte_pipelines.executors.capacity import Capacity
+from bte_pipelines.executors.embedded_ray import embedded_ray
+from bte_pipelines.executors.gpus import jax_has_gpu_plugin, map_on_gpus
+from bte_pipelines.executors.worker_setup import WorkerSetup, package_folders
+from bte_pipelines.progress import Advance, say
+from bte_schemas.errors import InputError
+from bte_storage import Study
+
+T = TypeVar("T")
+
+_QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+WORKER_ENV = {
+    # Ray does not hide a node's GPUs from a task that asked for none.
+    "JAX_PLATFORMS": "cpu",
+    # A task holds one CPU, but XLA and the BLAS would each start a thread for every core.
+    "PJRT_NPROC": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # XLA allocates its scratch memory on every call, and glibc would map and fault it in afresh.
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(512 << 20),
+}
+
+
+class Cluster(ExitStack):
+    """The Ray that this process has joined, else the one at `address`, else one of our own."""
+
+    def __init__(self, address: str | None = None, gpus: int | None = None) -> None:
+        super().__init__()
+        self._address = address or os.environ.get("RAY_ADDRESS")
+        self._gpus, self._embedded = gpus, False
+        self._subject: tuple[Study, str] | None = None
+        self._setup: WorkerSetup | None = None
+
+    @property
+    def foreign(self) -> bool:
+        """Whether it may have other machines, which can differ from this one."""
+        if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+            return len(sys.modules["ray"].nodes()) > 1 or self._address not in (None, "local")
+        return self._address not in (None, "local")
+
+    def ray(self) -> Any:
+        if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+            return sys.modules["ray"]
+        # Under `uv run`, Ray would copy the working folder and start its workers in the copy.
+        os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
+        if not self.foreign:
+            # A plain install cannot use this machine's GPUs, and must still run on it.
+            options = _QUIET if jax_has_gpu_plugin() else _QUIET | {"num_gpus": 0}
+            self.enter_context(embedded_ray(options, WORKER_ENV))
+            self._embedded = True
+            return sys.modules["ray"]
+        import ray
+
+        shipped = {"env_vars": WORKER_ENV, "py_modules": list(map(str, package_folders()))}
+        try:
+            ray.init(self._address, runtime_env=shipped, **_QUIET)
+        except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+            raise InputError(f"Cannot join Ray at {self._address}: {error}") from None
+        self.callback(ray.shutdown)
+        return ray
+
+    def capacity(self) -> Capacity:
+        return Capacity.of(self.ray(), self._gpus, may_scale=not self._embedded)
+
+    @contextmanager
+    def working_on(self, study: Study, code_folder: str) -> Iterator[None]:
+        """Tasks need this. Every node of a foreign Ray is checked at once."""
+        self._subject = study, code_folder
+        try:
+            if self.foreign:
+                self._check_nodes()
+            yield
+        finally:
+            if self._setup:
+                with suppress(OSError):
+                    self._setup.withdraw()
+            self._subject = self._setup = None
+
+    @property
+    def setup(self) -> WorkerSetup:
+        assert self._subject
+        self._setup = self._setup or WorkerSetup.publish(*self._subject)
+        return self._setup
+
+    def share(self, value: Any) -> Any:
+        """A stand-in for an argument that many tasks take, so that it is sent once."""
+        return self.ray().put(value)
+
+    def map(
+        self,
+        task: Callable[..., T],
+        arguments: Iterable[tuple[Any, ...]],
+        waiting_only: int | None = None,
+    ) -> Iterator[T]:
+        """Run `task` once for each tuple, on a CPU each, and yield results as they finish.
+
+        Tasks that mostly wait take no CPU, and `waiting_only` of them run at a time.
+        A failure leaves the few tasks under way to finish, as `ray.cancel` can crash the driver.
+        """
+        ray, setup = self.ray(), self.share(self.setup)
+        # A task publishes to a path fixed by its arguments, so a retry cannot repeat rows.
+        remote = self._remote(max_retries=3, num_cpus=0 if waiting_only else 1)
+        waiting, most = iter(arguments), waiting_only or 4 * max(self.capacity().cpus, 1)
+        running: list[Any] = []
+        with _users_errors(ray):
+            while running := running + [
+                remote.remote(setup, task, *args) for args in islice(waiting, most - len(running))
+            ]:
+                (finished,), running = ray.wait(running)
+                yield ray.get(finished)
+
+    def accelerate(
+        self, task: Callable[..., T], arguments: Iterable[tuple[Any, ...]]
+    ) -> Iterator[T]:
+        """`map`, on GPUs if there are any."""
+        if not self.capacity().gpus:
+            yield from self.map(task, arguments)
+            return
+        with _users_errors(ray := self.ray()):
+            if not ray.cluster_resources().get("GPU"):
+                say("note", "Waiting for the autoscaler to start a GPU node.")
+            setup = self.share(self.setup)
+            yield from map_on_gpus(
+                ray, lambda: self.capacity().gpus, WORKER_ENV, setup, task, arguments
+            )
+
+    def watch(self, work: Callable[[Advance], T], advance: Advance) -> T:
+        """Run `work`, giving it a way to advance a progress bar from any Ray worker."""
+        ray = self.ray()
+        tally = self.counter()
+        outcome: Future[T] = Future()
+
+        def attempt() -> None:
+            try:
+                outcome.set_result(work(lambda amount: tally.add.remote(amount)))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        # A daemon thread, so that Ctrl-C need not wait for it.
+        threading.Thread(target=attempt, daemon=True).start()
+        while True:
+            finished = wait([outcome], timeout=0.5).done
+            advance(ray.get(tally.drain.remote()))
+            if finished:
+                ray.kill(tally)
+                return outcome.result()
+
+    def counter(self) -> Any:
+        """An actor that workers add to. It is on the driver's node, so it outlives any other."""
+
+        class Tally:  # Local, so that its process imports nothing of ours.
+            count = 0
+
+            def add(self, amount: int) -> int:
+                self.count += amount
+                return self.count
+
+            def drain(self) -> int:
+                count, self.count = self.count, 0
+                return count
+
+        ray = self.ray()
+        here = _on_node(ray.get_runtime_context().get_node_id(), soft=False)
+        return ray.remote(num_cpus=0, scheduling_strategy=here)(Tally).remote()
+
+    def _remote(self, **options: Any) -> Any:
+        ray = self.ray()
+        if not WORKER_ENV.items() <= ray.get_runtime_context().runtime_env.env_vars().items():
+            options["runtime_env"] = {"env_vars": WORKER_ENV}
+        return ray.remote(**options)(_run_task)
+
+    def _check_nodes(self) -> None:
+        ray = self.ray()
+        checks = {
+            node["NodeManagerAddress"] + f" ({node['NodeID'][:8]})": self._remote(
+                num_cpus=0, scheduling_strategy=_on_node(node["NodeID"])
+            ).remote(self.setup, bool)
+            for node in ray.nodes()
+            if node["Alive"]
+        }
+        for node, check in checks.items():
+            try:
+                with _users_errors(ray):
+                    ray.get(check)
+            except ray.exceptions.RayError as error:
+                raise InputError(
+                    f"Ray node {node} cannot run bte: {str(error).strip().splitlines()[-1]}. "
+                    "Install the driver's bte there."
+                ) from None
+
+
+def _run_task(setup: WorkerSetup, task: Callable[..., T], *arguments: Any) -> T:
+    return setup.run(task, *arguments)
+
+
+def _on_node(node_id: str, soft: bool = True) -> Any:
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    return NodeAffinitySchedulingStrategy(node_id, soft=soft)
+
+
+@contextmanager
+def _users_errors(ray: Any) -> Iterator[None]:
+    """What the user can put right is raised as it was in the worker, without Ray's traceback."""
+    try:
+        yield
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, InputError | OSError):
+            raise error.cause from None
+        raise

@@ -1,0 +1,1 @@
+"""Sentences, text tables and the page."""

@@ -1,0 +1,94 @@
+"""What a comparison found, in a sentence or two."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from bte.analysis.compare.contrasts import REST, Contrasted
+from bte.analysis.compare.design import Design
+from bte.analysis.compare.measures import HORIZON
+from bte.analysis.intervals import ALPHA
+from bte_pipelines.report.comparison_text import counted_units, level_name, whose
+from bte_pipelines.report.text_tables import decimals, listed, partner_words
+from bte_schemas.record import Comparison, StudyRecord
+
+Row = Mapping[str, Any]
+
+_CLEAR = pl.col("p_holm") < ALPHA
+
+
+def answer(
+    record: StudyRecord, asked: Comparison, design: Design, found: Contrasted, metric: str
+) -> str:
+    rows = found.contrasts.filter(metric=metric)
+    if rows.is_empty():
+        return f"{design.by} has one level here, so there is nothing to contrast."
+    if (compared := rows.drop_nulls("effect")).is_empty():
+        within = f" within one {listed(design.held_fixed)}" * bool(design.held_fixed)
+        return f"No two levels of {design.by} have a value of {metric}{within} to compare."
+    ranks = _CLEAR.fill_null(False), pl.col("p_holm").is_not_null(), pl.col("effect").abs()
+    row, clear = compared.sort(ranks).row(-1, named=True), len(rows.filter(_CLEAR))
+    sentences = [contrast_in_words(record, design.by, row), basis(design, row, found.means)]
+    if len(rows) > 1:
+        tested = len(rows.drop_nulls("p_holm"))
+        sentences.insert(
+            0,
+            f"{metric} differs clearly in {clear or 'none'} of {tested} contrasts by {design.by}. "
+            f"The largest{' of those' * (0 < clear < len(rows))}:",
+        )
+    others = found.contrasts.filter(_CLEAR, pl.col("metric") != metric)["metric"]
+    if names := others.unique(maintain_order=True).to_list():
+        sentences.append(f"There are{' also' * bool(clear)} clear differences in {listed(names)}.")
+    where = f"Where {asked.where}: " if asked.where else ""
+    return where + " ".join(sentences).removesuffix(".") + f"{whose(record)}."
+
+
+def contrast_in_words(record: StudyRecord, by: str, row: Row) -> str:
+    ours, theirs = (_phrase(record, by, row[side]) for side in ("level", "versus"))
+    metric = row["metric"] + " (to the horizon)" * (row["scope"] == HORIZON)
+    digits = decimals(row, "effect")
+    first, second, gap = (f"{row[name]:z.{digits}f}" for name in ("mean", "mean_versus", "effect"))
+    each = f"{metric} is {first} {ours} and {second} {theirs}"
+    if row["p_holm"] is None:
+        return f"{each}, with too few units for a test."
+    if row["p_holm"] >= ALPHA:
+        return f"{each}, which is no clear difference: {gap} ({how_sure(row, 1)})."
+    sign, way = (1, "higher") if row["effect"] > 0 else (-1, "lower")
+    return (
+        f"{metric} is {gap.removeprefix('-')} {way} {ours} than {theirs}: {first} against {second} "
+        f"({how_sure(row, sign)})."
+    )
+
+
+def _phrase(record: StudyRecord, by: str, level: str) -> str:
+    own = f"with a teammate's own {partner_words(record)[0]}"
+    special = {"own_br": (own, "with another's"), "spies": ("with spies", "without")}
+    if by in special and level in ("true", "false"):
+        return special[by][level == "false"]
+    return f"for {level_name(record, by, level)}"
+
+
+def how_sure(row: Row, sign: int) -> str:
+    """The interval of `sign` times the effect, and the corrected p-value."""
+    p_value = "p < 0.0001" if row["p_holm"] < 1e-4 else f"p = {row['p_holm']:.2g}"
+    corrected = f"{p_value}{', Holm-corrected' * (row['p_holm'] > row['p_value'])}"
+    if row["effect_low"] is None:
+        return corrected
+    low, high = sorted(sign * row[f"effect_{end}"] for end in ("low", "high"))
+    digits = decimals(row, "effect")
+    return f"95% interval of the difference {low:z.{digits}f} to {high:z.{digits}f}; {corrected}"
+
+
+def basis(design: Design, row: Row, means: pl.DataFrame) -> str:
+    """What the contrast rests on, and what it would be with nothing held fixed."""
+    said = f"That rests on {counted_units(design.unit, row)}{', paired' * row['paired']}"
+    if not design.held_fixed:
+        return f"{said}."
+    said += f", with {listed(design.held_fixed)} held fixed"
+    plain = dict(means.filter(metric=row["metric"], scope=row["scope"])["level", "mean"].rows())
+    if row["versus"] != REST and row["effect_low"] is not None:
+        ours, theirs, digits = plain[row["level"]], plain[row["versus"]], decimals(row, "effect")
+        if not row["effect_low"] <= ours - theirs <= row["effect_high"]:
+            said += f". The plain means are {ours:z.{digits}f} against {theirs:z.{digits}f}"
+    return f"{said}."

@@ -1,0 +1,143 @@
+"""The findings of a study of teammates, in a few plain sentences."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import polars as pl
+
+from bte.analysis.accuracy import above_chance, share_of_ceiling
+from bte.analysis.likeness import ALIKE_DISTANCE
+from bte_pipelines.engine.inputs import Job
+from bte_pipelines.report.cautions import cautions, tells_teammates_apart
+from bte_pipelines.report.text_tables import line_ups, listed, partner_words
+from bte_pipelines.sources.rollouts.policies import duplicates
+from bte_pipelines.tables.accuracy import pooled_accuracy
+
+_ENOUGH_COVERAGE = 0.8
+_LEAST_COVERAGE_GAIN = 0.1
+_LEAST_TAU_GAIN = 0.01
+
+
+def of_pairs(job: Job) -> Iterator[str]:
+    yield from cautions(job)
+    yield from _naming(job) if job.recipe.labels else _clustering(job)
+    if (steps := job.recipe.max_steps) < job.task.longest:
+        yield f"The encoder reads only the first {steps:,} steps of up to {job.task.longest:,}."
+    if job.recipe.reads == "actions" and job.task.actions.seats > 1 and not job.task.paired:
+        yield "The latents, and all that rests on them, describe the first seat alone."
+    if job.record.imported:
+        how = "learned" if job.distance_kind == "learned" else "between mean latents"
+        yield (
+            "Imported episodes come without policies, so there is no ceiling"
+            + (f", and distances are {how}, not exact." if len(job.task.teammates) > 1 else ".")
+        )
+    yield from _alike(job)
+    yield from (s for s in duplicates(job.record) if not s.startswith("Teammates"))
+    enough = job.table("coverage").filter(pl.col("coverage") >= _ENOUGH_COVERAGE).collect()
+    for few in enough.head(1).to_dicts():
+        if few["coverage"] - few["random_coverage"] >= _LEAST_COVERAGE_GAIN:
+            yield (
+                f"{few['k']} of the {enough['k'][-1]} teammates cover {few['coverage']:.0%} of the "
+                f"roster's behaviour, where a random {few['k']} cover "
+                f"{few['random_coverage']:z.0%}."
+            )
+    if len(audit := job.table("audit").collect()):
+        each = audit.group_by("teammate").agg(pl.mean("own_return", "other_return"))
+        own, other = each.select(pl.mean("own_return", "other_return")).row(0)
+        partner = partner_words(job.record)[0]
+        yield f"Teammates return {own:.3g} with their own {partner}, {other:.3g} with others."
+        beaten = audit.filter("significant")["teammate"].unique(maintain_order=True).to_list()
+        yield (
+            f"Another's {partner} does significantly better with {listed(beaten)}."
+            if beaten
+            else f"No teammate does significantly better with another's {partner}."
+        )
+
+
+def of_selection(chosen: Mapping[str, Any], teammates: int) -> str:
+    k, tau, random_tau = chosen["k"], chosen["tau"], chosen["random_tau"]
+    covers = (
+        f"{chosen['coverage']:z.0%} of the roster's behaviour, where a random {k} "
+        f"cover{'s' * (k == 1)} {chosen['random_coverage']:z.0%}."
+    )
+    if k == teammates:
+        return "That is the whole roster."
+    if tau is None:
+        return (
+            f"This set covers {covers} How well it ranks agents is not known: that takes returns "
+            "that differ, with three partners who played with every teammate."
+        )
+    how = "better" if tau > random_tau + _LEAST_TAU_GAIN else "no better"
+    return (
+        f"This set ranks partners {how} "
+        f"than a random {k}: Kendall's tau with the whole roster's ranking is {tau:z.2f} against "
+        f"{random_tau:z.2f}, on partners that did not choose it. It covers {covers}"
+    )
+
+
+def _naming(job: Job) -> Iterator[str]:
+    whole, simple = (pooled_accuracy(job, view)["all_pairs"] for view in ("accuracy", "baseline"))
+    named, accuracy, chance = (
+        "pair" if job.task.paired else "class",
+        whole["accuracy"],
+        whole["chance"],
+    )
+    read = "actions" if job.recipe.reads == "actions" else "teammate's observations alone"
+    over = f", over {whole['groups']} values of {job.record.group}" if job.record.group else ""
+    verdict = f" That is no better than always naming the commonest {named}."
+    if accuracy > chance:
+        verdict = "" if above_chance(whole) else verdict.replace("no better", "not clearly better")
+    yield (
+        f"From the {read}, the encoder names the {named} in {accuracy:.1%} of test episodes (95% "
+        f"interval {whole['accuracy_low']:.1%} to {whole['accuracy_high']:.1%}{over}; chance is "
+        f"{chance:.1%}).{verdict} A baseline, logistic regression on episode summaries, scores "
+        f"{simple['accuracy']:.1%}."
+    )
+    if not job.record.imported:
+        best = pooled_accuracy(job, "ceiling")["all_pairs"]
+        said = (
+            "Knowing the policies and seeing the actions, the best possible is "
+            f"{best['accuracy']:.1%}"
+        )
+        if above_chance(best):
+            share = min(max(share_of_ceiling(accuracy, chance, best["accuracy"]), 0), 1)
+            yield f"{said}. The encoder gets {share:.0%} of the way from chance to that ceiling."
+        else:
+            yield f"{said}, which is not clearly above chance either."
+
+
+def _clustering(job: Job) -> Iterator[str]:
+    sizes = job.table("cluster_summary").collect()["n"]
+    if len(sizes) == 1:
+        yield "Without labels, the episodes form one cluster: no clear gap parts them."
+        return
+    shares = [f"{size / sum(sizes):.0%}" for size in sizes]
+    yield f"Without labels, the episodes form {len(sizes)} clusters, which hold {listed(shares)}."
+    for factor, agreement in line_ups(job.table("cluster_labels").collect())[:1]:
+        yield (
+            f"Of the labels, they line up best with {factor}: an adjusted Rand index of "
+            f"{agreement:z.2f}, where 1 is the same grouping and 0 is chance."
+        )
+
+
+def _alike(job: Job) -> Iterator[str]:
+    distances = job.table("distances").collect()
+    several_seats = job.recipe.reads == "actions" and job.task.actions.seats > 1
+    exact = distances["exact"].all()
+    members = distances.filter("alike").group_by("teammate").agg(pl.col("other").sort())["other"]
+    groups = sorted({tuple(group) for group in members if len(group) > 1})
+    for group in groups:
+        learned = f" by the encoder{' from the first seat' * several_seats}, and may be near copies"
+        how = ", even from their actions" if exact else learned
+        yield f"{listed(group, len(group))} cannot be told apart{how}."
+    others = distances.filter(pl.col("teammate") < pl.col("other")).drop_nulls("separability")
+    near = others.filter(~pl.col("alike"), "exact", pl.col("distance") <= ALIKE_DISTANCE)
+    if pairs := [f"{a} with {b}" for a, b, *_ in near.sort("distance").rows()]:
+        yield f"Near copies, within a distance of {ALIKE_DISTANCE}: {listed(pairs)}."
+    if len(others) and not groups and tells_teammates_apart(job):
+        first, second, _, separability, *_ = others.sort("separability").row(0)
+        judge = "one episode's actions pick" if exact else "from one episode, the encoder picks"
+        yield (
+            f"{'No two teammates are the same. ' * exact}The hardest to tell apart are {first} and "
+            f"{second}: {judge} the right one of the two {separability:.0%} of the time."
+        )

@@ -1,0 +1,124 @@
+"""A folder of JaxAHT's published t-SNE dataset."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import safetensors.numpy
+
+from bte_pipelines.config.jaxaht.checkpoints import restore
+from bte_pipelines.config.jaxaht.locations import fetch
+from bte_pipelines.config.jaxaht.names import owner, spelled
+from bte_pipelines.sources.importers import safe_pickle
+from bte_pipelines.sources.importers.origin import Origin
+from bte_pipelines.sources.importers.recording import Recording, store
+from bte_schemas.errors import InputError
+from bte_schemas.names import check_teammate_name
+from bte_schemas.record import Classifier
+from bte_storage import Lake
+
+_FILES = {"train": "train_episodes.pkl", "test": "val_episodes.pkl"}
+_JOINT = "_br_for_"
+
+
+def import_jaxaht(
+    source: str | os.PathLike[str],
+    *,
+    name: str,
+    lake: Lake | str | os.PathLike[str] | None = None,
+    replace: bool = False,
+) -> None:
+    """Do what `bte import jaxaht` does."""
+    study, folder = Lake.of(lake).vacant(name, replace), fetch(os.fspath(source))
+    paths = {split: folder / "data" / file for split, file in _FILES.items()}
+    for path in paths.values():
+        if not path.is_file():
+            raise InputError(f"There is no {path}. Give the folder that holds `data/`.")
+    episodes = {split: _episodes(path) for split, path in paths.items()}
+    obs = [array for part in episodes.values() for array, _ in part]
+    labels = [label for part in episodes.values() for _, label in part]
+    pairs = _pairs(set(labels))
+    rows = pl.DataFrame(
+        {
+            "label": pl.Series(labels, dtype=pl.String),
+            "split": np.repeat(list(episodes), [len(part) for part in episodes.values()]),
+        }
+    ).with_columns(
+        source_index=pl.int_range(pl.len()).over("split"),
+        **{
+            role: pl.col("label").replace({label: pair[side] for label, pair in pairs.items()})
+            for side, role in enumerate(("teammate", "partner"))
+        },
+    )
+    checkpoint = folder / "classifier" / "trajectory_classifier"
+    classifier = (
+        _classifier(checkpoint, pairs, obs[0].shape[-1]) if checkpoint.parent.exists() else None
+    )
+    files = [(str(paths[split]), len(part)) for split, part in episodes.items()]
+    origin = Origin(os.fspath(source), files)
+    store(Recording(origin, obs, rows, classifier, best_responses=True), study, 0, replace)
+
+
+def _episodes(path: Path) -> list[tuple[np.ndarray, str]]:
+    content = safe_pickle.load(path)
+    try:
+        episodes = [(np.atleast_1d(array.value), label) for array, label in content["episodes"]]
+    except (AttributeError, KeyError, TypeError, ValueError):
+        episodes = []
+    if not episodes or not all(isinstance(label, str) for _, label in episodes):
+        raise InputError(f"{path} does not hold JaxAHT's list of (array, label) episodes.")
+    return episodes
+
+
+def _pairs(labels: set[str]) -> dict[str, tuple[str, str]]:
+    """Each label's teammate and partner, in the teammate's spelling."""
+    halves = {label: label.partition(_JOINT)[::2] for label in sorted(labels)}
+    for label, names in halves.items():
+        try:
+            list(map(check_teammate_name, names))
+        except ValueError as error:
+            raise InputError(
+                f"The label {label[:120]!r} is not <teammate>{_JOINT}<source>: {error}."
+            ) from None
+    teammates = {teammate for teammate, _ in halves.values()}
+    owners = {source: owner(source, teammates) for _, source in halves.values()}
+    # Two best responses to one teammate are two partners, so they keep their own names.
+    partners = {
+        source: own
+        if own and (list(owners.values()).count(own) == 1 or spelled(own) == source)
+        else source
+        for source, own in owners.items()
+    }
+    return {label: (teammate, partners[source]) for label, (teammate, source) in halves.items()}
+
+
+def _classifier(
+    folder: Path, pairs: dict[str, tuple[str, str]], width: int
+) -> tuple[Classifier, bytes]:
+    """Its weights under the `paper` encoder's names, with the head in the order of our classes."""
+    try:
+        saved = restore(folder, "params", "config", "label_to_idx")
+    except InputError as error:
+        raise InputError(
+            f"Cannot load the classifier: {error}. Remove `classifier/` to go without."
+        ) from error
+    config, places = saved["config"], saved["label_to_idx"]
+    if places.keys() != pairs.keys() or config.get("obs_dim") != width:
+        raise InputError(
+            f"{folder} was trained on other labels or another observation size than `data/` has. "
+            "Remove `classifier/` to go without."
+        )
+    order = [int(places[label]) for label in sorted(pairs, key=pairs.__getitem__)]
+    weights = {
+        name.replace("encoder/", "").replace("scan_lstm/", ""): np.ascontiguousarray(
+            leaf[..., order] if "/classifier/" in name else leaf
+        )
+        for name, leaf in saved["params"].items()
+    }
+    sizes = Classifier(
+        hidden=int(config["hidden_dim"]),
+        latent=int(config["latent_dim"]),
+        max_steps=int(config["max_seq_len"]),
+    )
+    return sizes, safetensors.numpy.save(weights)

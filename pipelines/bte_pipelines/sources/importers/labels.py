@@ -1,0 +1,178 @@
+"""From a user's own columns to the lake's."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import polars as pl
+
+from bte.analysis.compare.roles import names_a_recording, nested_in
+from bte_pipelines.sources.importers import actions
+from bte_pipelines.sources.importers.columns import giving_way
+from bte_pipelines.sources.importers.origin import Origin
+from bte_pipelines.sources.importers.precision import fits_float32
+from bte_schemas.config import MAX_TEAMMATES, SPLITS
+from bte_schemas.errors import InputError, suggest
+from bte_schemas.names import check_teammate_name
+from bte_schemas.record import UNLABELLED
+from bte_schemas.tables import EPISODES
+
+_PAIR = ["teammate", "partner"]
+_SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
+_PASSED_ON: dict[str, pl.DataType] = {
+    "episode_id": pl.String(),
+    "episode_return": pl.Float64(),
+    "terminated": pl.Boolean(),
+    "rewards": pl.List(pl.Float64),
+}
+_MEANINGS = {
+    "episode_id": "one text or number for each episode",
+    "episode_return": "one number for each episode",
+    "terminated": "true or false for each episode",
+    "rewards": "one number for each step: the team's, not each agent's",
+}
+
+
+def labelled(
+    columns: pl.DataFrame,
+    labels: Sequence[str] | None,
+    lengths: list[int],
+    source: Origin,
+    group: str | None,
+) -> pl.DataFrame:
+    """With `teammate` and `partner` as the class to learn, and every given column kept.
+
+    `labels` is None where none are wanted, and empty where they are to be found.
+    """
+    columns = columns.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+    if labels is None:
+        chosen = _usable_roles(columns.drop([group] if group else [], strict=False))
+    else:
+        chosen = _label_columns(
+            columns.drop([group] if group else [], strict=False), list(labels), source
+        )
+    for name in [*chosen, *({"split", "episode_id"} & set(columns.columns))]:
+        role = ", which is taken as a label (see --label)" * (name in chosen)
+        source.refuse_any(is_blank(columns[name]), f"has no {name}{role}")
+    if set(chosen) == set(_PAIR):
+        teammate, partner = (_names(columns, [role], prefix="agent") for role in _PAIR)
+    else:
+        teammate = _names(columns, chosen) if chosen else pl.Series([UNLABELLED] * len(lengths))
+        partner = pl.repeat("", len(lengths), eager=True)
+    # What the lake works out for itself gives way, under another name.
+    clashing = set(columns.columns) & set(EPISODES.names) - {*_PASSED_ON, "actions", "split"}
+    replaced = set(chosen) & set(_PAIR) if set(chosen) <= set(_PAIR) else set()
+    rows = columns.drop(replaced).rename(
+        {name: giving_way(name, columns.columns) for name in clashing - replaced}
+    )
+    ours = {"teammate": teammate, "partner": partner, "source_index": range(len(lengths))}
+    rows = pl.DataFrame(rows.to_dict() | ours)
+    return _checked(actions.with_stored_actions(rows, str(source)), lengths, source)
+
+
+def is_blank(column: pl.Series) -> pl.Series:
+    return column.cast(pl.String).str.strip_chars().fill_null("").is_in(["", "NaN"])
+
+
+def _usable_roles(columns: pl.DataFrame) -> list[str]:
+    """Unlearned, `teammate` and `partner` still name the episodes, if they could be classes."""
+    roles = [role for role in _PAIR if role in columns.columns]
+    if "teammate" in roles and not any(
+        columns[role].dtype.is_nested() or columns[role].has_nulls() for role in roles
+    ):
+        few = max(columns[role].n_unique() for role in roles) <= MAX_TEAMMATES
+        if few and min(columns.group_by(roles).len()["len"]) >= len(SPLITS):
+            with suppress(InputError):
+                return [role for role in roles if len(_names(columns, [role]))]
+    return []
+
+
+def _label_columns(columns: pl.DataFrame, asked: list[str], source: Origin) -> list[str]:
+    free = {
+        name: kind
+        for name, kind in columns.schema.items()
+        if not kind.is_nested() and (name in _PAIR or name not in EPISODES.names)
+    }
+    for label in set(asked) - set(free):
+        raise InputError(f"{source} has no label column {label!r}. {suggest(label, free)}")
+    free = {name: kind for name, kind in free.items() if asked or not name.startswith("__index")}
+    text = [name for name, kind in free.items() if kind == pl.String]
+    whole = [name for name, kind in free.items() if kind.is_integer() or kind == pl.Boolean]
+    roles = [role for role in _PAIR if role in free] if "teammate" in free else []
+    if asked or roles:
+        return list(dict.fromkeys(asked)) or roles
+    # Beside another label, a column that names recordings is their group and no class.
+    plain = [[name for name in names if not names_a_recording(name)] for names in (text, whole)]
+    for names in filter(None, plain):
+        recordings = [name for name in text or whole if names_a_recording(name)]
+        if nested_in(columns, names, recordings, share=1):
+            return names
+    return text or whole
+
+
+def _names(columns: pl.DataFrame, labels: list[str], prefix: str = "") -> pl.Series:
+    """A bare number is named after its column, which also keeps `-1` from reading as a formula."""
+    parts = [
+        pl.col(label).str.strip_chars()
+        if columns.schema[label] == pl.String
+        else pl.lit(f"{prefix or label}=") + pl.col(label).cast(pl.String)
+        for label in labels
+    ]
+    names = columns.select(pl.concat_str(parts, separator=" / ")).to_series()
+    if (
+        names.n_unique()
+        < columns.select(part.alias(str(at)) for at, part in enumerate(parts)).n_unique()
+    ):
+        raise InputError(
+            f"Two classes of {', '.join(labels)} get one name. Take ' / ' out of them."
+        )
+    for name in names.unique():
+        try:
+            check_teammate_name(name)
+        except ValueError as error:
+            raise InputError(f"The label {name[:120]!r} cannot be used: {error}.") from None
+    return names
+
+
+def _checked(rows: pl.DataFrame, lengths: list[int], source: Origin) -> pl.DataFrame:
+    for name in set(_PASSED_ON) & set(rows.columns):
+        try:
+            rows = rows.cast({name: _PASSED_ON[name]})
+        except pl.exceptions.PolarsError:
+            raise InputError(
+                f"`{name}` in {source} must be {_MEANINGS[name]}. Mend or rename it."
+            ) from None
+    for name in sorted({*actions.COLUMNS, "rewards"} & set(rows.columns)):
+        miscounted = rows[name].list.len() != pl.Series(lengths)
+        what = name if name == "rewards" else "actions"
+        source.refuse_any(
+            miscounted,
+            f"has another number of {what} than of steps (leave out an observation after the last)",
+        )
+    if "rewards" in rows.columns:
+        given = ["episode_return"] * ("episode_return" in rows.columns)
+        rows = rows.with_columns(episode_return=pl.coalesce(*given, pl.col("rewards").list.sum()))
+    if "episode_return" in rows.columns:
+        unknown = rows["episode_return"].is_finite().not_().fill_null(True)
+        source.refuse_any(
+            unknown, "has a return that is NaN or missing, and all or none must have one"
+        )
+    rows = rows.with_columns(
+        _narrowed(rows[n]) for n in {"rewards", "episode_return"} & {*rows.columns}
+    )
+    if "episode_id" in rows.columns:
+        source.refuse_any(~rows["episode_id"].is_first_distinct(), "repeats an episode_id")
+    if "split" in rows.columns:
+        split = (
+            rows["split"].cast(pl.String).str.strip_chars().str.to_lowercase().replace(_SPELLINGS)
+        )
+        source.refuse_any(~split.is_in(SPLITS), "has a split other than train, val or test")
+        rows = rows.with_columns(split=split)
+    return rows
+
+
+def _narrowed(numbers: pl.Series) -> pl.Series:
+    """As 32 bits, unless that would change one."""
+    nested = numbers.dtype.is_nested()
+    if fits_float32((numbers.explode() if nested else numbers).to_numpy()):
+        return numbers.cast(pl.List(pl.Float32) if nested else pl.Float32)
+    return numbers

@@ -1,0 +1,1 @@
+"""Episodes that policies play in a compiled game."""

@@ -1,0 +1,1 @@
+"""Between a study's tables and the arrays and frames that the science takes."""
