@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from bte_schemas.errors import InputError, UnloadableCodeError
 
@@ -40,10 +39,11 @@ def load(reference: str, folder: str) -> UserCode:
     named, folder = folder, _stand_ins[folder].name if folder in _stand_ins else folder
     theirs = {name: sys.modules.pop(name) for name in _modules_from(folder)}
     importlib.invalidate_caches()
+    before = sys.path, sys.dont_write_bytecode
     try:
         # Cached bytecode is matched by the second and the size, which a quick edit can keep.
-        with patch("sys.path", [folder, *sys.path]), patch("sys.dont_write_bytecode", True):
-            module = importlib.import_module(module_name)
+        sys.path, sys.dont_write_bytecode = [folder, *sys.path], True
+        module = importlib.import_module(module_name)
         function, sources = getattr(module, function_name), _modules_from(folder)
         _loaded.setdefault(named, {}).update(
             {str(path.relative_to(folder)): path.read_bytes() for path in sources.values()}
@@ -58,6 +58,7 @@ def load(reference: str, folder: str) -> UserCode:
             "another folder, add --set code=FOLDER."
         ) from error
     finally:
+        sys.path, sys.dont_write_bytecode = before
         # Left in place, they would be taken for another folder's modules of the same names.
         for name in _modules_from(folder):
             del sys.modules[name]

@@ -1,11 +1,13 @@
 """The nodes that a Ray cluster's autoscaler may start. Ray 2.61 tells a driver nothing of them."""
 
 import os
+import pkgutil
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from bte_pipelines.executors.private_apis import HEAD_RESOURCE, KUBERAY_SETTINGS
 from bte_schemas.errors import InputError
 
 _UNBOUNDED_NODES = 256
@@ -56,11 +58,9 @@ def _autoscaling_config(gcs_address: str, session: str) -> Any:
         names = [os.environ.get(f"RAY_CLUSTER_{part}") for part in ("NAME", "NAMESPACE")]
         if not all(names):
             return None
-        from ray.autoscaler._private.kuberay.autoscaling_config import AutoscalingConfigProducer
+        return pkgutil.resolve_name(KUBERAY_SETTINGS)(*names)()
 
-        return AutoscalingConfigProducer(*names)()
-
-    on_head = ray.remote(num_cpus=0, resources={"node:__internal_head__": 0.001})(read)
+    on_head = ray.remote(num_cpus=0, resources={HEAD_RESOURCE: 0.001})(read)
     try:
         return ray.get(on_head.remote())
     except ray.exceptions.RayTaskError as error:

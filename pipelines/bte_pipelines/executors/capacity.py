@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bte_pipelines.executors.autoscaling import possible_workers
+from bte_pipelines.executors.private_apis import HEAD_RESOURCE
 from bte_schemas.errors import InputError
 
 _MOST_TRAINING_CPUS = 8
@@ -20,7 +21,7 @@ class Capacity:
     def of(cls, ray: Any, allowed_gpus: int | None, may_scale: bool) -> "Capacity":
         """An autoscaling cluster counts at its largest, as its GPU nodes start only when asked."""
         alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        heads = [node for node in alive if "node:__internal_head__" in node]
+        heads = [node for node in alive if HEAD_RESOURCE in node]
         possible = possible_workers(ray) if may_scale else []
         now, largest = cls(alive, allowed_gpus), cls([*heads, *possible], allowed_gpus)
         return max(now, largest, key=lambda capacity: (capacity._total("GPU"), capacity.cpus))

@@ -1,14 +1,13 @@
 """Joining Ray Train's workers into one JAX runtime."""
 
 import socket
-from functools import partial
 
 import jax
 import ray
 import ray.train
-from jax._src import distributed, xla_bridge
-from jax._src.lib import _jax
 from ray.train.collective import broadcast_from_rank_zero
+
+from bte_pipelines.executors.private_apis import bind_jax_collectives
 
 
 def join_workers() -> None:
@@ -32,9 +31,5 @@ def join_workers() -> None:
         local_device_ids=[0] if ray.get_gpu_ids() else None,
         cluster_detection_method="deactivate",
     )
-    assert distributed.global_state.client
-    gloo = _jax.make_gloo_tcp_collectives(distributed.global_state.client, hostname=host)
-    xla_bridge.register_backend_factory(
-        "cpu", partial(xla_bridge.make_cpu_client, collectives=gloo), fail_quietly=False
-    )
+    bind_jax_collectives(host)
     assert jax.process_count() == context.get_world_size()

@@ -10,7 +10,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
+
+from bte_pipelines.executors.private_apis import ray_on_loopback
 
 _LONGEST_SCRATCH = 32
 """Ray puts sockets 70 characters below it, and a socket's path can have little over 100."""
@@ -37,22 +38,30 @@ def embedded_ray(options: Mapping[str, Any], worker_env: Mapping[str, str]) -> I
         runtime_env = {"env_vars": {**worker_env, "HOME": str(Path.home())}}
         away = {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}
         imported_before = "ray" in sys.modules
-        with patch.dict(os.environ, settings):
+        with _environment(settings):
             import ray
-            from ray._private import ray_constants
-            from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
-            # Ray reads the loopback setting once, on import, which a caller may have done.
-            could_cluster = ray_constants.ENABLE_RAY_CLUSTER or not imported_before
-            ray_constants.ENABLE_RAY_CLUSTER = False
-            try:
-                AuthenticationTokenLoader.instance().reset_cache()
-                with patch.dict(os.environ, away), warnings.catch_warnings():
-                    # JAX warns of any fork, though Ray's are safe: each starts a new program.
-                    warnings.filterwarnings("ignore", r"os\.fork\(\) was called")
-                    ray.init("local", include_dashboard=False, runtime_env=runtime_env, **options)
-                yield
-            finally:
-                ray.shutdown()
-                AuthenticationTokenLoader.instance().reset_cache()
-                ray_constants.ENABLE_RAY_CLUSTER = could_cluster
+            with ray_on_loopback(imported_before):
+                try:
+                    with _environment(away), warnings.catch_warnings():
+                        # JAX warns of any fork, though Ray's are safe: each starts a new program.
+                        warnings.filterwarnings("ignore", r"os\.fork\(\) was called")
+                        ray.init(
+                            "local", include_dashboard=False, runtime_env=runtime_env, **options
+                        )
+                    yield
+                finally:
+                    ray.shutdown()
+
+
+@contextmanager
+def _environment(settings: Mapping[str, str]) -> Iterator[None]:
+    """Afterwards the environment is as it was, without whatever Ray has added to it."""
+    before = dict(os.environ)
+    os.environ.update(settings)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)

@@ -5,8 +5,9 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
+from bte_pipelines.executors.private_apis import jax_backend_errors, jax_has_started
 from bte_pipelines.executors.worker_setup import WorkerSetup, this_node
 from bte_schemas.errors import InputError
 
@@ -33,10 +34,9 @@ def jax_has_gpu_plugin() -> bool:
 def driver_on_cpu() -> Iterator[None]:
     """The driver traces users' code, for which JAX would otherwise claim most of a GPU."""
     import jax
-    from jax._src import xla_bridge
     from jax.extend.backend import clear_backends
 
-    if not jax_has_gpu_plugin() or xla_bridge.backends_are_initialized():
+    if not jax_has_gpu_plugin() or jax_has_started():
         yield
         return
     before = jax.config.values["jax_platforms"]
@@ -55,9 +55,7 @@ def require_gpu() -> None:
         if not os.environ.get(_PRETEND):
             jax.devices("gpu")
     except RuntimeError as error:
-        from jax._src import xla_bridge
-
-        causes = [str(error), *xla_bridge._backend_errors.values(), *_plugin_errors()]
+        causes = [str(error), *jax_backend_errors(), *_plugin_errors()]
         raise InputError(
             f"{this_node()} has a GPU, but its JAX sees only the CPU ({' '.join(causes)[:1500]}). "
             "Install bte's `cuda` extra there, with NVIDIA's driver on LD_LIBRARY_PATH, or set "
@@ -75,7 +73,6 @@ def _plugin_errors() -> Iterator[str]:
 
 
 def map_on_gpus(
-    ray: Any,
     gpus: Callable[[], int],
     env: Mapping[str, str],
     setup: WorkerSetup,
@@ -84,8 +81,11 @@ def map_on_gpus(
 ) -> Iterator[Any]:
     """One actor a GPU, so each compiles once. They end with the stage, which frees the memory.
 
-    Work goes only to an actor that has answered, as others may be waiting for a node to start.
+    Ray's ActorPool would queue work on an actor that is still waiting for a node to start, and its
+    tasks would compile anew each time. Here work goes only to an actor that has answered.
     """
+    import ray
+
     worker = ray.remote(num_gpus=1, num_cpus=0, runtime_env={"env_vars": {**env, **gpu_env()}})
     waiting, actors = deque((args, 0) for args in arguments), []
     calls: dict[Any, tuple[Any, tuple[tuple[Any, ...], int] | None]] = {}
@@ -93,7 +93,7 @@ def map_on_gpus(
     unfinished, deaths_at_start = len(waiting), 0
 
     def hire() -> None:
-        actors.append(actor := worker(_GpuWorker).remote())
+        actors.append(actor := cast(Any, worker(_GpuWorker)).remote())
         calls[actor.run.remote(setup, require_gpu)] = actor, None
 
     try:

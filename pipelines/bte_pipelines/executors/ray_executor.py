@@ -4,21 +4,23 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
+from bte_pipelines.executors.base import Arguments, Count, Executor, Placement, T
 from bte_pipelines.executors.capacity import Capacity
 from bte_pipelines.executors.embedded_ray import embedded_ray
 from bte_pipelines.executors.gpus import jax_has_gpu_plugin, map_on_gpus
+from bte_pipelines.executors.ray_training import run_training
 from bte_pipelines.executors.worker_setup import WorkerSetup, package_folders
 from bte_pipelines.progress import Advance, say
 from bte_schemas.errors import InputError
 from bte_storage import Study
-
-T = TypeVar("T")
+from bte_storage.study import STAGING
 
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 WORKER_ENV = {
@@ -34,7 +36,7 @@ WORKER_ENV = {
 }
 
 
-class Cluster(ExitStack):
+class RayExecutor(ExitStack, Executor):
     """The Ray that this process has joined, else the one at `address`, else one of our own."""
 
     def __init__(self, address: str | None = None, gpus: int | None = None) -> None:
@@ -75,9 +77,16 @@ class Cluster(ExitStack):
     def capacity(self) -> Capacity:
         return Capacity.of(self.ray(), self._gpus, may_scale=not self._embedded)
 
+    def check(self, training_workers: int = 0) -> None:
+        # A Ray of our own can always run one worker, and need not be started to learn that.
+        if self.foreign or self._gpus or training_workers > 1:
+            (capacity := self.capacity()).check()
+            if training_workers:
+                capacity.for_training(training_workers)
+
     @contextmanager
     def working_on(self, study: Study, code_folder: str) -> Iterator[None]:
-        """Tasks need this. Every node of a foreign Ray is checked at once."""
+        """Every node of a foreign Ray is checked at once."""
         self._subject = study, code_folder
         try:
             if self.foreign:
@@ -95,21 +104,16 @@ class Cluster(ExitStack):
         self._setup = self._setup or WorkerSetup.publish(*self._subject)
         return self._setup
 
-    def share(self, value: Any) -> Any:
-        """A stand-in for an argument that many tasks take, so that it is sent once."""
+    def share(self, value: T) -> T:
         return self.ray().put(value)
 
     def map(
         self,
         task: Callable[..., T],
-        arguments: Iterable[tuple[Any, ...]],
+        arguments: Arguments,
         waiting_only: int | None = None,
     ) -> Iterator[T]:
-        """Run `task` once for each tuple, on a CPU each, and yield results as they finish.
-
-        Tasks that mostly wait take no CPU, and `waiting_only` of them run at a time.
-        A failure leaves the few tasks under way to finish, as `ray.cancel` can crash the driver.
-        """
+        """A failure lets the tasks under way finish, as `ray.cancel` can crash the driver."""
         ray, setup = self.ray(), self.share(self.setup)
         # A task publishes to a path fixed by its arguments, so a retry cannot repeat rows.
         remote = self._remote(max_retries=3, num_cpus=0 if waiting_only else 1)
@@ -122,10 +126,7 @@ class Cluster(ExitStack):
                 (finished,), running = ray.wait(running)
                 yield ray.get(finished)
 
-    def accelerate(
-        self, task: Callable[..., T], arguments: Iterable[tuple[Any, ...]]
-    ) -> Iterator[T]:
-        """`map`, on GPUs if there are any."""
+    def accelerate(self, task: Callable[..., T], arguments: Arguments) -> Iterator[T]:
         if not self.capacity().gpus:
             yield from self.map(task, arguments)
             return
@@ -133,19 +134,16 @@ class Cluster(ExitStack):
             if not ray.cluster_resources().get("GPU"):
                 say("note", "Waiting for the autoscaler to start a GPU node.")
             setup = self.share(self.setup)
-            yield from map_on_gpus(
-                ray, lambda: self.capacity().gpus, WORKER_ENV, setup, task, arguments
-            )
+            yield from map_on_gpus(lambda: self.capacity().gpus, WORKER_ENV, setup, task, arguments)
 
-    def watch(self, work: Callable[[Advance], T], advance: Advance) -> T:
-        """Run `work`, giving it a way to advance a progress bar from any Ray worker."""
-        ray = self.ray()
-        tally = self.counter()
-        outcome: Future[T] = Future()
+    def watch(self, work: Callable[[Advance], None], advance: Advance) -> None:
+        ray, tally = self.ray(), self._tally()
+        outcome: Future[None] = Future()
 
         def attempt() -> None:
             try:
-                outcome.set_result(work(lambda amount: tally.add.remote(amount)))
+                work(lambda amount: tally.add.remote(amount))
+                outcome.set_result(None)
             except BaseException as error:
                 outcome.set_exception(error)
 
@@ -158,7 +156,18 @@ class Cluster(ExitStack):
                 ray.kill(tally)
                 return outcome.result()
 
-    def counter(self) -> Any:
+    def counter(self) -> Count:
+        return partial(_add_to, self._tally())
+
+    def train(self, loop: Callable[[Placement], None], workers: int) -> None:
+        assert self._subject
+        resources, scratch = (
+            self.capacity().for_training(workers),
+            self._subject[0].folder / STAGING / "train",
+        )
+        run_training(loop, self.setup, workers, resources, WORKER_ENV, scratch)
+
+    def _tally(self) -> Any:
         """An actor that workers add to. It is on the driver's node, so it outlives any other."""
 
         class Tally:  # Local, so that its process imports nothing of ours.
@@ -204,6 +213,12 @@ class Cluster(ExitStack):
 
 def _run_task(setup: WorkerSetup, task: Callable[..., T], *arguments: Any) -> T:
     return setup.run(task, *arguments)
+
+
+def _add_to(tally: Any, amount: int) -> int:
+    import ray
+
+    return int(ray.get(tally.add.remote(amount)))
 
 
 def _on_node(node_id: str, soft: bool = True) -> Any:

@@ -1,0 +1,21 @@
+"""Which executor a command gets."""
+
+import os
+from contextlib import AbstractContextManager, nullcontext
+
+from bte_pipelines.executors.base import Executor
+from bte_pipelines.executors.in_process import InProcessExecutor
+from bte_pipelines.executors.ray_executor import RayExecutor
+from bte_schemas.errors import InputError
+
+
+def executor_for(address: str | None, gpus: int | None = None) -> AbstractContextManager[Executor]:
+    """Ray's, unless $BTE_EXECUTOR asks for this process and no address is given."""
+    kind = os.environ.get("BTE_EXECUTOR", "").strip().lower() or "ray"
+    if kind not in ("ray", "in-process"):
+        raise InputError(f"BTE_EXECUTOR is {kind[:40]!r}. Set it to ray or in-process.")
+    return (
+        RayExecutor(address, gpus)
+        if address or kind == "ray"
+        else nullcontext(InProcessExecutor(gpus))
+    )
