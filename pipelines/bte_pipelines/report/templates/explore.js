@@ -24,29 +24,38 @@ async function play(id, screen = nextScreen) {
   rings.data = { x: playing.map((point) => point[3]), y: playing.map((point) => point[4]) };
 }
 
-// Each row is an object with the same keys. `clicked` is given the one that is tapped.
-function clickable(rows, clicked) {
+// Each row is an object with the same keys.
+function sourceOf(rows) {
   const columns = Object.keys(rows[0]).map((name) => [name, rows.map((row) => row[name])]);
-  const source = new Bokeh.ColumnDataSource({ data: Object.fromEntries(columns) });
-  source.selected.properties.indices.change.connect(() => {
-    const [place] = source.selected.indices;
-    if (place === undefined) return;
-    source.selected.indices = [];
-    clicked(rows[place]);
-  });
-  return source;
+  return new Bokeh.ColumnDataSource({ data: Object.fromEntries(columns) });
 }
 
-function addPointer(plot, renderers, tooltips) {
-  plot.add_tools(new Bokeh.HoverTool({ renderers, tooltips, limit: 2 }), new Bokeh.TapTool({ renderers }));
+// `clicked` is given the nearest of `rows()`, if that is within `reach` pixels. Bokeh's own tap gives
+// the first of the points under the pointer, and takes a slow or a second click for another gesture.
+function onClick(id, rows, reach, clicked) {
+  let down;
+  byId(id).addEventListener("pointerdown", (event) => (down = event), true);
+  const release = ({ clientX, clientY, button }) => {
+    const { frame, canvas_view } = views[id];
+    const box = canvas_view.el.getBoundingClientRect();
+    const [x, y] = [clientX - box.x, clientY - box.y];
+    const dragged = !down || Math.hypot(clientX - down.clientX, clientY - down.clientY) > 4;
+    if (button || dragged || !frame.bbox.contains(x, y)) return;
+    const far = (row) => Math.hypot(frame.x_scale.compute(row.x) - x, frame.y_scale.compute(row.y) - y);
+    const near = rows().filter((row) => far(row) <= reach);
+    if (near.length) clicked(near.reduce((best, row) => (far(row) < far(best) ? row : best)));
+  };
+  byId(id).addEventListener("pointerup", release, true);
 }
+
+const addHover = (plot, renderers, tooltips) => plot.add_tools(new Bokeh.HoverTool({ renderers, tooltips, limit: 2 }));
 
 function drawMap() {
   if (!data.points.length) return byId("map").remove();
   const markers = ["circle", "square", "triangle", "diamond", "inverted_triangle", "plus", "hex", "star"];
   const plot = figure({ tools: "box_zoom,pan,wheel_zoom,reset", toolbar_location: "above", match_aspect: true });
   plot.toolbar.active_drag = plot.toolbar.tools.find((tool) => tool instanceof Bokeh.BoxZoomTool);
-  const items = [];
+  const [items, drawn] = [[], []];
   data.groups.forEach((name, place) => {
     const rows = data.points
       .filter((point) => point[5] === name)
@@ -55,10 +64,8 @@ function drawMap() {
         return { id, x, y, pair, outcome, named: teammate ? pairName(teammate, partner) : name };
       });
     if (!rows.length) return;
-    const source = clickable(rows, ({ id }) => {
-      byId("picked").textContent = "Click another point to play it beside this one.";
-      play(id);
-    });
+    const source = sourceOf(rows);
+    drawn.push(rows);
     const look = { color: data.colours[place], marker: markers[place % markers.length], size: 7, line_width: 0 };
     const renderers = [plot.scatter(field("x"), field("y"), { source, ...look })];
     byId("filter").add(new Option(name, items.length));
@@ -66,7 +73,11 @@ function drawMap() {
   });
   const dots = items.map((item) => item.renderers[0]);
   plot.scatter(field("x"), field("y"), { source: rings, size: 16, fill_color: null, line_color: "black", line_width: 2 });
-  addPointer(plot, dots, [["episode", "@id"], ["played", "@pair"], ["outcome", "@outcome"], ["named", "@named"]]);
+  onClick("map", () => drawn.filter((_, place) => dots[place].visible).flat(), 8, ({ id }) => {
+    byId("picked").textContent = "Click another point to play it beside this one.";
+    play(id);
+  });
+  addHover(plot, dots, [["episode", "@id"], ["played", "@pair"], ["outcome", "@outcome"], ["named", "@named"]]);
   const compact = { label_text_font_size: "10px", glyph_height: 14, label_height: 14, spacing: 0, padding: 2 };
   if (items.length <= 30) plot.add_layout(new Bokeh.Legend({ items, click_policy: "hide", ...compact }), "right");
   plot.axis.visible = plot.grid.visible = false;
@@ -80,7 +91,8 @@ function drawMap() {
 function drawMatrix(id, rows, columns, [y_axis_label, x_axis_label], cell) {
   if (!byId(id)) return;
   const cells = rows.flatMap((row) => columns.map((name) => ({ y: plain(row), x: plain(name), ...cell(row, name) })));
-  const source = clickable(cells, ({ text, episodes }) => {
+  const source = sourceOf(cells);
+  onClick(id, () => cells, Infinity, ({ text, episodes }) => {
     byId("picked").textContent = text;
     if (episodes.length === 1) play(episodes[0]);
     else episodes.forEach((episode, at) => play(episode, ["left", "right"][at]));
@@ -89,7 +101,7 @@ function drawMatrix(id, rows, columns, [y_axis_label, x_axis_label], cell) {
   const palette = Array.from({ length: 64 }, (_, at) => `hsl(210, 70%, ${97 - 1.15 * at}%)`);
   const transform = new Bokeh.LinearColorMapper({ palette, nan_color: "white" });
   const squares = plot.rect(field("x"), field("y"), 1, 1, { source, color: { field: "value", transform } });
-  addPointer(plot, [squares], [["", "@text"]]);
+  addHover(plot, [squares], [["", "@text"]]);
   plot.add_layout(new Bokeh.ColorBar({ color_mapper: transform, width: 10 }), "right");
   plot.axis.major_label_text_font_size = "10px";
   plot.xaxis.major_label_orientation = Math.PI / 4;
