@@ -103,6 +103,12 @@ class Comparison(BaseModel, frozen=True):
     """The factors to hold fixed. None leaves that to be found, as it does the unit."""
 
 
+class View(BaseModel, frozen=True):
+    stage: str
+    lacks: str = ""
+    """Why this study has no such table, if it has none."""
+
+
 class StudyRecord(BaseModel):
     format_version: int = FORMAT_VERSION
     game_version: int
@@ -121,6 +127,8 @@ class StudyRecord(BaseModel):
     imported: Imported | None = None
     keys: dict[str, str] = {}
     """For each derived stage, the folder that holds or will hold its result under `config`."""
+    views: dict[str, View] = {}
+    """What the stages declare, so that a reader needs none of them. Not in formats 1 and 2."""
     comparisons: dict[str, Comparison] = {}
     """The latest that was asked for by each factor."""
     placements: dict[str, str] = {}

@@ -1,8 +1,13 @@
 """Arrow schemas of the lake's tables."""
 
+from collections.abc import Mapping
 from itertools import product
+from typing import Any
 
 import pyarrow as pa
+
+Row = Mapping[str, Any]
+"""A table's row, by column."""
 
 PAIR = ["teammate", "partner", "own_br"]
 GROUP = "group_name"
@@ -257,44 +262,6 @@ DETECTION = pa.schema(
         *_all(_NUMBER, "spy_similarity", "honest_similarity"),
     ]
 )
-
-_BY_STAGE = {
-    "stats": {"pairs": PAIRS},
-    "metrics": {"metrics": METRICS, "energy": ENERGY},
-    "ceiling": {
-        "ceiling": CEILING,
-        "ceiling_by_steps": CEILING_BY_STEPS,
-        "posterior": POSTERIOR,
-        "distances": DISTANCES,
-    },
-    "roster": {"audit": AUDIT, "coverage": COVERAGE},
-    "train": {"curves": CURVES, "updates": UPDATES},
-    "encode": {
-        "latents": LATENTS,
-        "accuracy": ACCURACY,
-        "accuracy_by_steps": ACCURACY_BY_STEPS,
-        "accuracy_by_group": ACCURACY_BY_GROUP,
-    },
-    "baseline": {"baseline": ACCURACY, "baseline_by_group": ACCURACY_BY_GROUP},
-    "clusters": {
-        "clusters": CLUSTERS,
-        "cluster_summary": CLUSTER_SUMMARY,
-        "cluster_labels": CLUSTER_LABELS,
-    },
-    "embed": {"tsne": TSNE, "map_quality": MAP_QUALITY},
-    "spies": {
-        "similarity": SIMILARITY,
-        "similarity_summary": SIMILARITY_SUMMARY,
-        "detection": DETECTION,
-        "spy_contrasts": CONTRASTS,
-    },
-    "compare": {"conditions": CONDITIONS, "contrasts": CONTRASTS, "importance": IMPORTANCE},
-    "place": {"neighbours": NEIGHBOURS, "placed": PLACED},
-}
-DERIVED: dict[str, tuple[str, pa.Schema]] = {
-    name: (stage, schema) for stage, tables in _BY_STAGE.items() for name, schema in tables.items()
-}
-"""Each derived table, with the stage that writes it. For imports, `encode` writes `distances`."""
 
 
 def _added(schema: pa.Schema, *names: str) -> dict[str, tuple[pa.DataType, bool | None]]:

@@ -13,7 +13,6 @@ import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
 from bte_schemas.errors import InputError
-from bte_schemas.tables import DERIVED
 from bte_storage.folder import Folder, in_threads
 from bte_storage.set_aside import set_aside
 
@@ -111,16 +110,14 @@ class Result:
     def notes(self) -> list[str]:
         return list(json.loads(self.folder.read(_NOTES)))
 
-    def publish_table(
-        self, name: str, rows: pl.DataFrame, part: int = 0, others: bool = False
-    ) -> None:
-        """With `others`, columns that the table's schema lacks are kept."""
-        schema = DERIVED[name][1]
-        if others:
-            schema = pa.schema([*schema, *rows.drop(schema.names).head(0).to_arrow().schema])
+    def publish_part(self, table: str, part: int, rows: pa.Table) -> None:
         sink = pa.BufferOutputStream()
-        pq.write_table(rows.select(schema.names).to_arrow().cast(schema), sink, compression="zstd")
-        self.folder.publish(f"{name}/{part:06}.parquet", sink.getvalue().to_pybytes())
+        pq.write_table(rows, sink, compression="zstd")
+        self.folder.publish(f"{table}/{part:06}.parquet", sink.getvalue().to_pybytes())
+
+    def table_names(self) -> list[str]:
+        parts = filter(_PART.fullmatch, [*self._manifest(), *self.folder.files()])
+        return list(dict.fromkeys(part.partition("/")[0] for part in parts))
 
     def table_urls(self, name: str) -> list[str]:
         parts = (f"{name}/{part}" for part in (self.folder / name).files())

@@ -9,8 +9,7 @@ import pyarrow as pa
 
 from bte_schemas.config import SPLITS
 from bte_schemas.errors import InputError, suggest
-from bte_schemas.tables import DERIVED
-from bte_storage.views import SELECTED, VIEWS, Views, later_columns
+from bte_storage.views import SELECTED, STORED, Views, later_columns
 
 _NUMBER_TYPES = {
     "int8": "TINYINT",
@@ -32,13 +31,17 @@ def query(views: Views, statement: str) -> pa.Table:
         unavailable: dict[str, InputError] = {}
         # Each view's files are read to verify them, so only those that the query can mean are made.
         listing = re.search("show|describe|schema|catalog|duckdb_", statement, re.IGNORECASE)
-        for view in (name for name in VIEWS if listing or re.search(rf"(?i)\b{name}\b", statement)):
+        for view in (
+            name for name in views.names if listing or re.search(rf"(?i)\b{name}\b", statement)
+        ):
             try:
                 connection.execute(f"CREATE VIEW {view} AS {_definition(connection, views, view)}")
             except InputError as error:
                 unavailable[view] = error
             except duckdb.Error as error:
-                remedy = "Run the study to rebuild it." if view in DERIVED else views.record.remedy
+                remedy = (
+                    "Run the study to rebuild it." if view not in STORED else views.record.remedy
+                )
                 unavailable[view] = InputError(f"{error}\n{remedy}")
         if not statement.strip():
             raise InputError("The query is empty. Try: SELECT * FROM pairs")
@@ -50,7 +53,7 @@ def query(views: Views, statement: str) -> pa.Table:
                 if f"table with name {view} does not exist" in str(error).lower():
                     raise reason from None
             unknown = re.search(r"Table with name (\S+) does not exist", str(error))
-            hint = unknown and f"There is no table {unknown[1]}. {suggest(unknown[1], VIEWS)}"
+            hint = unknown and f"There is no table {unknown[1]}. {suggest(unknown[1], views.names)}"
             raise InputError(hint or str(error)) from None
 
 

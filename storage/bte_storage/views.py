@@ -1,6 +1,7 @@
 """A study's tables under its present settings, as polars frames."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -8,22 +9,15 @@ import pyarrow as pa
 
 from bte_schemas.config import SPLITS
 from bte_schemas.errors import InputError, suggest
-from bte_schemas.record import StudyRecord
-from bte_schemas.stages import stages_until
-from bte_schemas.tables import DERIVED, LATER_COLUMNS
+from bte_schemas.record import StudyRecord, View
+from bte_schemas.tables import LATER_COLUMNS
 from bte_storage.folder import in_threads
 from bte_storage.results import Result
 from bte_storage.shards import Shard
 from bte_storage.study import Study, selected
 
-VIEWS = {
-    "episodes": "collect",
-    "stored_episodes": "collect",
-    "steps": "collect",
-    "texts": "collect",
-    **{name: stage for name, (stage, _) in DERIVED.items()},
-}
-"""Each view, with the stage that fills it."""
+STORED = ("episodes", "stored_episodes", "steps", "texts")
+"""The views of the shards themselves."""
 
 SELECTED = ("episodes", "steps", "texts")
 """The views that show only the episodes that the settings ask for."""
@@ -37,26 +31,41 @@ class Views:
     """For stages, whose inputs were verified by the stages before them."""
     _intact: set[Shard] = field(default_factory=set, compare=False)
 
+    @cached_property
+    def declared(self) -> dict[str, View]:
+        stored = dict.fromkeys(STORED, View(stage="collect"))
+        if not self.record.of_trials:
+            stored["texts"] = View(stage="collect", lacks="only BoxNet trials have texts")
+        return stored | (self.record.views or self._found_in_results())
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.declared)
+
+    def stage(self, view: str) -> str:
+        if view not in self.declared:
+            more = "" if self.record.views else " Running the study makes those of this bte."
+            raise InputError(f"There is no table {view!r}. {suggest(view, self.declared)}{more}")
+        return self.declared[view].stage
+
     def urls(self, view: str) -> list[str]:
         """The files behind a view, refused if it has none or has lost some."""
-        if view not in VIEWS:
-            raise InputError(f"There is no table {view!r}. {suggest(view, VIEWS)}")
-        if reason := self._why_never(view):
+        stage = self.stage(view)
+        if reason := self.declared[view].lacks:
             raise InputError(f"Study {self.study.name!r} has no {view!r} table: {reason}.")
-        if view in DERIVED:
+        if view in STORED:
+            urls = [self.study.folder.url(shard.path) for shard in self._shards(view)]
+        else:
             urls = [url for result in self._results(view) for url in result.table_urls(view)]
             for result in [] if urls else self._results(view):
                 result.verify(view)
-        else:
-            urls = [self.study.folder.url(shard.path) for shard in self._shards(view)]
-        if not urls and (reason := self._why_not_now(view)):
-            raise InputError(f"Study {self.study.name!r} has no {view!r} table: {reason}.")
-        if not urls and VIEWS[view] in ("compare", "place"):
-            raise InputError(f"There is no {view!r} table yet. `bte {VIEWS[view]}` makes it.")
+        # A stage with no key of its own has one for each thing that its command was asked.
+        if not urls and view not in STORED and stage not in self.record.keys:
+            raise InputError(f"There is no {view!r} table yet. `bte {stage}` makes it.")
         if not urls:
             raise InputError(
                 f"Study {self.study.name!r} has no {view!r} table for its present settings: the "
-                f"{self._stage(view)} stage has not finished. Run the study to make it."
+                f"{self.stage(view)} stage has not finished. Run the study to make it."
             )
         return urls
 
@@ -65,7 +74,7 @@ class Views:
         urls = self.urls(view)
         if self.trusted:
             return urls
-        if view in DERIVED:
+        if view not in STORED:
             for result in self._results(view):
                 result.verify(view)
         else:
@@ -81,30 +90,16 @@ class Views:
             result.verify()
 
     def applies(self, view: str) -> bool:
-        return not (self._why_never(view) or self._why_not_now(view))
+        return not self.declared[view].lacks
 
-    def _stage(self, view: str) -> str:
-        return "encode" if view == "distances" and self.record.imported else VIEWS[view]
-
-    def _why_not_now(self, view: str) -> str:
-        if self.record.labelled:
-            clustered = VIEWS[view] == "clusters"
-            return "it learns its labels. Run it with --set train.labels=false" if clustered else ""
-        named = view.startswith(("accuracy", "baseline"))
-        return "it is trained without labels, so nothing is named" if named else ""
-
-    def _why_never(self, view: str) -> str:
-        stage, trials = self._stage(view), self.record.of_trials
-        if view == "texts" or stage == "spies":
-            return "" if trials else "only BoxNet trials have texts"
-        if view.endswith("_by_group") and not self.record.group:
-            return "its episodes were not imported in groups"
-        if view == "energy" and not trials and not self.record.config.game.startswith("lbf_"):
-            return "its game defines no distance to a goal"
-        needed = {"place": "ceiling", "clusters": "encode"}.get(stage, stage)
-        if needed in stages_until("report", trials, bool(self.record.imported)):
-            return ""
-        return "BoxNet has no pairs of teammates" if trials else "imports come without policies"
+    def _found_in_results(self) -> dict[str, View]:
+        """A record of format 1 or 2 lists no views."""
+        return {
+            table: View(stage=stage)
+            for stage in dict.fromkeys(name.partition("/")[0] for name in self.record.keys)
+            for result in self.study.present_results(self.record, stage).values()
+            for table in result.table_names()
+        }
 
     def uncollected(self) -> int:
         """How many episodes the settings ask for that the lake does not hold yet."""
@@ -140,7 +135,7 @@ class Views:
         return self._steps(rows) if view == "steps" else rows
 
     def _results(self, view: str) -> list[Result]:
-        return list(self.study.present_results(self.record, self._stage(view)).values())
+        return list(self.study.present_results(self.record, self.stage(view)).values())
 
     def _shards(self, view: str) -> list[Shard]:
         study, record = self.study, self.record

@@ -10,7 +10,7 @@ from bte.analysis.compare.contrasts import Contrasted
 from bte.analysis.compare.design import Design
 from bte.analysis.compare.measures import HORIZON
 from bte.analysis.intervals import ALPHA
-from bte_pipelines.engine.inputs import Job
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.report.text_tables import (
     MOST_PRINTED_ROWS,
     TextTable,
@@ -18,6 +18,7 @@ from bte_pipelines.report.text_tables import (
     estimate,
     partner_words,
 )
+from bte_pipelines.tables.comparable import no_energy
 from bte_schemas.record import SCRIPTED, Comparison, StudyRecord
 from bte_storage.results import Result
 
@@ -33,7 +34,7 @@ _TERMS = {
 }
 
 
-def whose(record: StudyRecord) -> str:
+def whose_agents(record: StudyRecord) -> str:
     return f" ({record.agents} agents)" if record.agents else ""
 
 
@@ -43,12 +44,6 @@ def who_played(record: StudyRecord) -> str:
     return (
         "The trials are imported logs." if record.imported else f"The agents are {record.agents}."
     )
-
-
-def no_energy(record: StudyRecord) -> str:
-    if record.imported:
-        return "The game of imported episodes is not known, so they have no energy."
-    return f"{record.config.game} defines no goal state to be distant from, so it has no energy."
 
 
 def level_name(record: StudyRecord, factor: str, level: str) -> str:
@@ -62,7 +57,7 @@ def level_name(record: StudyRecord, factor: str, level: str) -> str:
 
 
 def subject(record: StudyRecord, asked: Comparison) -> str:
-    return f"by {asked.by}{f' where {asked.where}' * bool(asked.where)}{whose(record)}"
+    return f"by {asked.by}{f' where {asked.where}' * bool(asked.where)}{whose_agents(record)}"
 
 
 def counted_units(unit: str, row: Mapping[str, Any]) -> str:
@@ -74,7 +69,11 @@ def counted_units(unit: str, row: Mapping[str, Any]) -> str:
 
 
 def notes(
-    job: Job, design: Design, found: Contrasted, importance: pl.DataFrame, available: Sequence[str]
+    inputs: Inputs,
+    design: Design,
+    found: Contrasted,
+    importance: pl.DataFrame,
+    available: Sequence[str],
 ) -> Iterator[str]:
     yield from design.notes
     if len(contrasts := found.contrasts):
@@ -94,11 +93,11 @@ def notes(
     )
     if HORIZON in found.means["scope"]:
         yield (
-            f"The horizon is {job.horizon} steps, and an unfinished episode counts as taking them "
-            "all. Converged-only means leave those out, so they are not tested."
+            f"The horizon is {inputs.horizon} steps, and an unfinished episode counts as taking "
+            "them all. Converged-only means leave those out, so they are not tested."
         )
     if "auc_norm1" not in available:
-        yield no_energy(job.record)
+        yield no_energy(inputs)
     if importance.is_empty():
         yield "No forest was fitted: it needs 10 episodes, and factors and a target that vary."
     else:
@@ -143,29 +142,31 @@ def mean_tables(result: Result, record: StudyRecord, asked: Comparison) -> list[
     ]
 
 
-def condition_tables(job: Job) -> list[TextTable]:
+def condition_tables(inputs: Inputs) -> list[TextTable]:
     """The means of a BoxNet study's standing comparison."""
-    return mean_tables(job.result("compare/condition"), job.record, job.record.all_comparisons[0])
+    return mean_tables(
+        inputs.result("conditions", "condition"), inputs.record, inputs.record.all_comparisons[0]
+    )
 
 
-def kept_suspicions(job: Job) -> pl.DataFrame:
+def kept_suspicions(inputs: Inputs) -> pl.DataFrame:
     """`detection`, without the standard system's conditions, whose planners keep none."""
     standard = (
-        job.table("metrics")
+        inputs.table("metrics")
         .group_by("condition")
         .agg(pl.col("system").eq_missing("standard").all())
     )
-    rows = job.table("detection").join(standard, on="condition", maintain_order="left")
+    rows = inputs.table("detection").join(standard, on="condition", maintain_order="left")
     return rows.filter((pl.col("suspected") > 0) | ~pl.col("system")).collect()
 
 
-def spy_tables(job: Job) -> list[TextTable]:
-    found = kept_suspicions(job).to_dicts()
-    summary = job.table("similarity_summary").filter(pl.col("count") > 0).collect().to_dicts()
+def spy_tables(inputs: Inputs) -> list[TextTable]:
+    found = kept_suspicions(inputs).to_dicts()
+    summary = inputs.table("similarity_summary").filter(pl.col("count") > 0).collect().to_dicts()
     figures = ["mean", "std", "min", "q25", "q50", "q75", "max"]
     made = [
         TextTable(
-            f"Who was suspected{whose(job.record)}",
+            f"Who was suspected{whose_agents(inputs.record)}",
             [
                 *("condition", "trials", "spies named", "by chance", "honest named"),
                 *("precision", "recall", "spies' similarity", "honest agents'"),
@@ -184,7 +185,8 @@ def spy_tables(job: Job) -> list[TextTable]:
             ],
         ),
         TextTable(
-            f"Similarity to RPLH's sentences, by {job.record.sentence_model}{whose(job.record)}",
+            f"Similarity to RPLH's sentences, by {inputs.record.sentence_model}"
+            f"{whose_agents(inputs.record)}",
             ["condition", "about", "count", *figures],
             [
                 [

@@ -1,19 +1,15 @@
 """What a comparison found, in a sentence or two."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import polars as pl
 
 from bte.analysis.compare.contrasts import REST, Contrasted
 from bte.analysis.compare.design import Design
 from bte.analysis.compare.measures import HORIZON
 from bte.analysis.intervals import ALPHA
-from bte_pipelines.report.comparison_text import counted_units, level_name, whose
+from bte_pipelines.report.comparison_text import counted_units, level_name, whose_agents
 from bte_pipelines.report.text_tables import decimals, listed, partner_words
 from bte_schemas.record import Comparison, StudyRecord
-
-Row = Mapping[str, Any]
+from bte_schemas.tables import Row
 
 _CLEAR = pl.col("p_holm") < ALPHA
 
@@ -41,7 +37,7 @@ def answer(
     if names := others.unique(maintain_order=True).to_list():
         sentences.append(f"There are{' also' * bool(clear)} clear differences in {listed(names)}.")
     where = f"Where {asked.where}: " if asked.where else ""
-    return where + " ".join(sentences).removesuffix(".") + f"{whose(record)}."
+    return where + " ".join(sentences).removesuffix(".") + f"{whose_agents(record)}."
 
 
 def contrast_in_words(record: StudyRecord, by: str, row: Row) -> str:

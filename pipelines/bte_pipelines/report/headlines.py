@@ -1,5 +1,6 @@
 """The findings of a study of teammates, in a few plain sentences."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -7,33 +8,38 @@ import polars as pl
 
 from bte.analysis.accuracy import above_chance, share_of_ceiling
 from bte.analysis.likeness import ALIKE_DISTANCE
-from bte_pipelines.engine.inputs import Job
+from bte_pipelines.engine.capabilities import POLICIES
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.report.cautions import cautions, tells_teammates_apart
 from bte_pipelines.report.text_tables import line_ups, listed, partner_words
-from bte_pipelines.sources.rollouts.policies import duplicates
 from bte_pipelines.tables.accuracy import pooled_accuracy
+from bte_schemas.record import StudyRecord
 
 _ENOUGH_COVERAGE = 0.8
 _LEAST_COVERAGE_GAIN = 0.1
 _LEAST_TAU_GAIN = 0.01
 
 
-def of_pairs(job: Job) -> Iterator[str]:
-    yield from cautions(job)
-    yield from _naming(job) if job.recipe.labels else _clustering(job)
-    if (steps := job.recipe.max_steps) < job.task.longest:
-        yield f"The encoder reads only the first {steps:,} steps of up to {job.task.longest:,}."
-    if job.recipe.reads == "actions" and job.task.actions.seats > 1 and not job.task.paired:
+def of_pairs(inputs: Inputs) -> Iterator[str]:
+    yield from cautions(inputs)
+    yield from _naming(inputs) if inputs.recipe.labels else _clustering(inputs)
+    if (steps := inputs.recipe.max_steps) < inputs.task.longest:
+        yield f"The encoder reads only the first {steps:,} steps of up to {inputs.task.longest:,}."
+    if (
+        inputs.recipe.reads == "actions"
+        and inputs.task.actions.seats > 1
+        and not inputs.task.paired
+    ):
         yield "The latents, and all that rests on them, describe the first seat alone."
-    if job.record.imported:
-        how = "learned" if job.distance_kind == "learned" else "between mean latents"
+    if not inputs.has(POLICIES):
+        how = "learned" if inputs.distance_kind == "learned" else "between mean latents"
         yield (
             "Imported episodes come without policies, so there is no ceiling"
-            + (f", and distances are {how}, not exact." if len(job.task.teammates) > 1 else ".")
+            + (f", and distances are {how}, not exact." if len(inputs.task.teammates) > 1 else ".")
         )
-    yield from _alike(job)
-    yield from (s for s in duplicates(job.record) if not s.startswith("Teammates"))
-    enough = job.table("coverage").filter(pl.col("coverage") >= _ENOUGH_COVERAGE).collect()
+    yield from _alike(inputs)
+    yield from (s for s in duplicates(inputs.record) if not s.startswith("Teammates"))
+    enough = inputs.table("coverage").filter(pl.col("coverage") >= _ENOUGH_COVERAGE).collect()
     for few in enough.head(1).to_dicts():
         if few["coverage"] - few["random_coverage"] >= _LEAST_COVERAGE_GAIN:
             yield (
@@ -41,10 +47,10 @@ def of_pairs(job: Job) -> Iterator[str]:
                 f"roster's behaviour, where a random {few['k']} cover "
                 f"{few['random_coverage']:z.0%}."
             )
-    if len(audit := job.table("audit").collect()):
+    if len(audit := inputs.table("audit").collect()):
         each = audit.group_by("teammate").agg(pl.mean("own_return", "other_return"))
         own, other = each.select(pl.mean("own_return", "other_return")).row(0)
-        partner = partner_words(job.record)[0]
+        partner = partner_words(inputs.record)[0]
         yield f"Teammates return {own:.3g} with their own {partner}, {other:.3g} with others."
         beaten = audit.filter("significant")["teammate"].unique(maintain_order=True).to_list()
         yield (
@@ -75,15 +81,19 @@ def of_selection(chosen: Mapping[str, Any], teammates: int) -> str:
     )
 
 
-def _naming(job: Job) -> Iterator[str]:
-    whole, simple = (pooled_accuracy(job, view)["all_pairs"] for view in ("accuracy", "baseline"))
+def _naming(inputs: Inputs) -> Iterator[str]:
+    whole, simple = (
+        pooled_accuracy(inputs, view)["all_pairs"] for view in ("accuracy", "baseline")
+    )
     named, accuracy, chance = (
-        "pair" if job.task.paired else "class",
+        "pair" if inputs.task.paired else "class",
         whole["accuracy"],
         whole["chance"],
     )
-    read = "actions" if job.recipe.reads == "actions" else "teammate's observations alone"
-    over = f", over {whole['groups']} values of {job.record.group}" if job.record.group else ""
+    read = "actions" if inputs.recipe.reads == "actions" else "teammate's observations alone"
+    over = (
+        f", over {whole['groups']} values of {inputs.record.group}" if inputs.record.group else ""
+    )
     verdict = f" That is no better than always naming the commonest {named}."
     if accuracy > chance:
         verdict = "" if above_chance(whole) else verdict.replace("no better", "not clearly better")
@@ -93,8 +103,8 @@ def _naming(job: Job) -> Iterator[str]:
         f"{chance:.1%}).{verdict} A baseline, logistic regression on episode summaries, scores "
         f"{simple['accuracy']:.1%}."
     )
-    if not job.record.imported:
-        best = pooled_accuracy(job, "ceiling")["all_pairs"]
+    if inputs.has(POLICIES):
+        best = pooled_accuracy(inputs, "ceiling")["all_pairs"]
         said = (
             "Knowing the policies and seeing the actions, the best possible is "
             f"{best['accuracy']:.1%}"
@@ -106,23 +116,23 @@ def _naming(job: Job) -> Iterator[str]:
             yield f"{said}, which is not clearly above chance either."
 
 
-def _clustering(job: Job) -> Iterator[str]:
-    sizes = job.table("cluster_summary").collect()["n"]
+def _clustering(inputs: Inputs) -> Iterator[str]:
+    sizes = inputs.table("cluster_summary").collect()["n"]
     if len(sizes) == 1:
         yield "Without labels, the episodes form one cluster: no clear gap parts them."
         return
     shares = [f"{size / sum(sizes):.0%}" for size in sizes]
     yield f"Without labels, the episodes form {len(sizes)} clusters, which hold {listed(shares)}."
-    for factor, agreement in line_ups(job.table("cluster_labels").collect())[:1]:
+    for factor, agreement in line_ups(inputs.table("cluster_labels").collect())[:1]:
         yield (
             f"Of the labels, they line up best with {factor}: an adjusted Rand index of "
             f"{agreement:z.2f}, where 1 is the same grouping and 0 is chance."
         )
 
 
-def _alike(job: Job) -> Iterator[str]:
-    distances = job.table("distances").collect()
-    several_seats = job.recipe.reads == "actions" and job.task.actions.seats > 1
+def _alike(inputs: Inputs) -> Iterator[str]:
+    distances = inputs.table("distances").collect()
+    several_seats = inputs.recipe.reads == "actions" and inputs.task.actions.seats > 1
     exact = distances["exact"].all()
     members = distances.filter("alike").group_by("teammate").agg(pl.col("other").sort())["other"]
     groups = sorted({tuple(group) for group in members if len(group) > 1})
@@ -134,10 +144,27 @@ def _alike(job: Job) -> Iterator[str]:
     near = others.filter(~pl.col("alike"), "exact", pl.col("distance") <= ALIKE_DISTANCE)
     if pairs := [f"{a} with {b}" for a, b, *_ in near.sort("distance").rows()]:
         yield f"Near copies, within a distance of {ALIKE_DISTANCE}: {listed(pairs)}."
-    if len(others) and not groups and tells_teammates_apart(job):
+    if len(others) and not groups and tells_teammates_apart(inputs):
         first, second, _, separability, *_ = others.sort("separability").row(0)
         judge = "one episode's actions pick" if exact else "from one episode, the encoder picks"
         yield (
             f"{'No two teammates are the same. ' * exact}The hardest to tell apart are {first} and "
             f"{second}: {judge} the right one of the two {separability:.0%} of the time."
         )
+
+
+def duplicates(record: StudyRecord) -> Iterator[str]:
+    """A sentence for each policy that plays under two names, which no classifier can tell apart."""
+    for role, entries in record.policies.items():
+        for names in _grouped(
+            {n: e.digest for n, e in entries.items() if n in record.config.names}
+        ):
+            who = "Teammates" if role == "teammates" else "The best responses to"
+            yield f"{who} {' and '.join(names)} are one policy, so they cannot be told apart."
+
+
+def _grouped(digests: Mapping[str, str]) -> list[list[str]]:
+    by_digest = defaultdict(list)
+    for name, digest in sorted(digests.items()):
+        by_digest[digest].append(name)
+    return [names for names in by_digest.values() if len(names) > 1]

@@ -11,8 +11,9 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from bte_pipelines.engine.inputs import Job
 from bte_pipelines.progress import say
+from bte_schemas.record import StudyRecord
+from bte_storage import Study
 from bte_storage.results import MANIFEST, Result
 from bte_storage.study import REPORT
 
@@ -42,9 +43,9 @@ def publish_section(result: Result, template: str, **context: Any) -> None:
     result.folder.publish(_SECTION, section.encode())
 
 
-def show_report(job: Job) -> str:
+def show_report(study: Study, record: StudyRecord) -> str:
     """Put the study's present report in place, and return where that is."""
-    study, report = job.study, job.result("report")
+    report = study.result("report", record.keys["report"])
     whole = {REPORT, MANIFEST}.isdisjoint(report.damaged())
     if not whole and report.sealed and study.folder.has(REPORT):
         say(
@@ -56,7 +57,7 @@ def show_report(job: Job) -> str:
     sections = [
         result.folder.read(_SECTION)
         for stage in ("place", "compare")
-        for result in study.present_results(job.record, stage).values()
+        for result in study.present_results(record, stage).values()
         if {_SECTION, MANIFEST}.isdisjoint(result.damaged())
     ]
     before, _, after = page.rpartition(_END)

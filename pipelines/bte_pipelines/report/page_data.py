@@ -14,8 +14,7 @@ from bte.analysis.accuracy import confusions
 from bte.boxnet.energy import Energy, energy
 from bte.figures.maps import marks
 from bte.games.films import Film
-from bte_pipelines.api.replays import film_columns, films_of
-from bte_pipelines.engine.inputs import Job
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.report.text_tables import estimate
 from bte_pipelines.sources.trials.tables import boards
 from bte_schemas.tables import PAIR
@@ -27,33 +26,39 @@ _MOST_REPLAYS = 4000
 _LONGEST_TEXT = 600
 
 
-def by_cluster(job: Job, points: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+def by_cluster(inputs: Inputs, points: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     """The points with their cluster's name as their `teammate`, and all those names."""
     named = pl.format("cluster {}", "cluster")
-    clusters = job.table("clusters").select("episode_id", teammate=named)
+    clusters = inputs.table("clusters").select("episode_id", teammate=named)
     points = (
         points.lazy().drop("teammate").join(clusters, "episode_id", maintain_order="left").collect()
     )
-    return points, job.table("cluster_summary").select(named).collect().to_series().to_list()
+    return points, inputs.table("cluster_summary").select(named).collect().to_series().to_list()
 
 
-def pair_data(job: Job) -> dict[str, Any]:
-    names, partners = job.task.teammates, job.task.partners
+def pair_data(inputs: Inputs) -> dict[str, Any]:
+    names, partners = inputs.task.teammates, inputs.task.partners
     points = (
-        job.table("tsne")
+        inputs.table("tsne")
         .filter(split="test")
-        .join(job.table("latents").filter(split="test").drop("latent", "teammate"), on="episode_id")
+        .join(
+            inputs.table("latents").filter(split="test").drop("latent", "teammate"), on="episode_id"
+        )
         .sort("episode_index", "episode_id")
         .head(MOST_POINTS)
         .collect()
     )
     groups, typical = names, []
-    if not job.recipe.labels:
-        points, groups = by_cluster(job, points)
+    if not inputs.recipe.labels:
+        points, groups = by_cluster(inputs, points)
         typical = (
-            job.table("cluster_summary").select("cluster", "typical").drop_nulls().collect().rows()
+            inputs.table("cluster_summary")
+            .select("cluster", "typical")
+            .drop_nulls()
+            .collect()
+            .rows()
         )
-    test = job.table("episodes").filter(split="test")
+    test = inputs.table("episodes").filter(split="test")
     is_typical = pl.col("episode_id").is_in([name for _, some in typical for name in some])
     # First one episode of each pair, own best responses ahead, and then the map's by their index.
     wanted = (
@@ -66,18 +71,20 @@ def pair_data(job: Job) -> dict[str, Any]:
         .sort(~is_typical, "episode_index", ~pl.col("own_br"), "episode_id")
         .collect()
     )
-    frame_bytes = len(job.record.obs.names) * np.dtype(job.record.obs.dtype).itemsize
+    frame_bytes = len(inputs.record.obs.names) * np.dtype(inputs.record.obs.dtype).itemsize
     fitting = wanted.filter(
         pl.col("length").cast(pl.Int64).cum_sum() * frame_bytes <= _MOST_OBS_BYTES
     )
-    rows = _rows(job, fitting.head(_MOST_REPLAYS))
-    confused = confusions(job.table("latents"), "test").group_by("teammate", "predicted_teammate")
+    rows = _rows(inputs, fitting.head(_MOST_REPLAYS))
+    confused = confusions(inputs.table("latents"), "test").group_by(
+        "teammate", "predicted_teammate"
+    )
     firsts = {row[1:3]: row[0] for row in wanted.filter(episode_index=0).rows()}
     return {
         "teammates": names,
         "partners": partners,
         "groups": groups,
-        "bestResponses": job.record.has_best_responses,
+        "bestResponses": inputs.record.has_best_responses,
         "colours": [colour for colour, _ in marks(len(groups))],
         "typical": typical,
         "points": points.select(
@@ -98,30 +105,30 @@ def pair_data(job: Job) -> dict[str, Any]:
                 f"over {row['n']:,} episodes",
                 firsts.get((row["teammate"], row["partner"])),
             ]
-            for row in job.table("pairs").collect().to_dicts()
+            for row in inputs.table("pairs").collect().to_dicts()
         ],
-        "replays": _packed(job, rows, ({} for _ in range(len(rows)))),
+        "replays": _packed(inputs, rows, ({} for _ in range(len(rows)))),
     }
 
 
-def trial_data(job: Job) -> dict[str, Any]:
+def trial_data(inputs: Inputs) -> dict[str, Any]:
     listed = (
-        job.table("metrics")
+        inputs.table("metrics")
         .sort("episode_index", "condition")
         .head(_MOST_REPLAYS)
         .select("episode_id", "condition", "seed", "outcome", "length", "episode_index")
         .collect()
     )
-    rows = _rows(job, listed, "texts", "plans")
-    replays = _packed(job, rows, _commentary(job, rows))
+    rows = _rows(inputs, listed, "texts", "plans")
+    replays = _packed(inputs, rows, _commentary(inputs, rows))
     shown = listed.drop("episode_index").filter(pl.col("episode_id").is_in(list(replays)))
     return {"trials": shown.sort("condition", maintain_order=True).rows(), "replays": replays}
 
 
-def _commentary(job: Job, rows: pa.Table) -> Iterator[dict[str, Any]]:
+def _commentary(inputs: Inputs, rows: pa.Table) -> Iterator[dict[str, Any]]:
 
     for row in rows.to_pylist():
-        points = np.round([energy(board) for board in boards(row, job.record.obs)], 2)
+        points = np.round([energy(board) for board in boards(row, inputs.record.obs)], 2)
         texts = [
             [
                 text["t"],
@@ -136,24 +143,28 @@ def _commentary(job: Job, rows: pa.Table) -> Iterator[dict[str, Any]]:
         yield {"energy": curves, "texts": texts, "plans": row["plans"], "spies": row["spy_agents"]}
 
 
-def _rows(job: Job, episodes: pl.DataFrame, *more: str) -> pa.Table:
+def _rows(inputs: Inputs, episodes: pl.DataFrame, *more: str) -> pa.Table:
     """In the order of `episodes`, reading one shard at a time."""
     ids = episodes["episode_id"]
-    columns, wanted, parts = [*film_columns(job), *more], set(ids), []
+    columns, wanted, parts = (
+        ["episode_id", "length", "obs", *inputs.source.film_columns, *more],
+        set(ids),
+        [],
+    )
     reach = max(episodes["episode_index"], default=0)
-    for shard in job.study.selected_shards(job.record):
+    for shard in inputs.shards():
         if shard.split == "test" and shard.first <= reach:
-            rows = job.study.read_shard(shard, columns)
+            rows = inputs.read(shard, columns)
             parts.append(rows.filter([name in wanted for name in rows["episode_id"].to_pylist()]))
     table = pa.concat_tables(parts)
     places = {name: place for place, name in enumerate(table["episode_id"].to_pylist())}
     return table.take(pa.array([places[name] for name in ids], pa.int64()))
 
 
-def _packed(job: Job, rows: pa.Table, extras: Iterable[dict[str, Any]]) -> dict[str, str]:
+def _packed(inputs: Inputs, rows: pa.Table, extras: Iterable[dict[str, Any]]) -> dict[str, str]:
     """Each is compressed alone, so that the page unpacks only those that are played."""
     packed, size = {}, 0
-    films = films_of(job, rows) if len(rows) else iter(())
+    films = inputs.source.films(inputs, rows) if len(rows) else iter(())
     for name, film, extra in zip(rows["episode_id"].to_pylist(), films, extras, strict=True):
         text = json.dumps(_plain(film) | extra, separators=(",", ":"))
         data = base64.b64encode(zlib.compress(text.encode())).decode()

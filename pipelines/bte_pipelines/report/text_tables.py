@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from bte.analysis.accuracy import own_br_table
-from bte_pipelines.engine.inputs import Job
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.tables.accuracy import pooled_accuracy
 from bte_schemas.config import REPORTED_SPLITS
 from bte_schemas.record import StudyRecord
@@ -68,10 +68,10 @@ def partner_words(record: StudyRecord) -> tuple[str, str]:
     return ("best response", "BR") if record.has_best_responses else ("partner", "partner")
 
 
-def summary_table(job: Job, with_baseline: bool) -> TextTable:
-    train, test = (pooled_accuracy(job, "accuracy", split) for split in REPORTED_SPLITS)
-    simple = [pooled_accuracy(job, "baseline")] if with_baseline else []
-    group, short = job.record.group, partner_words(job.record)[1]
+def summary_table(inputs: Inputs, with_baseline: bool) -> TextTable:
+    train, test = (pooled_accuracy(inputs, "accuracy", split) for split in REPORTED_SPLITS)
+    simple = [pooled_accuracy(inputs, "baseline")] if with_baseline else []
+    group, short = inputs.record.group, partner_words(inputs.record)[1]
     kind = f"intervals over the values of {group}" if group else "Wilson intervals"
     return TextTable(
         f"Accuracy, with 95% {kind}",
@@ -91,10 +91,10 @@ def summary_table(job: Job, with_baseline: bool) -> TextTable:
     )
 
 
-def teammate_table(job: Job) -> TextTable:
+def teammate_table(inputs: Inputs) -> TextTable:
     return TextTable(
-        f"Each teammate with its own {partner_words(job.record)[0]}"
-        if job.task.paired
+        f"Each teammate with its own {partner_words(inputs.record)[0]}"
+        if inputs.task.paired
         else "Each class",
         ["teammate", "train", "test", "gap", "n_train", "n_test"],
         [
@@ -106,14 +106,14 @@ def teammate_table(job: Job) -> TextTable:
                 f"{row['n_train']:,}",
                 f"{row['n_test']:,}",
             ]
-            for row in own_br_table(job.table("accuracy").collect()).iter_rows(named=True)
+            for row in own_br_table(inputs.table("accuracy").collect()).iter_rows(named=True)
         ],
     )
 
 
-def play_table(job: Job) -> TextTable:
-    pairs = job.table("pairs").collect()
-    partnered = f" with its own {partner_words(job.record)[0]}" * job.task.paired
+def play_table(inputs: Inputs) -> TextTable:
+    pairs = inputs.table("pairs").collect()
+    partnered = f" with its own {partner_words(inputs.record)[0]}" * inputs.task.paired
     others = dict(
         pairs.filter(~pl.col("own_br")).group_by("teammate").agg(pl.mean("mean_return")).rows()
     )
@@ -194,13 +194,13 @@ def line_up_tables(labels: pl.DataFrame) -> list[TextTable]:
     return tables
 
 
-def audit_table(job: Job) -> TextTable:
-    audit, partner = job.table("audit").collect(), partner_words(job.record)[0]
+def audit_table(inputs: Inputs) -> TextTable:
+    audit, partner = inputs.table("audit").collect(), partner_words(inputs.record)[0]
     return TextTable(
         f"Where another's {partner} does significantly better than a teammate's own",
         [
             "teammate",
-            "best response to" if job.record.has_best_responses else partner,
+            "best response to" if inputs.record.has_best_responses else partner,
             "own return",
             "gain",
             "Holm p",

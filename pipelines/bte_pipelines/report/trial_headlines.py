@@ -5,26 +5,27 @@ from collections.abc import Iterator
 import polars as pl
 
 from bte.analysis.intervals import ALPHA
-from bte_pipelines.engine.inputs import Job
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.report.comparison_text import counted_units, kept_suspicions, who_played
-from bte_pipelines.report.contrast_sentences import Row, contrast_in_words, how_sure
+from bte_pipelines.report.contrast_sentences import contrast_in_words, how_sure
+from bte_schemas.tables import Row
 
 
-def of_trials(job: Job) -> Iterator[str]:
-    yield who_played(job.record)
-    yield from _systems(job)
-    yield from _detection(job)
-    outcomes = job.table("metrics").group_by("outcome").len().sort("outcome").collect().rows()
+def of_trials(inputs: Inputs) -> Iterator[str]:
+    yield who_played(inputs.record)
+    yield from _systems(inputs)
+    yield from _detection(inputs)
+    outcomes = inputs.table("metrics").group_by("outcome").len().sort("outcome").collect().rows()
     yield f"Trials: {', '.join(f'{n} {outcome}'.replace('_', ' ') for outcome, n in outcomes)}."
     steps, planned = (
-        job.table("metrics").select(pl.sum("responses", "responses_with_plan")).collect().row(0)
+        inputs.table("metrics").select(pl.sum("responses", "responses_with_plan")).collect().row(0)
     )
     if planned < steps:
         yield f"{steps - planned} of {steps} steps failed: no legal plan was found."
 
 
-def _systems(job: Job) -> Iterator[str]:
-    found = job.table("spy_contrasts").drop_nulls("effect").collect()
+def _systems(inputs: Inputs) -> Iterator[str]:
+    found = inputs.table("spy_contrasts").drop_nulls("effect").collect()
     rows = {(row["factor"], row["metric"]): row for row in found.to_dicts()}
     if steps := rows.get(("system", "responses")):
         done = rows["system", "converged"]
@@ -32,7 +33,7 @@ def _systems(job: Job) -> Iterator[str]:
         yield f"With spies, {_verdict(steps, done)} ({units})."
         yield (
             f"It takes {steps['mean']:.1f} responses against {steps['mean_versus']:.1f}, with an "
-            f"unfinished trial counted as {job.horizon}{_gap(steps, 'fewer', 'more', 1)}."
+            f"unfinished trial counted as {inputs.horizon}{_gap(steps, 'fewer', 'more', 1)}."
         )
         yield (
             f"It converges in {done['mean']:.0%} of trials against {done['mean_versus']:.0%}"
@@ -44,7 +45,7 @@ def _systems(job: Job) -> Iterator[str]:
             "finished trials of both, with spies and otherwise alike."
         )
     if cost := rows.get(("spies", "responses")):
-        yield f"In the same system, {contrast_in_words(job.record, 'spies', cost)}"
+        yield f"In the same system, {contrast_in_words(inputs.record, 'spies', cost)}"
 
 
 def _verdict(steps: Row, done: Row) -> str:
@@ -68,9 +69,11 @@ def _gap(row: Row, less: str, more: str, digits: int) -> str:
     return f": {abs(row['effect']):.{digits}f} {way} ({how_sure(row, sign)})"
 
 
-def _detection(job: Job) -> Iterator[str]:
+def _detection(inputs: Inputs) -> Iterator[str]:
     counts = "caught", "spies", "accused", "honest", "caught_by_chance"
-    caught, spies, accused, honest, by_chance = kept_suspicions(job).select(pl.sum(*counts)).row(0)
+    caught, spies, accused, honest, by_chance = (
+        kept_suspicions(inputs).select(pl.sum(*counts)).row(0)
+    )
     if spies or accused:
         yield (
             f"Where planners keep suspicions, they named {caught} of {spies} spies, and accused "

@@ -7,11 +7,14 @@ import numpy as np
 import polars as pl
 
 from bte.analysis.accuracy import named
-from bte_pipelines.engine.inputs import Job
-from bte_pipelines.executors.ray_executor import Cluster
+from bte_pipelines.engine.capabilities import GROUPS, LABELS, TEAMMATES
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.stage import Output, Stage, Table
+from bte_pipelines.executors.base import Executor
 from bte_pipelines.progress import bar
 from bte_pipelines.tables.accuracy import publish_accuracy
 from bte_pipelines.tables.sequences import in_parts, read_sequences
+from bte_schemas import tables
 from bte_schemas.config import Split
 from bte_schemas.tables import PAIR
 from bte_storage import Shard
@@ -21,47 +24,63 @@ _MOST_STEPS = 1_500_000
 _PART_EPISODES = 4096
 
 
-def run(job: Job, cluster: Cluster) -> None:
-    wanted = defaultdict(int, _sample(job, "train") | _sample(job, "test"))
-    shards = [s for s in job.study.selected_shards(job.record) if s.first < wanted[s.series]]
+def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
+    wanted = defaultdict(int, _sample(inputs, "train") | _sample(inputs, "test"))
+    shards = [s for s in inputs.shards() if s.first < wanted[s.series]]
     parts = [[(s, wanted[s.series]) for s in part] for part in in_parts(shards, _PART_EPISODES)]
     with bar("baseline", len(parts) + 1, "parts") as advance:
-        shared, found = cluster.share(job), {}
-        for number, rows in cluster.map(_summarise, ((shared, *p) for p in enumerate(parts))):
+        shared, found = executor.share(inputs), {}
+        for number, rows in executor.map(_summarise, ((shared, *p) for p in enumerate(parts))):
             found[number] = rows
             advance(1)
-        for _ in cluster.map(_classify, [(shared, pl.concat(found[at] for at in sorted(found)))]):
+        for _ in executor.map(
+            _classify, [(shared, output, pl.concat(found[at] for at in sorted(found)))]
+        ):
             advance(1)
 
 
-def _sample(job: Job, split: Split) -> dict[tuple[str, str, Split], int]:
+def _sample(inputs: Inputs, split: Split) -> dict[tuple[str, str, Split], int]:
     """How many episodes of each class to take: the same share of all, so chance is unchanged."""
-    most = min(_MOST_EPISODES, max(_MOST_STEPS // job.task.longest, 1000))
-    share, counts = min(most / job.record.count(split), 1), job.record.counts(split)
-    pairs = zip(job.task.pairs, counts, strict=True)
+    most = min(_MOST_EPISODES, max(_MOST_STEPS // inputs.task.longest, 1000))
+    share, counts = min(most / inputs.record.count(split), 1), inputs.record.counts(split)
+    pairs = zip(inputs.task.pairs, counts, strict=True)
     return {(*pair, split): math.ceil(n * share) for pair, n in pairs}
 
 
-def _summarise(job: Job, number: int, shards: list[tuple[Shard, int]]) -> tuple[int, pl.DataFrame]:
+def _summarise(
+    inputs: Inputs, number: int, shards: list[tuple[Shard, int]]
+) -> tuple[int, pl.DataFrame]:
     # Only workers need scikit-learn.
     from bte.encoder.baseline import summaries
 
     parts = []
     for shard, count in shards:
         rows, episodes = read_sequences(
-            job, shard, count, ["episode_id", "split", *PAIR], whole=True
+            inputs, shard, count, ["episode_id", "split", *PAIR], whole=True
         )
-        found = {"summary": summaries(episodes, job.task), "label": episodes.labels}
+        found = {"summary": summaries(episodes, inputs.task), "label": episodes.labels}
         parts.append(pl.DataFrame(rows).with_columns(**{k: pl.Series(v) for k, v in found.items()}))
     return number, pl.concat(parts)
 
 
-def _classify(job: Job, rows: pl.DataFrame) -> None:
+def _classify(inputs: Inputs, output: Output, rows: pl.DataFrame) -> None:
     from bte.encoder.baseline import guess_classes
 
     train, test = rows.filter(split="train"), rows.filter(split="test")
     known, unknown = (np.asarray(part["summary"]) for part in (train, test))
-    guesses = guess_classes(known, train["label"].to_numpy(), unknown, job.task)
-    publish_accuracy(
-        job, job.result("baseline"), "baseline", named(test, job.task.pairs, guesses).lazy()
-    )
+    guesses = guess_classes(known, train["label"].to_numpy(), unknown, inputs.task)
+    publish_accuracy(inputs, output, "baseline", named(test, inputs.task.pairs, guesses).lazy())
+
+
+baseline = Stage(
+    "baseline",
+    _run,
+    version=2,
+    needs=["pairs"],
+    writes={
+        "baseline": Table(tables.ACCURACY),
+        "baseline_by_group": Table(tables.ACCURACY_BY_GROUP, [GROUPS]),
+    },
+    requires=[TEAMMATES, LABELS],
+    learns=True,
+)

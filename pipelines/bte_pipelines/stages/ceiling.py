@@ -10,12 +10,15 @@ from bte.analysis import likeness
 from bte.analysis.intervals import wilson
 from bte.analysis.likelihood import credit, posterior, score, step_cuts
 from bte.policies.policy import Policy
-from bte_pipelines.engine.inputs import Job
-from bte_pipelines.executors.ray_executor import Cluster
+from bte_pipelines.engine.capabilities import POLICIES, TEAMMATES
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.stage import Output, Stage, Table
+from bte_pipelines.executors.base import Executor
 from bte_pipelines.progress import bar
 from bte_pipelines.tables.distances import distance_rows
 from bte_pipelines.tables.episodes import logged
-from bte_pipelines.tables.sequences import in_parts, read_selected
+from bte_pipelines.tables.sequences import in_parts
+from bte_schemas import tables
 from bte_schemas.record import ROLES
 from bte_schemas.tables import PAIR
 from bte_storage import Shard
@@ -24,43 +27,47 @@ _PART_EPISODES = 2048
 _IDENTITY = ["episode_id", "split", *PAIR]
 
 
-def run(job: Job, cluster: Cluster) -> None:
-    names, result, total = job.config.names, job.result("ceiling"), job.record.count("test")
-    shards = [shard for shard in job.study.selected_shards(job.record) if shard.split == "test"]
+def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
+    names, total = inputs.config.names, inputs.record.count("test")
+    shards = [shard for shard in inputs.shards() if shard.split == "test"]
     with bar("ceiling", total, "episodes") as advance:
-        rosters = [[job.policy(role, name) for name in names] for role in ROLES]
-        shared = cluster.share(job), cluster.share(rosters)
+        rosters = [[inputs.policy(role, name) for name in names] for role in ROLES]
+        shared = executor.share(inputs), output, executor.share(rosters)
         tasks = ((*shared, *part) for part in enumerate(in_parts(shards, _PART_EPISODES)))
         counts, sums = [], np.zeros((2, *[len(names)] * 3))
-        for part, by_pair in cluster.accelerate(_score_part, tasks):
+        for part, by_pair in executor.accelerate(_score_part, tasks):
             counts.append(part)
             for (teammate, partner), figures in by_pair:
                 sums[:, teammate, partner] += figures
-            advance(int(part.filter(steps=job.task.longest)["n"].sum()))
+            advance(int(part.filter(steps=inputs.task.longest)["n"].sum()))
     keys = [*PAIR, "split", "steps"]
     by_steps = pl.concat(counts).group_by(keys).sum().sort(keys)
-    result.publish_table("ceiling_by_steps", by_steps)
-    whole = by_steps.filter(steps=job.task.longest)
-    result.publish_table(
+    output.publish_table("ceiling_by_steps", by_steps)
+    whole = by_steps.filter(steps=inputs.task.longest)
+    output.publish_table(
         "ceiling", whole.with_columns(wilson("accuracy", pl.col("correct"), pl.col("n")))
     )
-    played = np.full((len(names),) * 2, job.config.episodes.test)
-    gap, separability = (likeness.between_each_two(s, played, job.task.owned) for s in sums)
+    played = np.full((len(names),) * 2, inputs.config.episodes.test)
+    gap, separability = (likeness.between_each_two(s, played, inputs.task.owned) for s in sums)
     distance = np.sqrt(gap.clip(0, 1))
     group = likeness.groups(distance, separability)
-    result.publish_table("distances", distance_rows(names, distance, separability, group, True))
+    output.publish_table("distances", distance_rows(names, distance, separability, group, True))
 
 
 def _score_part(
-    job: Job, rosters: Sequence[Sequence[Policy]], number: int, shards: list[Shard]
+    inputs: Inputs,
+    output: Output,
+    rosters: Sequence[Sequence[Policy]],
+    number: int,
+    shards: list[Shard],
 ) -> tuple[pl.DataFrame, list[tuple[tuple[int, int], np.ndarray]]]:
     """Hits by steps seen, and for each shard its pair and its summed gaps and certainties."""
-    names, cuts = job.config.names, step_cuts(job.task.longest)
+    names, cuts = inputs.config.names, step_cuts(inputs.task.longest)
     columns = [*_IDENTITY, "start_key", "length", "actions"]
-    parts = [read_selected(job, shard, columns) for shard in shards]
+    parts = [inputs.read(shard, columns) for shard in shards]
     rows = pa.concat_tables(parts)
     played = np.repeat([names.index(shard.teammate) for shard in shards], list(map(len, parts)))
-    (first, second), gaps = score(job.game, rosters, logged(rows, job.game), played, cuts)
+    (first, second), gaps = score(inputs.game, rosters, logged(rows, inputs.game), played, cuts)
     figures = np.stack([gaps, likeness.certainty(first[:, -1], played)])
     counts, by_pair, done = [], [], 0
     for shard, part in zip(shards, parts, strict=True):
@@ -82,5 +89,23 @@ def _score_part(
         p_teammate=pl.Series(posterior(first[:, -1])).arr.to_list(),
         p_partner=pl.Series(posterior(second[:, -1])).arr.to_list(),
     )
-    job.result("ceiling").publish_table("posterior", posteriors, number)
+    output.publish_table("posterior", posteriors, number)
     return pl.concat(counts), by_pair
+
+
+ceiling = Stage(
+    "ceiling",
+    _run,
+    version=3,
+    needs=["episodes"],
+    reads=["episodes.test"],
+    writes={
+        "ceiling": Table(tables.CEILING),
+        "ceiling_by_steps": Table(tables.CEILING_BY_STEPS),
+        "posterior": Table(tables.POSTERIOR),
+        "distances": Table(tables.DISTANCES),
+    },
+    requires=[TEAMMATES, POLICIES],
+    aside=True,
+    plays=lambda inputs: True,
+)

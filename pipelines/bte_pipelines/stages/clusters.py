@@ -6,11 +6,14 @@ import numpy as np
 import polars as pl
 
 from bte.analysis.pairs import pair_statistics
-from bte_pipelines.engine.inputs import Job
-from bte_pipelines.executors.ray_executor import Cluster
+from bte_pipelines.engine.capabilities import NO_LABELS, TEAMMATES
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.stage import Output, Stage, Table
+from bte_pipelines.executors.base import Executor
 from bte_pipelines.progress import bar
 from bte_pipelines.report.cautions import found_behaviour
-from bte_schemas.tables import CLUSTER_LABELS
+from bte_pipelines.tables.columns import factors_of, limits_of, with_groups
+from bte_schemas import tables
 
 if TYPE_CHECKING:
     from bte.analysis.clusters import Clustering
@@ -19,45 +22,47 @@ _MOST_FITTED = 5000
 _TYPICAL = 3
 
 
-def run(job: Job, cluster: Cluster) -> None:
+def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
     with bar("clusters", 1, "search") as advance:
-        for _ in cluster.map(_cluster, [(job,)]):
+        for _ in executor.map(_cluster, [(inputs, output)]):
             advance(1)
 
 
-def _cluster(job: Job) -> None:
-    result, clustering, tested = job.result("clusters"), _search(job), []
+def _cluster(inputs: Inputs, output: Output) -> None:
+    clustering, tested = _search(inputs), []
     # A file at a time, which bounds the latents that are held.
-    for number, url in enumerate(job.views.urls("latents")):
-        rows = job.study.folder.scan([url]).select("episode_id", "split", "latent").collect()
+    for number, part in enumerate(inputs.parts("latents")):
+        rows = part.select("episode_id", "split", "latent").collect()
         rows = rows.with_columns(cluster=clustering.of(_matrix(rows)))
-        result.publish_table("clusters", rows, number)
+        output.publish_table("clusters", rows, number)
         tested.append(rows.filter(split="test").head(_MOST_FITTED))
     # The source may have a column of that name.
-    episodes = job.table("episodes").rename({"cluster": "source_cluster"}, strict=False)
-    members = episodes.join(result.scan("clusters").drop("split"), on="episode_id")
-    summary = pair_statistics(job.with_groups(members), ["cluster"], job.limits)
+    episodes = inputs.table("episodes").rename({"cluster": "source_cluster"}, strict=False)
+    members = episodes.join(output.scan("clusters").drop("split"), on="episode_id")
+    summary = pair_statistics(with_groups(inputs, members), ["cluster"], limits_of(inputs))
     typical = _typical(pl.concat(tested))
-    result.publish_table(
+    output.publish_table(
         "cluster_summary", summary.join(typical, "cluster", "left").sort("cluster")
     )
-    result.publish_table("cluster_labels", _line_up(job, members))
+    output.publish_table("cluster_labels", _line_up(inputs, members))
 
 
 def _matrix(rows: pl.DataFrame) -> np.ndarray:
     return np.nan_to_num(rows["latent"].explode().to_numpy().reshape(len(rows), -1))
 
 
-def _search(job: Job) -> "Clustering":
+def _search(inputs: Inputs) -> "Clustering":
     # Only workers need scikit-learn.
     from bte.analysis.clusters import ONE_CLUSTER, find_clusters
 
-    if not found_behaviour(job):
+    if not found_behaviour(inputs):
         return ONE_CLUSTER
-    share = _MOST_FITTED / (job.record.count("train") + job.record.count("val"))
-    most = np.ceil(share * max(job.record.counts("train")))
-    known = job.table("latents").filter(pl.col("split") != "test", pl.col("episode_index") < most)
-    return find_clusters(_matrix(known.sort("episode_id").collect()), job.config.seed)
+    share = _MOST_FITTED / (inputs.record.count("train") + inputs.record.count("val"))
+    most = np.ceil(share * max(inputs.record.counts("train")))
+    known = inputs.table("latents").filter(
+        pl.col("split") != "test", pl.col("episode_index") < most
+    )
+    return find_clusters(_matrix(known.sort("episode_id").collect()), inputs.config.seed)
 
 
 def _typical(tested: pl.DataFrame) -> pl.DataFrame:
@@ -69,11 +74,11 @@ def _typical(tested: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(rows, ["cluster", "typical"], orient="row")
 
 
-def _line_up(job: Job, members: pl.LazyFrame) -> pl.DataFrame:
+def _line_up(inputs: Inputs, members: pl.LazyFrame) -> pl.DataFrame:
     from sklearn.metrics import adjusted_rand_score
 
-    parts = [pl.DataFrame(CLUSTER_LABELS.empty_table())]
-    for factor in (name for name in job.factors if name not in ("split", "own_br")):
+    parts = [pl.DataFrame(tables.CLUSTER_LABELS.empty_table())]
+    for factor in (name for name in factors_of(inputs) if name not in ("split", "own_br")):
         column = pl.col("source_cluster" if factor == "cluster" else factor)
         rows = members.select("cluster", level=column.cast(pl.String)).drop_nulls().collect()
         if rows["level"].n_unique() > 1:
@@ -81,3 +86,18 @@ def _line_up(job: Job, members: pl.LazyFrame) -> pl.DataFrame:
             counted = rows.group_by("level", "cluster").len("n").sort("level", "cluster")
             parts.append(counted.with_columns(factor=pl.lit(factor), adjusted_rand=agreement))
     return pl.concat(parts, how="diagonal_relaxed")
+
+
+clusters = Stage(
+    "clusters",
+    _run,
+    version=2,
+    needs=["latents"],
+    writes={
+        "clusters": Table(tables.CLUSTERS),
+        "cluster_summary": Table(tables.CLUSTER_SUMMARY),
+        "cluster_labels": Table(tables.CLUSTER_LABELS),
+    },
+    requires=[TEAMMATES, NO_LABELS],
+    learns=True,
+)

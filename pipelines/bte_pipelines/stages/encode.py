@@ -12,13 +12,16 @@ from bte.analysis import likeness
 from bte.analysis.accuracy import hit_counts, named
 from bte.analysis.likelihood import step_cuts
 from bte.encoder.sequences import Sequences
-from bte_pipelines.engine.inputs import Job
-from bte_pipelines.executors.ray_executor import Cluster
+from bte_pipelines.engine.capabilities import GROUPS, LABELS, RECORDED, TEAMMATES
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.stage import Output, Stage, Table
+from bte_pipelines.executors.base import Executor
 from bte_pipelines.progress import bar
-from bte_pipelines.stages.train import trained_weights
 from bte_pipelines.tables.accuracy import publish_accuracy
 from bte_pipelines.tables.distances import distance_rows
-from bte_pipelines.tables.sequences import in_parts, read_sequences
+from bte_pipelines.tables.encoder import trained_weights
+from bte_pipelines.tables.sequences import in_parts, read_sequences, replays_partner
+from bte_schemas import tables
 from bte_schemas.config import SPLITS
 from bte_schemas.tables import PAIR
 from bte_storage import Shard
@@ -35,80 +38,107 @@ class _Part(NamedTuple):
     """By class, how many test episodes fit their own teammate better than each other one."""
 
 
-def run(job: Job, cluster: Cluster) -> None:
-    shards = sorted(job.study.selected_shards(job.record), key=_part)
-    frame = len(job.task.compact.places) * job.recipe.max_steps
+def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
+    shards = sorted(inputs.shards(), key=_part)
+    frame = len(inputs.task.compact.places) * inputs.recipe.max_steps
     most = min(_PART_EPISODES, _PART_VALUES // frame)
     groups = [part for _, group in groupby(shards, _part) for part in in_parts(group, most)]
-    with bar("encode", sum(map(job.record.count, SPLITS)), "episodes") as advance:
-        shared, parts = cluster.share(job), []
-        for part in cluster.accelerate(_encode_part, ((shared, *g) for g in enumerate(groups))):
+    with bar("encode", sum(map(inputs.record.count, SPLITS)), "episodes") as advance:
+        shared, parts = executor.share(inputs), []
+        for part in executor.accelerate(
+            _encode_part, ((shared, output, *g) for g in enumerate(groups))
+        ):
             advance(part.episodes)
             parts.append(part)
-    result, keys = job.result("encode"), [*PAIR, "split", "steps"]
-    if job.recipe.labels:
-        publish_accuracy(job, result, "accuracy", result.scan("latents"))
+    keys = [*PAIR, "split", "steps"]
+    if inputs.recipe.labels:
+        publish_accuracy(inputs, output, "accuracy", output.scan("latents"))
         early = pl.concat(rows for part in parts for rows in part.by_steps)
         counted = early.group_by(keys).agg(pl.sum("n"), pl.sum("^correct.*$"))
-        result.publish_table("accuracy_by_steps", counted.sort(keys))
-    if job.record.imported:
-        learned = job.distance_kind == "learned"
-        rows = _learned_distances(job, parts) if learned else _distances_of_mean_latents(job)
-        result.publish_table("distances", rows)
+        output.publish_table("accuracy_by_steps", counted.sort(keys))
+    if inputs.has(RECORDED):
+        learned = inputs.distance_kind == "learned"
+        rows = (
+            _learned_distances(inputs, parts)
+            if learned
+            else _distances_of_mean_latents(inputs, output)
+        )
+        output.publish_table("distances", rows)
 
 
 def _part(shard: Shard) -> tuple[str, str]:
     return shard.split, shard.teammate
 
 
-def _encode_part(job: Job, number: int, shards: list[Shard]) -> _Part:
+def _encode_part(inputs: Inputs, output: Output, number: int, shards: list[Shard]) -> _Part:
     # Only workers need this, and it takes the driver seconds to import.
     from bte.encoder.base import build_encoder
 
-    recipe, split = job.recipe, shards[0].split
-    read = (read_sequences(job, s, job.config.episodes.of(split), _IDENTITY) for s in shards)
+    recipe, split = inputs.recipe, shards[0].split
+    read = (read_sequences(inputs, s, inputs.config.episodes.of(split), _IDENTITY) for s in shards)
     rows, parts = zip(*read, strict=True)
     identity, whole = pl.DataFrame(pa.concat_tables(rows)), Sequences.join(parts)
     cuts = step_cuts(recipe.max_steps) if recipe.labels and split == "test" else []
-    encoded = build_encoder(recipe, job.task).encode(trained_weights(job), whole, cuts)
-    classes = job.task.pairs if recipe.labels else (("", ""),)
+    encoded = build_encoder(recipe, inputs.task).encode(trained_weights(inputs), whole, cuts)
+    classes = inputs.task.pairs if recipe.labels else (("", ""),)
     latents = named(identity, classes, encoded.predictions).with_columns(
         latent=pl.Series(encoded.latents).arr.to_list()
     )
-    job.result("encode").publish_table("latents", latents, number)
+    output.publish_table("latents", latents, number)
     by_steps = [
         hit_counts(named(identity, classes, guesses).lazy()).with_columns(steps=cut)
         for cut, guesses in zip(cuts, encoded.early_predictions, strict=True)
     ]
     hits = {}
     if cuts and encoded.teammate_evidence is not None:
-        wins = likeness.hits(encoded.teammate_evidence, job.task.places[0, whole.labels])
+        wins = likeness.hits(encoded.teammate_evidence, inputs.task.places[0, whole.labels])
         hits = {int(c): wins[whole.labels == c].sum(0) for c in np.unique(whole.labels)}
     return _Part(len(whole), by_steps, hits)
 
 
-def _learned_distances(job: Job, parts: list[_Part]) -> pl.DataFrame:
-    task, n = job.task, len(job.task.teammates)
+def _learned_distances(inputs: Inputs, parts: list[_Part]) -> pl.DataFrame:
+    task, n = inputs.task, len(inputs.task.teammates)
     sums, counts = np.zeros((n, len(task.partners), n)), np.zeros((n, len(task.partners)), int)
-    counts[tuple(task.places)] = job.record.counts("test")
+    counts[tuple(task.places)] = inputs.record.counts("test")
     for part in parts:
         for label, hits in part.hits.items():
             sums[tuple(task.places[:, label])] += hits
-    distance = trained_weights(job)["distance"].astype(float)
+    distance = trained_weights(inputs)["distance"].astype(float)
     separability, group = likeness.estimated_groups(distance, sums, counts, task.owned)
     return distance_rows(task.teammates, distance, separability, group, exact=False)
 
 
-def _distances_of_mean_latents(job: Job) -> pl.DataFrame:
+def _distances_of_mean_latents(inputs: Inputs, output: Output) -> pl.DataFrame:
     """These have no scale by which to call two teammates the same."""
     means = (
-        job.result("encode")
-        .scan("latents")
+        output.scan("latents")
         .filter(split="test")
         .group_by("teammate")
-        .agg(pl.col("latent").list.get(at).mean().alias(str(at)) for at in range(job.recipe.latent))
+        .agg(
+            pl.col("latent").list.get(at).mean().alias(str(at))
+            for at in range(inputs.recipe.latent)
+        )
         .sort("teammate")
         .collect(engine="streaming")
     )
     centres = np.nan_to_num(means.drop("teammate").to_numpy())
     return distance_rows(means["teammate"].to_list(), cdist(centres, centres), None, None, False)
+
+
+encode = Stage(
+    "encode",
+    _run,
+    version=4,
+    needs=["curves"],
+    reads=["episodes.test"],
+    writes={
+        "latents": Table(tables.LATENTS),
+        "accuracy": Table(tables.ACCURACY, [LABELS]),
+        "accuracy_by_steps": Table(tables.ACCURACY_BY_STEPS, [LABELS]),
+        "accuracy_by_group": Table(tables.ACCURACY_BY_GROUP, [GROUPS, LABELS]),
+        "distances": Table(tables.DISTANCES, [RECORDED]),
+    },
+    requires=[TEAMMATES],
+    learns=True,
+    plays=replays_partner,
+)

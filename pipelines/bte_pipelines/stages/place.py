@@ -7,27 +7,24 @@ import numpy as np
 import polars as pl
 
 from bte.analysis import likeness
-from bte.analysis.embedding import place_on_map
 from bte.analysis.likelihood import score
-from bte.encoder.base import build_encoder
 from bte.encoder.sequences import Sequences
-from bte.figures.maps import tsne_figure
-from bte.figures.style import render
-from bte.policies.policy import Policy
 from bte.rollout.loop import Episodes, line_up_of, max_episodes, roll_out, start_keys
 from bte.rollout.replay import Logged, partner_frames
 from bte.rollout.turn import NO_ACTION
-from bte_pipelines.engine.inputs import Job
+from bte_pipelines.engine.capabilities import POLICIES, TEAMMATES
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.stage import Output, Stage, Table
+from bte_pipelines.executors.base import Executor
 from bte_pipelines.progress import bar
 from bte_pipelines.report.cautions import cautions
 from bte_pipelines.report.page import publish_section
 from bte_pipelines.report.text_tables import neighbours_table
-from bte_pipelines.stages.embed import map_note
-from bte_pipelines.stages.train import trained_weights
+from bte_pipelines.tables.encoder import map_note, trained_weights
 from bte_pipelines.tables.episodes import logged
-from bte_pipelines.tables.sequences import as_the_encoder_reads, read_selected
+from bte_pipelines.tables.sequences import as_the_encoder_reads
+from bte_schemas import tables
 from bte_schemas.errors import InputError
-from bte_storage.results import Result
 
 _EPISODES = 100
 """With each best response."""
@@ -35,11 +32,15 @@ _VARIANT = 0.5
 """Of the usual distance between a teammate and its nearest."""
 
 
-def run(job: Job, name: str, newcomer: Policy, result: Result) -> None:
-    game, names, count = job.game, job.config.names, min(_EPISODES, max_episodes(job.game))
-    candidates = [[*(job.policy("teammates", other) for other in names), newcomer]]
-    encoder = build_encoder(job.recipe, job.task)
-    weights = trained_weights(job)
+def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
+    from bte.encoder.base import build_encoder
+
+    name, newcomer = output.variant, inputs.guest
+    assert newcomer
+    game, names, count = inputs.game, inputs.config.names, min(_EPISODES, max_episodes(inputs.game))
+    candidates = [[*(inputs.policy("teammates", other) for other in names), newcomer]]
+    encoder = build_encoder(inputs.recipe, inputs.task)
+    weights = trained_weights(inputs)
     n = len(names)
     sums, counts = np.zeros((2, n + 1, n, n + 1)), np.zeros((n + 1, n), int)
     latents, votes = {}, np.zeros(n)
@@ -52,26 +53,26 @@ def run(job: Job, name: str, newcomer: Policy, result: Result) -> None:
 
     with bar("place", count * n, "episodes") as advance:
         for place, partner in enumerate(names):
-            keys = start_keys(job.config.seed, "", partner, "placed", range(count))
+            keys = start_keys(inputs.config.seed, "", partner, "placed", range(count))
             played = roll_out(
-                game, line_up_of(game, newcomer, job.policy("best_responses", partner)), keys
+                game, line_up_of(game, newcomer, inputs.policy("best_responses", partner)), keys
             )
             if (played.actions == NO_ACTION).any():
                 raise InputError(f"{name} gave action chances that are negative, NaN or all zero.")
             measure(n, place, log := Logged.of(game, keys, played.lengths, played.actions))
-            encoded = encoder.encode(weights, _sequences(job, played, log))
+            encoded = encoder.encode(weights, _sequences(inputs, played, log))
             latents[partner] = encoded.latents
-            votes += np.bincount(job.task.places[0][encoded.predictions], minlength=n)
+            votes += np.bincount(inputs.task.places[0][encoded.predictions], minlength=n)
             advance(count)
         # It has no best response of its own, so it borrows that of the teammate it acts most like.
         borrowed = int(sums[0, n, :, :n].sum(0).argmin())
-        for shard in job.study.selected_shards(job.record):
+        for shard in inputs.shards():
             theirs = shard.partner in (shard.teammate, names[borrowed])
             if theirs and shard.split == "test" and shard.first < count:
-                rows = read_selected(job, shard, ["start_key", "length", "actions"])
+                rows = inputs.read(shard, ["start_key", "length", "actions"])
                 pair = names.index(shard.teammate), names.index(shard.partner)
                 measure(*pair, logged(rows.slice(0, count - shard.first), game))
-    owned = np.vstack([job.task.owned, np.arange(n) == borrowed])
+    owned = np.vstack([inputs.task.owned, np.arange(n) == borrowed])
     gap, separability = (likeness.between_each_two(s, counts, owned)[n, :n] for s in sums)
     distance, total = np.sqrt(gap.clip(0, 1)), count * n
     neighbours = pl.DataFrame(
@@ -82,31 +83,31 @@ def run(job: Job, name: str, newcomer: Policy, result: Result) -> None:
             "separability": separability,
             "alike": likeness.unlikeness(distance, separability) <= 1,
             "near_copy": distance <= likeness.ALIKE_DISTANCE,
-            "named_share": votes / total if job.recipe.labels else None,
+            "named_share": votes / total if inputs.recipe.labels else None,
         }
     ).sort("distance", "teammate")
-    result.publish_table("neighbours", neighbours)
+    output.publish_table("neighbours", neighbours)
     nearest = names[borrowed]
-    notes = list(_verdict(job, name, neighbours))
-    images = _map(job, name, nearest, latents[nearest], result)
-    result.publish_notes(notes)
+    notes = list(_verdict(inputs, name, neighbours))
+    images = _map(inputs, name, nearest, latents[nearest], output)
+    output.publish_notes(notes)
     table = neighbours_table(neighbours)
-    publish_section(result, "place", name=name, notes=notes, tables=[table], images=images)
+    publish_section(output, "place", name=name, notes=notes, tables=[table], images=images)
 
 
-def _sequences(job: Job, played: Episodes, log: Logged) -> Sequences:
-    frames = job.task.compact.narrow_rows(played.obs)
+def _sequences(inputs: Inputs, played: Episodes, log: Logged) -> Sequences:
+    frames = inputs.task.compact.narrow_rows(played.obs)
     whole = Sequences.of(frames, played.lengths, actions=played.actions)
-    return as_the_encoder_reads(job, whole, partial(partner_frames, job.game, log))
+    return as_the_encoder_reads(inputs, whole, partial(partner_frames, inputs.game, log))
 
 
-def _verdict(job: Job, name: str, neighbours: pl.DataFrame) -> Iterator[str]:
+def _verdict(inputs: Inputs, name: str, neighbours: pl.DataFrame) -> Iterator[str]:
     nearest = neighbours.head(3).select("teammate", "distance").rows()
     yield f"Nearest to {name}: {', '.join(f'{other} ({far:.2f})' for other, far in nearest)}."
     if alike := neighbours.filter("alike")["teammate"].to_list():
         yield f"{name} cannot be told apart from {' or '.join(alike)}."
         return
-    spacing, (closest, far) = _usual_spacing(job), nearest[0]
+    spacing, (closest, far) = _usual_spacing(inputs), nearest[0]
     if near := neighbours.filter("near_copy")["teammate"].to_list():
         yield f"{name} is a near copy of {' and '.join(near)}: it seldom chooses otherwise."
     elif far < _VARIANT * (spacing or 0):
@@ -117,19 +118,24 @@ def _verdict(job: Job, name: str, neighbours: pl.DataFrame) -> Iterator[str]:
         yield f"For scale, the roster's teammates are typically {spacing:.2f} from their nearest."
 
 
-def _usual_spacing(job: Job) -> float | None:
-    others = job.table("distances").filter(pl.col("teammate") != pl.col("other"))
+def _usual_spacing(inputs: Inputs) -> float | None:
+    others = inputs.table("distances").filter(pl.col("teammate") != pl.col("other"))
     usual = others.group_by("teammate").agg(pl.min("distance")).select(pl.median("distance"))
     return usual.collect().item()
 
 
 def _map(
-    job: Job, name: str, partner: str, latents: np.ndarray, result: Result
+    inputs: Inputs, name: str, partner: str, latents: np.ndarray, output: Output
 ) -> dict[str, bytes]:
     """The map shows own best responses, so the newcomer gets that of its nearest teammate."""
-    known = job.table("latents").filter(split="test").select("episode_id", "latent")
+    # Every run reads this stage's declaration, and these take seconds to import.
+    from bte.analysis.embedding import place_on_map
+    from bte.figures.maps import tsne_figure
+    from bte.figures.style import render
+
+    known = inputs.table("latents").filter(split="test").select("episode_id", "latent")
     points = (
-        job.table("tsne")
+        inputs.table("tsne")
         .filter(split="test")
         .join(known, on="episode_id")
         .sort("episode_id")
@@ -143,12 +149,28 @@ def _map(
     placed = pl.DataFrame({"x": x, "y": y}).with_columns(
         placed=pl.lit(name), partner=pl.lit(partner)
     )
-    result.publish_table("placed", placed)
-    quality = map_note(job, "test")
+    output.publish_table("placed", placed)
+    quality = map_note(inputs, "test")
     title = f"{name}, with the best response to {partner}"
     files = render(
-        partial(tsne_figure, points, job.config.names, title, quality, cautions(job), placed)
+        partial(tsne_figure, points, inputs.config.names, title, quality, cautions(inputs), placed)
     )
     for suffix, data in files.items():
-        result.folder.publish(f"map.{suffix}", data)
+        output.folder.publish(f"map.{suffix}", data)
     return {"map": files["png"]}
+
+
+place = Stage(
+    "place",
+    _run,
+    version=3,
+    needs=["tsne", "distances"],
+    consults=["baseline", "clusters"],
+    writes={
+        "neighbours": Table(tables.NEIGHBOURS),
+        "placed": Table(tables.PLACED),
+    },
+    requires=[TEAMMATES, POLICIES],
+    variants=lambda record: {name: [name, digest] for name, digest in record.placements.items()},
+    on_request=True,
+)

@@ -7,17 +7,23 @@ from bte.policies.policy import Policy
 from bte.ppo import leagues
 from bte.ppo.core import learn
 from bte.seeding import stream
-from bte_pipelines.engine.inputs import Job
-from bte_pipelines.executors.ray_executor import Cluster
-from bte_pipelines.progress import Advance, bar
+from bte_pipelines.engine.capabilities import TEAMMATES
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.stage import Stage
+from bte_pipelines.engine.writer import StudyWriter
+from bte_pipelines.executors.base import Executor
+from bte_pipelines.progress import Advance, bar, say
 from bte_pipelines.sources.rollouts.policies import Member, learning, response_steps, training_note
 from bte_schemas.config import Learn
 from bte_schemas.record import Role
 
 
-def run(job: Job, cluster: Cluster) -> None:
-    game, config = job.game, job.config
-    entries = {entry.name: entry for entry in config.teammates if entry.name in job.untrained}
+def _run(inputs: Inputs, writer: StudyWriter, executor: Executor) -> None:
+    if not inputs.untrained:
+        return
+    say("population", f"no best response yet, so training for: {', '.join(inputs.untrained)}")
+    game, config = inputs.game, inputs.config
+    entries = {entry.name: entry for entry in config.teammates if entry.name in inputs.untrained}
     by_league: dict[Learn, dict[str, Learn]] = defaultdict(dict)
     for name, entry in entries.items():
         if recipe := learning(entry, config, game):
@@ -25,39 +31,37 @@ def run(job: Job, cluster: Cluster) -> None:
     former_partners: dict[str, Policy] = {}
 
     def keep(role: Role, name: str, policy: Policy) -> None:
-        if name not in job.record.policies[role]:
+        if name not in inputs.record.policies[role]:
             note = training_note(role, entries[name], config, game)
-            job.study.folder.publish(job.study.policy_path(role, name), policy.to_bytes())
-            job.record.policies[role][name] = Member(policy, note).record()
-            job.study.save(job.record)
+            writer.store_policy(role, name, policy, Member(policy, note).record())
 
     def train_teammates(advance: Advance) -> None:
-        tasks = ((job, league, wanted, advance) for league, wanted in by_league.items())
-        for learned in cluster.accelerate(_run_league, tasks):
+        tasks = ((inputs, league, wanted, advance) for league, wanted in by_league.items())
+        for learned in executor.accelerate(_run_league, tasks):
             for name, (teammate, partner) in learned.items():
                 keep("teammates", name, teammate)
                 former_partners[name] = partner
 
     def train_responses(steps: dict[str, int], advance: Advance) -> None:
-        tasks = ((job, name, steps[name], former_partners.get(name), advance) for name in steps)
-        for name, policy in cluster.accelerate(_respond, tasks):
+        tasks = ((inputs, name, steps[name], former_partners.get(name), advance) for name in steps)
+        for name, policy in executor.accelerate(_respond, tasks):
             keep("best_responses", name, policy)
 
     if by_league:
         with bar("population", sum(league.steps for league in by_league), "steps") as advance:
-            cluster.watch(train_teammates, advance)
-    lacking = entries.keys() - job.record.policies["best_responses"].keys()
+            executor.watch(train_teammates, advance)
+    lacking = entries.keys() - inputs.record.policies["best_responses"].keys()
     if steps := {name: response_steps(entries[name], config, game) for name in sorted(lacking)}:
         with bar("population", sum(steps.values()), "steps") as advance:
-            cluster.watch(partial(train_responses, steps), advance)
+            executor.watch(partial(train_responses, steps), advance)
 
 
 def _run_league(
-    job: Job, recipe: Learn, wanted: dict[str, Learn], advance: Advance
+    inputs: Inputs, recipe: Learn, wanted: dict[str, Learn], advance: Advance
 ) -> dict[str, tuple[Policy, Policy]]:
     """Each teammate at its snapshot, with its partner at the end, from which its BR starts."""
-    league, teammates = leagues.league_for(job.game, recipe), {}
-    key = stream(job.config.seed, recipe.method, str(recipe.seed))
+    league, teammates = leagues.league_for(inputs.game, recipe), {}
+    key = stream(inputs.config.seed, recipe.method, str(recipe.seed))
     for update, snapshot in enumerate(learn(league, key), 1):
         advance(league.settings.steps_in(update))
         for name, own in wanted.items():
@@ -70,13 +74,16 @@ def _run_league(
 
 
 def _respond(
-    job: Job, name: str, steps: int, start: Policy | None, advance: Advance
+    inputs: Inputs, name: str, steps: int, start: Policy | None, advance: Advance
 ) -> tuple[str, Policy]:
-    teammate = job.policy("teammates", name)
-    league = leagues.best_response(job.game, teammate, steps)
-    key = stream(job.config.seed, "best_response", name)
-    snapshots = learn(league, key, teammate.seated(job.game)[1], start.params if start else None)
+    teammate = inputs.policy("teammates", name)
+    league = leagues.best_response(inputs.game, teammate, steps)
+    key = stream(inputs.config.seed, "best_response", name)
+    snapshots = learn(league, key, teammate.seated(inputs.game)[1], start.params if start else None)
     for update, snapshot in enumerate(snapshots, 1):
         latest = snapshot
         advance(league.settings.steps_in(update))
     return name, latest.member(0)
+
+
+population = Stage("population", _run, requires=[TEAMMATES], grows="nothing to train")

@@ -3,18 +3,35 @@
 import polars as pl
 
 from bte.analysis.pairs import cross_play, has_cross_play, pair_statistics
-from bte_pipelines.engine.inputs import Job
-from bte_pipelines.executors.ray_executor import Cluster
+from bte_pipelines.engine.capabilities import TEAMMATES
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.stage import Output, Stage, Table
+from bte_pipelines.executors.base import Executor
 from bte_pipelines.progress import bar
+from bte_pipelines.tables.columns import limits_of, with_groups
+from bte_schemas import tables
 
 
-def run(job: Job, cluster: Cluster) -> None:
-    with bar("stats", len(job.task.pairs), "pairs") as advance:
-        episodes, result = job.table("episodes"), job.result("stats")
-        if job.task.game and not job.task.game.has_goal:
+def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
+    with bar("stats", len(inputs.task.pairs), "pairs") as advance:
+        episodes = inputs.table("episodes")
+        if inputs.task.game and not inputs.task.game.has_goal:
             episodes = episodes.with_columns(terminated=pl.lit(None, pl.Boolean))
-        pairs = pair_statistics(job.with_groups(episodes), limits=job.limits)
-        result.publish_table("pairs", pairs)
+        pairs = pair_statistics(with_groups(inputs, episodes), limits=limits_of(inputs))
+        output.publish_table("pairs", pairs)
         if has_cross_play(pairs):
-            result.folder.publish("cross_play.csv", cross_play(pairs).write_csv().encode())
+            output.folder.publish("cross_play.csv", cross_play(pairs).write_csv().encode())
         advance(len(pairs))
+
+
+stats = Stage(
+    "stats",
+    _run,
+    version=2,
+    needs=["episodes"],
+    reads=["episodes"],
+    writes={
+        "pairs": Table(tables.PAIRS),
+    },
+    requires=[TEAMMATES],
+)

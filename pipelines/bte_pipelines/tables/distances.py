@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from bte.analysis.likeness import Square
-from bte_pipelines.engine.inputs import Job
+from bte_pipelines.engine.inputs import Inputs
 
 
 def distance_rows(
@@ -30,7 +30,7 @@ def distance_rows(
     )
 
 
-def distance_matrix(job: Job) -> tuple[list[str], Square]:
-    rows = job.table("distances").collect()
+def distance_matrix(inputs: Inputs) -> tuple[list[str], Square]:
+    rows = inputs.table("distances").collect()
     names = rows["teammate"].unique(maintain_order=True).to_list()
     return names, rows["distance"].to_numpy().reshape(len(names), -1)

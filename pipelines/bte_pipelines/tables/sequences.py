@@ -8,50 +8,44 @@ import pyarrow as pa
 
 from bte.encoder.sequences import Sequences
 from bte.rollout.replay import partner_frames
-from bte_pipelines.engine.inputs import Job
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.tables.episodes import frames, logged, sequences
 from bte_schemas.tables import PARTNER_OBS
 from bte_storage import Shard
 
 
 def read_sequences(
-    job: Job, shard: Shard, per_pair: int, columns: Sequence[str] = (), whole: bool = False
+    inputs: Inputs, shard: Shard, per_pair: int, columns: Sequence[str] = (), whole: bool = False
 ) -> tuple[pa.Table, Sequences]:
     """A shard's episodes with an index below `per_pair`, as `columns` and as sequences.
 
     With `whole`, they have their actions and every step, whatever the encoder reads.
     """
-    task, recipe = job.task, job.recipe
+    task, recipe = inputs.task, inputs.recipe
     stored = "action_values" if task.actions.values else "actions"
     taken = [stored] if (task.actions.seats if whole else recipe.reads == "actions") else []
     if recipe.partner_view and not whole:
-        taken += [PARTNER_OBS.name] if job.record.stores_partner_obs else ["start_key", "length"]
-    rows = job.study.read_shard(shard, [*columns, "obs", *taken]).slice(0, per_pair - shard.first)
+        taken += [PARTNER_OBS.name] if inputs.record.stores_partner_obs else ["start_key", "length"]
+    rows = inputs.read(shard, [*columns, "obs", *taken], per_pair)
     label = task.classes[shard.teammate, shard.partner] if recipe.labels else 0
-    episodes = sequences(rows, job.record, task, label)
+    episodes = sequences(rows, inputs.record, task, label)
     if not whole:
-        episodes = as_the_encoder_reads(job, episodes, partial(_partner_frames, job, rows))
+        episodes = as_the_encoder_reads(inputs, episodes, partial(_partner_frames, inputs, rows))
     return rows.select(columns), episodes
 
 
 def as_the_encoder_reads(
-    job: Job, episodes: Sequences, partners: Callable[[], np.ndarray]
+    inputs: Inputs, episodes: Sequences, partners: Callable[[], np.ndarray]
 ) -> Sequences:
-    if job.recipe.partner_view:
+    if inputs.recipe.partner_view:
         episodes = episodes.widened(partners())
-    return episodes.opening(job.recipe.max_steps)
+    return episodes.opening(inputs.recipe.max_steps)
 
 
-def _partner_frames(job: Job, rows: pa.Table) -> np.ndarray:
-    if job.record.stores_partner_obs:
-        return frames(rows[PARTNER_OBS.name].combine_chunks(), job.record.obs)
-    return partner_frames(job.game, logged(rows, job.game))
-
-
-def read_selected(job: Job, shard: Shard, columns: Sequence[str]) -> pa.Table:
-    """A shard can hold more episodes than the settings ask for."""
-    asked = job.config.episodes.of(shard.split)
-    return job.study.read_shard(shard, columns).slice(0, asked - shard.first)
+def _partner_frames(inputs: Inputs, rows: pa.Table) -> np.ndarray:
+    if inputs.record.stores_partner_obs:
+        return frames(rows[PARTNER_OBS.name].combine_chunks(), inputs.record.obs)
+    return partner_frames(inputs.game, logged(rows, inputs.game))
 
 
 def in_parts(shards: Iterable[Shard], most: int) -> Iterator[list[Shard]]:
@@ -66,3 +60,8 @@ def in_parts(shards: Iterable[Shard], most: int) -> Iterator[list[Shard]]:
         size += len(shard.indices)
     if part:
         yield part
+
+
+def replays_partner(inputs: Inputs) -> bool:
+    """Whether reading episodes for the encoder runs the game, to learn what the partner saw."""
+    return inputs.recipe.partner_view and not inputs.record.stores_partner_obs

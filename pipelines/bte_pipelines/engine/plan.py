@@ -1,0 +1,115 @@
+"""Which stages a study has, in what order, and under which keys their results lie."""
+
+import hashlib
+import json
+import pkgutil
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, is_dataclass
+from functools import cached_property
+from operator import attrgetter
+
+from pydantic import BaseModel
+
+from bte_pipelines.engine import registry
+from bte_pipelines.engine.capabilities import Capability
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.stage import Stage
+from bte_schemas.errors import InputError, suggest
+from bte_schemas.record import FORMAT_VERSION, StudyRecord, View
+from bte_storage import Study
+
+
+@dataclass(frozen=True)
+class Plan:
+    capabilities: Collection[Capability]
+
+    @cached_property
+    def declared(self) -> list[Stage]:
+        return [pkgutil.resolve_name(reference) for reference in registry.STAGES]
+
+    def applies(self, stage: Stage) -> bool:
+        return not self._lacking(stage.requires)
+
+    def writer(self, view: str) -> Stage | None:
+        found = (s for s in self.declared if view in s.writes and not self._lacks_for(s, view))
+        return next(found, None)
+
+    def upstream(self, views: Iterable[str]) -> list[Stage]:
+        """The stages that write these, and all that those need."""
+        writers = filter(None, map(self.writer, views))
+        return [stage for writer in writers for stage in (writer, *self.upstream(writer.needs))]
+
+    @cached_property
+    def ordered(self) -> list[Stage]:
+        """All that are declared. One that needs the encoder waits until that is finished with."""
+        stages = list(self.declared)
+        for stage in self.declared:
+            needed = self.upstream(stage.needs)
+            if late := [other for other in stages[stages.index(stage) :] if other in needed]:
+                late += [other for other in stages if other.learns and late[-1].learns]
+                stages.remove(stage)
+                stages.insert(max(map(stages.index, late)) + 1, stage)
+        return stages
+
+    def until(self, name: str) -> list[Stage]:
+        """What a run does that stops at this stage, whether or not the study has it."""
+        stages = [stage for stage in self.ordered if not stage.on_request]
+        names = [stage.name for stage in stages]
+        if name not in names:
+            raise InputError(f"There is no stage {name!r}. {suggest(name, names)}")
+        *_, last = (stage for stage in stages if stage.name == name)
+        run = [stage for stage in stages[: stages.index(last) + 1] if self.applies(stage)]
+        if not (last.learns and any(stage.learns for stage in run)):
+            return run
+        return [stage for stage in run if not stage.aside or stage in self.upstream(last.needs)]
+
+    def views(self) -> dict[str, View]:
+        found: dict[str, View] = {}
+        for stage in self.declared:
+            for view in stage.writes:
+                writer = self.writer(view) or stage
+                found.setdefault(view, View(stage=writer.name, lacks=self._lacks_for(writer, view)))
+        return found
+
+    def _lacks_for(self, stage: Stage, view: str) -> str:
+        return self._lacking([*stage.requires, *stage.writes[view].requires])
+
+    def _lacking(self, required: Iterable[Capability]) -> str:
+        return next((need.value for need in required if need not in self.capabilities), "")
+
+
+def keyed(study: Study, record: StudyRecord) -> StudyRecord:
+    """The record, with the keys and views that its settings give."""
+    inputs, config = Inputs.of(study, record), record.config
+    plan, keys = Plan(inputs.capabilities), {}
+    # Within a study a name always means the same episodes, so names stand in for them.
+    identities: dict[str, object] = {"episodes": [config.game, config.seed, config.names]}
+    for stage in (s for s in plan.ordered if plan.applies(s) and not s.grows):
+        shared = [
+            *[study.name] * stage.titled,
+            *(identities[view] for view in stage.needs if view in identities),
+            *(_setting(inputs, name) for name in stage.reads),
+        ]
+        for variant, own in (stage.variants(record) if stage.variants else {"": ()}).items():
+            described = json.dumps([stage.name, stage.version, *shared, *own], sort_keys=True)
+            key = hashlib.sha256(described.encode()).hexdigest()[:12]
+            keys[f"{stage.name}/{variant}" if variant else stage.name] = key
+            identities = {v: key for v in stage.writes if plan.writer(v) is stage} | identities
+    update = {"keys": keys, "views": plan.views(), "format_version": FORMAT_VERSION}
+    return record.model_copy(update=update)
+
+
+def with_keys_renewed(study: Study, record: StudyRecord, *stages: Stage) -> StudyRecord:
+    """Only theirs, so that the results of an earlier bte's methods stay in view."""
+    present, names = keyed(study, record), [stage.name for stage in stages]
+    kept = {name: key for name, key in record.keys.items() if name.split("/")[0] not in names}
+    renewed = {name: key for name, key in present.keys.items() if name.split("/")[0] in names}
+    return present.model_copy(update={"keys": kept | renewed})
+
+
+def _setting(inputs: Inputs, name: str) -> object:
+    owners = (inputs.config, inputs.record, inputs)
+    value = attrgetter(name)(next(o for o in owners if hasattr(o, name.partition(".")[0])))
+    if isinstance(value, BaseModel):
+        return value.model_dump()
+    return vars(value) if is_dataclass(value) else value

@@ -1,0 +1,39 @@
+"""Every stage, source and importer, as `module:name`. Each is imported only when it is needed."""
+
+STAGES = [
+    f"bte_pipelines.stages.{name}:{name}"
+    for name in [
+        "population",
+        "collect",
+        "stats",
+        "metrics",
+        "ceiling",
+        "roster",
+        "train",
+        "encode",
+        "baseline",
+        "clusters",
+        "embed",
+        "spies",
+        "compare",
+        "place",
+        "report",
+        "trial_report",
+    ]
+]
+"""In the order in which they run, unless one needs a later one."""
+
+SOURCES = [
+    "bte_pipelines.sources.trials.source:RecordedTrials",
+    "bte_pipelines.sources.trials.source:Trials",
+    "bte_pipelines.sources.recorded:Recorded",
+    "bte_pipelines.sources.rollouts.source:Rollouts",
+]
+"""A study belongs to the first that holds it."""
+
+IMPORTERS = {
+    "jaxaht": "bte_pipelines.sources.importers.jaxaht:import_jaxaht",
+    "episodes": "bte_pipelines.sources.importers.episodes:import_episodes",
+    "rplh": "bte_pipelines.sources.importers.rplh:import_rplh",
+}
+"""Each is `bte import NAME`, and `bte_pipelines.import_NAME`."""
