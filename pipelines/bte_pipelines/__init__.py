@@ -1,13 +1,16 @@
 """The stages, on Ray, and the `bte` command."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+import pkgutil
+from typing import TYPE_CHECKING
 
+from bte_pipelines.engine.registry import IMPORTERS
 from bte_schemas.errors import InputError
 
 if TYPE_CHECKING:
-    from bte_pipelines.api.comparisons import compare, place, remove_comparison, replay, select
+    from bte_pipelines.api.comparisons import compare, remove_comparison
     from bte_pipelines.api.pipeline import Outcome, run
+    from bte_pipelines.api.replays import replay
+    from bte_pipelines.api.teammates import place, select
     from bte_pipelines.sources.importers.episodes import import_episodes
     from bte_pipelines.sources.importers.jaxaht import import_jaxaht
     from bte_pipelines.sources.importers.rplh import import_rplh
@@ -27,19 +30,17 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Outcome": "api.pipeline",
-    "run": "api.pipeline",
-    "import_episodes": "sources.importers.episodes",
-    "import_jaxaht": "sources.importers.jaxaht",
-    "import_rplh": "sources.importers.rplh",
-    **dict.fromkeys(
-        ["compare", "place", "remove_comparison", "replay", "select"], "api.comparisons"
-    ),
+    **dict.fromkeys(["Outcome", "run"], "pipeline"),
+    **dict.fromkeys(["compare", "remove_comparison"], "comparisons"),
+    **dict.fromkeys(["place", "select"], "teammates"),
+    "replay": "replays",
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     # On demand, so that `bte --help` and `bte sql` do not import JAX.
     if name in _HOMES:
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return pkgutil.resolve_name(f"{__name__}.api.{_HOMES[name]}:{name}")
+    if name.startswith("import_") and (importer := IMPORTERS.get(name.removeprefix("import_"))):
+        return pkgutil.resolve_name(importer)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

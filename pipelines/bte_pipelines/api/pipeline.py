@@ -1,33 +1,28 @@
 """Running a pipeline: check everything, then do what the lake lacks."""
 
-import importlib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import polars as pl
 
 from bte_pipelines.config import settings
-from bte_pipelines.engine.inputs import Job
-from bte_pipelines.engine.outages import retry_during_outage
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.plan import Plan, keyed
+from bte_pipelines.engine.runner import bring_up_to_date
+from bte_pipelines.engine.source import Admit, source_of
+from bte_pipelines.executors.choice import executor_for
 from bte_pipelines.executors.gpus import driver_on_cpu
-from bte_pipelines.executors.ray_executor import Cluster
 from bte_pipelines.progress import say
+from bte_pipelines.report.headlines import duplicates
 from bte_pipelines.report.page import show_report
-from bte_pipelines.sources.rollouts.compatibility import Admit, prepare
-from bte_pipelines.sources.rollouts.policies import duplicates
-from bte_pipelines.sources.trials.playing import aborted_trials, about_aborted
-from bte_pipelines.sources.trials.sentence_model import model_checksum, usable_model
-from bte_schemas.config import BOXNET, PipelineConfig
+from bte_pipelines.sources.trials.playing import about_aborted
+from bte_schemas.config import PipelineConfig
 from bte_schemas.errors import InputError, UnfinishedError
-from bte_schemas.stages import stages_until
 from bte_storage import Lake, Study
-from bte_storage.locks import Confirm
 from bte_storage.replacement import discard_successor, successor, swap_in_successor, writing
-from bte_storage.results import Result
 from bte_storage.study import SHARD_LISTING
 
 
@@ -36,9 +31,9 @@ class Outcome:
     lake: Lake
     study: str
     stages: list[str]
-    """Those that were asked for, all of which are now finished."""
+    """The stages that were asked for, all of which are now finished."""
     computed: list[str]
-    """Those that had work to do."""
+    """The stages that computed something in this run."""
     report: str | None
     """Where the report is, unless the run stopped short of it."""
     aborted: list[str]
@@ -63,32 +58,29 @@ def run(
     lake = Lake.of(lake)
     request = settings.load(pipeline, overrides or {}, lake, name)
     config = request.config
-    stages = stages_until(until, config.game == BOXNET, request.imported)
+    source = source_of(config, request.imported)
+    # Whether it has labels is known only from its record, and no early check depends on that.
+    expected = Plan(source.capabilities).until(until)
     study = lake.place(request.default_name if name is None else name)
-    admit = prepare(request, study, replace, until)
-    sentence_model = usable_model(config.similarity) if "spies" in stages else None
-    with Cluster(address, config.gpus) as cluster:
-        if cluster.foreign or config.gpus or config.train.workers > 1:
-            (capacity := cluster.capacity()).check()
-            if "train" in stages:
-                capacity.for_training(config.train.workers)
+    admit = source.admission(request, study, replace, until)
+    with executor_for(address, config.gpus) as executor:
+        executor.check()
+        facts = {k: v for stage in expected for k, v in stage.prepare(config, executor).items()}
         with writing(study, replace) as confirm:
             replacing = replace and (study.exists or study.folder.has(SHARD_LISTING))
             target = successor(study) if replacing else study
-            with cluster.working_on(study, config.code):
-                if replacing:
-                    _admit_successor(study, admit, config)
-                else:
-                    _admit(study, admit, config)
-                job = Job(target, target.record())
-                stages = job.stages_until(until)
-                if "spies" in stages:
-                    checksum = sentence_model and model_checksum(sentence_model)
-                    job.amend(sentence_model=sentence_model, sentence_model_checksum=checksum)
-                for sentence in duplicates(job.record):
+            with executor.working_on(study, config.code):
+                (_admit_successor if replacing else _admit)(study, admit, config)
+                record = keyed(target, target.record().model_copy(update=facts))
+                target.save(record)
+                for sentence in duplicates(record):
                     say("note", sentence)
-                computed = [s for s in stages if bring_up_to_date(s, job, cluster, confirm)]
-            aborted = list(aborted_trials(target, job.record).values())
+                inputs = Inputs.of(target, record)
+                stages = Plan(inputs.capabilities).until(until)
+                computed = [
+                    s.name for s in stages if bring_up_to_date(s, target, inputs, executor, confirm)
+                ]
+            aborted = list(source.unfinished(target, record).values())
             if replacing and aborted:
                 raise UnfinishedError(
                     f"Study {study.name!r} is unchanged, as its replacement is unfinished. "
@@ -96,8 +88,9 @@ def run(
                 )
             if replacing:
                 swap_in_successor(study)
-            report = show_report(Job(study, job.record)) if "report" in stages else None
-    return Outcome(lake, study.name, stages, computed, report, aborted)
+            names = [stage.name for stage in stages]
+            report = show_report(study, record) if "report" in names else None
+    return Outcome(lake, study.name, names, computed, report, aborted)
 
 
 def _admit(study: Study, admit: Admit, config: PipelineConfig) -> None:
@@ -118,46 +111,3 @@ def _admit_successor(study: Study, admit: Admit, config: PipelineConfig) -> None
             return
     discard_successor(study)
     admit(successor(study))
-
-
-def bring_up_to_date(stage: str, job: Job, cluster: Cluster, confirm: Confirm) -> bool:
-    """Return whether the stage had work to do."""
-
-    def run_stage(*arguments: Any) -> Any:
-        # On demand, so that a finished run skips the imports too.
-        return importlib.import_module(f"bte_pipelines.stages.{stage}").run(job, *arguments)
-
-    def attempt() -> bool:
-        confirm()
-        if stage == "collect":
-            return bool(run_stage(cluster))
-        if stage == "population":
-            if worked := bool(job.untrained):
-                say(stage, f"no best response yet, so training for: {', '.join(job.untrained)}")
-                run_stage(cluster)
-            return worked
-        if stage != "compare":
-            return compute_unless_sealed(job.result(stage), partial(run_stage, cluster), confirm)
-        results = {asked: job.result(f"compare/{asked.by}") for asked in job.record.all_comparisons}
-        return bool(
-            sum(
-                compute_unless_sealed(r, partial(run_stage, asked, r), confirm)
-                for asked, r in results.items()
-            )
-        )
-
-    worked = retry_during_outage(job.study, attempt)
-    if not worked and (stage != "compare" or job.record.all_comparisons):
-        say(stage, "nothing to train" if stage == "population" else "up to date")
-    return worked
-
-
-def compute_unless_sealed(result: Result, work: Callable[[], None], confirm: Confirm) -> bool:
-    """Do the work and seal its result, unless that is there and whole."""
-    if result.sealed and not result.damaged():
-        return False
-    result.reopen()
-    work()
-    confirm()
-    result.seal()
-    return True

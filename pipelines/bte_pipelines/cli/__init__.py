@@ -1,8 +1,10 @@
 """The `bte` command. Each command imports what it needs, so that the light ones start fast."""
 
 import errno
+import inspect
 import io
 import os
+import pkgutil
 import re
 import shlex
 import sys
@@ -12,9 +14,10 @@ from typing import Annotated
 
 import typer
 
-from bte_schemas.errors import InputError, UnfinishedError
+import bte_pipelines
+from bte_pipelines.engine.registry import IMPORTERS
+from bte_schemas.errors import InputError, UnfinishedError, suggest
 from bte_schemas.names import slug
-from bte_schemas.stages import STAGES
 
 app = typer.Typer(
     help="Which teammates behave differently, how sure that is, and what it costs the team.",
@@ -40,12 +43,6 @@ class Format(StrEnum):
     json = "json"
 
 
-class Kind(StrEnum):
-    jaxaht = "jaxaht"
-    episodes = "episodes"
-    rplh = "rplh"
-
-
 @app.callback()
 def _options(context: typer.Context, lake: LakeOption = None) -> None:
     context.obj = lake
@@ -64,7 +61,9 @@ def run(
     ] = None,
     until: Annotated[
         str,
-        typer.Option(metavar="STAGE", help=f"One of {', '.join(STAGES)}."),
+        typer.Option(
+            metavar="STAGE", help="Such as collect, stats or encode. `bte ls` lists them."
+        ),
     ] = "report",
     address: AddressOption = None,
     replace: Annotated[
@@ -77,11 +76,10 @@ def run(
 
     overrides = parse_assignments(assignments or [])
 
-    from bte_pipelines.api import pipeline
     from bte_pipelines.cli import printouts
     from bte_pipelines.sources.trials.playing import about_aborted
 
-    outcome = pipeline.run(
+    outcome = bte_pipelines.run(
         pipeline,
         name=name,
         lake=lake or context.obj,
@@ -99,7 +97,7 @@ def run(
 @app.command("import")
 def import_(
     context: typer.Context,
-    kind: Annotated[Kind, typer.Argument(help="What the source is.")],
+    kind: Annotated[str, typer.Argument(help=f"What the source is: {', '.join(IMPORTERS)}.")],
     source: Annotated[
         str, typer.Argument(help="JaxAHT's dataset, a Parquet or .npz file, or RPLH's logs.")
     ],
@@ -133,36 +131,26 @@ def import_(
     lake: LakeOption = None,
 ) -> None:
     """Make a study of episodes that were recorded elsewhere."""
-    import bte_pipelines
     from bte_pipelines.cli.listing import list_study
     from bte_storage import Lake
 
-    opened = Lake(lake or context.obj)
-    if kind != Kind.rplh and (factors or spies):
-        raise InputError("--factor and --spy are for RPLH's logs. Drop them.")
-    if kind == Kind.episodes:
-        bte_pipelines.import_episodes(
-            source,
-            name=name,
-            lake=opened,
-            labels=labels or (),
-            no_labels=no_labels,
-            group=group,
-            no_group=no_group,
-            seed=seed,
-            replace=replace,
-        )
-    elif labels or no_labels or group or no_group or seed:
-        raise InputError(
-            "Labels, groups and --seed are for `bte import episodes`. Drop those options."
-        )
-    elif kind == Kind.rplh:
-        given = dict(factor.partition("=")[::2] for factor in factors or [])
-        bte_pipelines.import_rplh(
-            source, name=name, lake=opened, factors=given, spies=spies or (), replace=replace
-        )
-    else:
-        bte_pipelines.import_jaxaht(source, name=name, lake=opened, replace=replace)
+    if kind not in IMPORTERS:
+        raise InputError(f"There is no kind of source {kind[:100]!r}. {suggest(kind, IMPORTERS)}")
+    importer, opened = pkgutil.resolve_name(IMPORTERS[kind]), Lake(lake or context.obj)
+    options = {
+        "--label": ("labels", labels),
+        "--no-labels": ("no_labels", no_labels),
+        "--group": ("group", group),
+        "--no-group": ("no_group", no_group),
+        "--seed": ("seed", seed),
+        "--factor": ("factors", dict(factor.partition("=")[::2] for factor in factors or [])),
+        "--spy": ("spies", spies),
+    }
+    given = {option: argument for option, argument in options.items() if argument[1]}
+    for option, (keyword, _) in given.items():
+        if keyword not in inspect.signature(importer).parameters:
+            raise InputError(f"{option} is not for `bte import {kind}`. Drop it.")
+    importer(source, name=name, lake=opened, replace=replace, **dict(given.values()))
     list_study(opened, name)
     print(f"\nNext: bte run {shlex.quote(name)}")
 
@@ -256,7 +244,6 @@ def compare(
     lake: LakeOption = None,
 ) -> None:
     """Compare a factor's levels, and add that to the report."""
-    from bte_pipelines.api import comparisons
     from bte_pipelines.cli import printouts
     from bte_storage import Lake
 
@@ -264,10 +251,10 @@ def compare(
     if hold and no_hold:
         raise InputError("--hold and --no-hold contradict each other. Keep one.")
     if remove:
-        report = comparisons.remove_comparison(study, by, lake=opened)
+        report = bte_pipelines.remove_comparison(study, by, lake=opened)
         print(f"The comparison by {by} is removed.\n\nReport: {report}")
         return
-    answer = comparisons.compare(
+    answer = bte_pipelines.compare(
         study,
         by,
         metrics=metrics or (),
@@ -289,12 +276,11 @@ def select(
     lake: LakeOption = None,
 ) -> None:
     """Choose K teammates that rank agents as the whole roster does."""
-    from bte_pipelines.api import comparisons
     from bte_pipelines.cli import printouts
     from bte_storage import Lake
 
     opened = Lake(lake or context.obj)
-    chosen = comparisons.select(study, k, lake=opened)
+    chosen = bte_pipelines.select(study, k, lake=opened)
     printouts.after_select(chosen, opened.table(study, "coverage").collect())
 
 
@@ -309,10 +295,9 @@ def place(
     lake: LakeOption = None,
 ) -> None:
     """Put a new teammate on the study's map, and name its nearest teammates."""
-    from bte_pipelines.api import comparisons
     from bte_pipelines.cli import printouts
 
-    printouts.after_place(comparisons.place(study, policy, name=name, lake=lake or context.obj))
+    printouts.after_place(bte_pipelines.place(study, policy, name=name, lake=lake or context.obj))
 
 
 @app.command()
@@ -327,11 +312,10 @@ def replay(
     lake: LakeOption = None,
 ) -> None:
     """Write a stored episode as a GIF."""
-    from bte_pipelines.api import comparisons
 
     if output and (output.suffix.lower() != ".gif" or not output.parent.is_dir()):
         raise InputError(f"--output is {output}. Name a .gif file in a folder that exists.")
-    data = comparisons.replay(study, episode_id, lake=lake or context.obj)
+    data = bte_pipelines.replay(study, episode_id, lake=lake or context.obj)
     output = output or Path(f"{study}+{_as_file_name(episode_id.strip())}.gif")
     output.write_bytes(data)
     print(output)

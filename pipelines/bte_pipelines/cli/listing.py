@@ -9,15 +9,17 @@ from bte_schemas.errors import InputError
 from bte_storage import Lake
 from bte_storage.replacement import successor
 from bte_storage.study import REPORT
-from bte_storage.views import VIEWS
 
 
 def list_lake(lake: Lake) -> None:
     from bte.games.registry import GAMES
     from bte.policies.catalogue import bundled_policies
+    from bte_pipelines.engine.plan import Plan
 
     print(f"Studies in {lake.url}: {', '.join(lake.studies()) or 'none'}")
     print(f"Presets: {', '.join(presets())}")
+    names = dict.fromkeys(stage.name for stage in Plan(()).declared if not stage.on_request)
+    print(f"Stages: {', '.join(names)}")
     games_by_policy: dict[str, list[str]] = {}
     for game in GAMES.values():
         for policy in bundled_policies(game):
@@ -48,7 +50,7 @@ def list_study(lake: Lake, name: str) -> None:
     print_table(["split", "asked for", "stored", "shards"], counts, "Episodes")
 
     print("\nTables")
-    for view in filter(views.applies, VIEWS):
+    for view in filter(views.applies, views.names):
         try:
             where = posixpath.commonpath([url.rpartition("/")[0] for url in views.urls(view)])
             where = where.removeprefix(posixpath.normpath(study.folder.url()) + "/")

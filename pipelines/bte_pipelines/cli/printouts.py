@@ -1,56 +1,55 @@
 """What each command prints when it is done."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
+from bte_pipelines.api.answers import Answer
 from bte_pipelines.api.pipeline import Outcome
 from bte_pipelines.cli.display import print_table
-from bte_pipelines.engine.inputs import Job
-from bte_pipelines.report import comparison_text, headlines, text_tables, trial_headlines
+from bte_pipelines.engine.capabilities import TEXT
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.report import comparison_text, headlines, text_tables
 from bte_pipelines.report.text_tables import MOST_PRINTED_ROWS, TextTable
 from bte_schemas.record import StudyRecord
-
-if TYPE_CHECKING:
-    from bte_pipelines.api.comparisons import Answer
 
 
 def after_run(outcome: Outcome) -> None:
     study, stages, tables = outcome.lake.study(outcome.study), outcome.stages, []
-    job = Job(study, study.record())
-    if job.record.of_trials and "compare" in stages:
-        tables = comparison_text.condition_tables(job)
-        tables += comparison_text.spy_tables(job)[:1]
+    inputs = Inputs.of(study, study.record())
+    if {"spies", "compare"} <= set(stages):
+        tables = comparison_text.condition_tables(inputs)
+        tables += comparison_text.spy_tables(inputs)[:1]
     elif "clusters" in stages:
         tables = [text_tables.cluster_table(outcome.table("cluster_summary").collect())]
         tables += text_tables.line_up_tables(outcome.table("cluster_labels").collect())[:1]
-    elif "encode" in stages and job.record.labelled:
+    elif "encode" in stages and inputs.record.labelled:
         accuracy = outcome.table("accuracy").collect()
         tables = [
-            text_tables.teammate_table(job),
-            text_tables.summary_table(job, "baseline" in stages),
+            text_tables.teammate_table(inputs),
+            text_tables.summary_table(inputs, "baseline" in stages),
         ]
         if "ceiling" in stages:
             tables.append(text_tables.ceiling_table(accuracy, outcome.table("ceiling").collect()))
     elif "stats" in stages:
-        tables = [text_tables.play_table(job)]
+        tables = [text_tables.play_table(inputs)]
     if outcome.report:
-        sentences = trial_headlines.of_trials if job.record.of_trials else headlines.of_pairs
-        _show(tables, [*sentences(job), f"\nReport: {outcome.report}"])
+        findings = study.result("report", inputs.record.keys["report"]).notes()
+        _show(tables, [*findings, f"\nReport: {outcome.report}"])
     else:
-        who = [comparison_text.who_played(job.record)] if job.record.of_trials else []
+        who = [comparison_text.who_played(inputs.record)] if inputs.has(TEXT) else []
         _show(tables, [*who, f"Study: {study.folder.url()}"])
 
 
-def after_compare(answer: "Answer", record: StudyRecord, by: str) -> None:
+def after_compare(answer: Answer, record: StudyRecord, by: str) -> None:
     first, *notes = answer.notes
     print(first)
     tables = comparison_text.tables(answer.result, record, record.comparisons[by])
     _show(tables, [*notes, f"\nReport: {answer.report}"])
 
 
-def after_place(answer: "Answer") -> None:
+def after_place(answer: Answer) -> None:
     table = text_tables.neighbours_table(answer.table("neighbours").collect())
     _show([table], [*answer.notes, f"\nReport: {answer.report}"])
 

@@ -2,7 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,7 +12,8 @@ import polars as pl
 import pyarrow as pa
 
 from bte.seeding import RANDOM_SCHEME
-from bte_pipelines.engine.inputs import Job
+from bte_pipelines.engine.plan import keyed
+from bte_pipelines.engine.writer import Batch, write_study
 from bte_pipelines.progress import bar, say
 from bte_pipelines.sources.importers.actions import action_layout
 from bte_pipelines.sources.importers.origin import Origin
@@ -28,7 +30,6 @@ from bte_schemas.errors import InputError
 from bte_schemas.record import Classifier, Imported, ImportedClass, ObsLayout, StudyRecord
 from bte_schemas.tables import EPISODES
 from bte_storage import Shard, Study
-from bte_storage.replacement import importing
 from bte_storage.study import IMPORTED_CHECKPOINT
 
 MAX_WIDTH = 100_000
@@ -56,21 +57,21 @@ def store(recording: Recording, study: Study, seed: int, replace: bool) -> None:
         _row=pl.int_range(pl.len()),
     )
     rows = _split(rows, recording.group, seed)
-    record = Job(study, _record(recording, rows, inspected, seed)).keyed()
+    record = keyed(study, _record(recording, rows, inspected, seed))
     require_training_episodes(record, "import with --no-labels")
     counted = zip(record.pairs, record.counts("test"), strict=True)
     if recording.group and (untested := [class_name(*pair) for pair, n in counted if not n]):
         say("note", f"No {recording.group} could be held out to test {', '.join(untested[:10])}.")
-    with importing(study, replace) as new, bar("import", len(rows), "episodes") as advance:
-        shards = []
-        for shard, part in _shards(rows, layout):
-            new.publish_shard(shard, _table(shard, part, recording.obs, layout), layout)
-            shards.append(shard)
-            advance(len(part))
-        if recording.classifier:
-            new.folder.publish(IMPORTED_CHECKPOINT, recording.classifier[1])
-        new.list_shards(shards)
-        new.save(record)
+
+    def batches() -> Generator[Batch]:
+        with bar("import", len(rows), "episodes") as advance:
+            for shard, part in _shards(rows, layout):
+                yield shard, _table(shard, part, recording.obs, layout)
+                advance(len(part))
+
+    files = {IMPORTED_CHECKPOINT: recording.classifier[1]} if recording.classifier else {}
+    with closing(batches()) as stream:
+        write_study(study, record, stream, replace, files)
 
 
 def require_training_episodes(record: StudyRecord, remedy: str) -> None:

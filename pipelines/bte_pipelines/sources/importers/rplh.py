@@ -10,7 +10,8 @@ from typing import Any
 from bte.boxnet import world
 from bte.boxnet.trial import Trial, diagonal
 from bte.seeding import RANDOM_SCHEME
-from bte_pipelines.engine.inputs import Job
+from bte_pipelines.engine.plan import keyed
+from bte_pipelines.engine.writer import write_study
 from bte_pipelines.progress import say
 from bte_pipelines.sources.importers.archives import read_files, stem
 from bte_pipelines.sources.importers.rplh_logs import is_log, read_run
@@ -21,7 +22,6 @@ from bte_schemas.names import check_teammate_name
 from bte_schemas.record import Imported, ImportedClass, StudyRecord
 from bte_schemas.tables import METRICS, TRIAL_FACTORS, TRIAL_METRICS, TRIALS
 from bte_storage import Lake, Shard
-from bte_storage.replacement import importing
 
 _TRIAL = re.compile(r"trial[_ -]?(\d{1,9})", re.IGNORECASE)
 _BELOW_TRIAL = re.compile(r"env_pg_state_\d+_\d+", re.IGNORECASE)
@@ -64,14 +64,14 @@ def import_rplh(
         conditions[found["condition"]].append((trial, found))
     if len(conditions) > MAX_TEAMMATES:
         raise InputError(f"{root} has over {MAX_TEAMMATES} conditions. Name runs trial_<seed>.")
-    record = Job(study, _record(root, conditions, shape)).keyed()
-    with importing(study, replace) as new:
-        shards = [Shard(name, "", "test", 0, len(rows)) for name, rows in conditions.items()]
-        for shard, rows in zip(shards, conditions.values(), strict=True):
-            rows.sort(key=lambda row: row[1].get("seed") or 0)
-            new.publish_shard(shard, trials_table(shard, rows), record.obs)
-        new.list_shards(shards)
-        new.save(record)
+    shards = [Shard(name, "", "test", 0, len(rows)) for name, rows in conditions.items()]
+    by_seed = (
+        sorted(rows, key=lambda row: row[1].get("seed") or 0) for rows in conditions.values()
+    )
+    batches = (
+        (shard, trials_table(shard, rows)) for shard, rows in zip(shards, by_seed, strict=True)
+    )
+    write_study(study, keyed(study, _record(root, conditions, shape)), batches, replace)
     if not spies and any(trial.spies for trial in trials.values()):
         say("note", "The logs do not name the spies. Taking RPLH's, on the diagonal; see --spy.")
 

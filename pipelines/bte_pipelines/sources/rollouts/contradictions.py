@@ -9,7 +9,8 @@ from bte.games.base import Game
 from bte.rollout.loop import line_up_of, max_episodes, roll_out
 from bte.rollout.replay import Logged
 from bte.seeding import RANDOM_SCHEME
-from bte_pipelines.sources.rollouts.policies import Member, Roster, stored_policy
+from bte_pipelines.engine.inputs import stored_policy
+from bte_pipelines.sources.rollouts.policies import Member, Roster
 from bte_pipelines.tables.episodes import frames, logged
 from bte_schemas.config import PipelineConfig
 from bte_schemas.record import ROLES, CodeRecord, PolicyRecord, StudyRecord

@@ -1,13 +1,8 @@
 """Finding each teammate and best response that the settings name, and the study's copies."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-
-from safetensors import SafetensorError
 
 from bte.games.base import Game
 from bte.policies.catalogue import best_response_name, bundled_policies
@@ -18,6 +13,7 @@ from bte.user_code import is_reference
 from bte_pipelines.config.jaxaht.heldout import HeldOut
 from bte_pipelines.config.relocation import relocated
 from bte_pipelines.config.settings import Request, is_weights_file
+from bte_pipelines.engine.inputs import stored_policy
 from bte_schemas.config import Learn, PipelineConfig, Teammate
 from bte_schemas.errors import InputError, suggest
 from bte_schemas.record import CodeRecord, PolicyRecord, Role, StudyRecord
@@ -192,16 +188,6 @@ class _Finder:
         return relocated(self.request.origin) if self.request.origin else None
 
 
-def stored_policy(study: Study, record: StudyRecord, role: Role, name: str) -> Policy | None:
-    """The study's own copy, unless it is missing or damaged."""
-    with suppress(KeyError, FileNotFoundError, SafetensorError):
-        entry = record.policies[role][name]
-        policy = Policy.from_bytes(entry.kind, study.folder.read(study.policy_path(role, name)))
-        if policy.digest() == entry.digest:
-            return replace(policy, folder=record.config.code)
-    return None
-
-
 def damaged_policies(study: Study) -> list[str]:
     record = study.record()
     return [
@@ -210,23 +196,6 @@ def damaged_policies(study: Study) -> list[str]:
         for name in entries
         if not stored_policy(study, record, role, name)
     ]
-
-
-def duplicates(record: StudyRecord) -> Iterator[str]:
-    """A sentence for each policy that plays under two names, which no classifier can tell apart."""
-    for role, entries in record.policies.items():
-        for names in _grouped(
-            {n: e.digest for n, e in entries.items() if n in record.config.names}
-        ):
-            who = "Teammates" if role == "teammates" else "The best responses to"
-            yield f"{who} {' and '.join(names)} are one policy, so they cannot be told apart."
-
-
-def _grouped(digests: Mapping[str, str]) -> list[list[str]]:
-    by_digest = defaultdict(list)
-    for name, digest in sorted(digests.items()):
-        by_digest[digest].append(name)
-    return [names for names in by_digest.values() if len(names) > 1]
 
 
 def _read_weights(path: Path, game: Game) -> Policy:

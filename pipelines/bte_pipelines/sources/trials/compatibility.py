@@ -4,7 +4,7 @@ from bte.boxnet import world
 from bte.boxnet.trial import Condition
 from bte.seeding import RANDOM_SCHEME
 from bte_pipelines.config.relocation import home_of
-from bte_pipelines.engine.inputs import Job
+from bte_pipelines.engine.plan import keyed
 from bte_pipelines.sources.trials.endpoint import Endpoint
 from bte_pipelines.sources.trials.tables import layout
 from bte_schemas.config import PipelineConfig
@@ -40,9 +40,5 @@ def admit_trials(config: PipelineConfig, study: Study) -> None:
                     raise ContradictionError(study.name, difference, bool(before.imported))
             record = before.model_copy(update={"config": config})
     conditions = sorted({*record.conditions, *config.names})
-    study.save(
-        Job(
-            study,
-            record.model_copy(update={"conditions": conditions, "home": home_of(study, config)}),
-        ).keyed()
-    )
+    update = {"conditions": conditions, "home": home_of(study, config)}
+    study.save(keyed(study, record.model_copy(update=update)))

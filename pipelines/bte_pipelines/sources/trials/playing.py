@@ -1,47 +1,47 @@
-"""`collect` for BoxNet: a Ray task for each trial that the lake lacks or holds as aborted."""
+"""A task for each trial that the lake lacks or holds as aborted."""
 
 import random
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bte.boxnet.language import LanguageTeam
 from bte.boxnet.protocol import AbortedError, Team, play
 from bte.boxnet.scripted import ScriptedTeam
 from bte.boxnet.trial import Condition
+from bte_pipelines.engine.writer import StudyWriter
+from bte_pipelines.executors.base import Count, Executor
 from bte_pipelines.progress import bar
 from bte_pipelines.sources.trials.conversation import Conversation
 from bte_pipelines.sources.trials.endpoint import Endpoint
 from bte_pipelines.sources.trials.tables import trials_table
-from bte_schemas.errors import InputError, UnfinishedError
+from bte_schemas.config import Llm
+from bte_schemas.errors import UnfinishedError
 from bte_schemas.record import StudyRecord
 from bte_storage import Shard, Study
 from bte_storage.replies import REPLIES, reply_files
-
-if TYPE_CHECKING:
-    from bte_pipelines.executors.ray_executor import Cluster
 
 DOUBTFUL = "it may have taken a missing answer for an answer"
 _LATEST, _ABORTS_AMONG_THE_LATEST = 12, 3
 """A run stops spending after so many. They need not be in a row, as only spies may be refused."""
 
 
-def play_trials(study: Study, record: StudyRecord, cluster: "Cluster", shards: list[Shard]) -> None:
-    llm = record.config.llm
-    endpoint, spent = (Endpoint.named_by(llm), cluster.counter()) if llm else (None, None)
+def play_trials(writer: StudyWriter, executor: Executor, shards: list[Shard]) -> None:
+    study, record, llm = writer.study, writer.record, writer.record.config.llm
+    endpoint, spent = (Endpoint.named_by(llm), executor.counter()) if llm else (None, None)
     reasons: list[str] = []
 
-    def tasks() -> Iterator[tuple[Any, ...]]:
+    def tasks() -> Iterator[tuple[object, ...]]:
         # A seed at a time, so that a budget that runs out leaves the conditions comparable.
         given_up = ""
         for shard in sorted(shards, key=lambda shard: shard.first):
             if sum(map(bool, reasons[-_LATEST:])) >= _ABORTS_AMONG_THE_LATEST:
                 given_up = "the run stopped spending after the others"
-            yield study, record, shard, endpoint, partial(_spend, spent, llm, given_up)
+            yield writer, shard, endpoint, partial(_spend, spent, llm, given_up)
 
     with bar("collect", len(shards), f"trials, {record.agents}") as advance:
-        for reason in cluster.map(_play, tasks(), llm.concurrency if llm else None):
+        for reason in executor.map(_play, tasks(), llm.concurrency if llm else None):
             reasons.append(reason)
             advance(1)
     if any(reasons) and not reply_files(study.folder, with_earlier=False):
@@ -65,7 +65,7 @@ def aborted_trials(study: Study, record: StudyRecord) -> dict[Shard, str]:
 def stopped_early(study: Study, record: StudyRecord) -> list[Shard]:
     """The trials that 0.2.0 gave up on before `max_steps`, after ten rounds of planners."""
     assert record.config.boxnet
-    most = 0 if record.imported else record.config.boxnet.max_steps
+    most = record.config.boxnet.max_steps
     return [
         shard
         for shard in study.selected_shards(record)
@@ -85,18 +85,17 @@ def _may_hide_no_answer(trial: dict[str, Any]) -> bool:
     return any(silent) or None in trial["plans"]
 
 
-def _spend(spent: Any, llm: Any, given_up: str) -> None:
-    import ray
-
+def _spend(spent: Count | None, llm: Llm | None, given_up: str) -> None:
     if given_up:
         raise AbortedError(given_up)
-    if ray.get(spent.add.remote(1)) > llm.max_calls:
+    if spent and llm and spent(1) > llm.max_calls:
         raise AbortedError(f"this run has made its {llm.max_calls:,} calls (llm.max_calls)")
 
 
 def _play(
-    study: Study, record: StudyRecord, shard: Shard, endpoint: Endpoint | None, spend: Any
+    writer: StudyWriter, shard: Shard, endpoint: Endpoint | None, spend: Callable[[], None]
 ) -> str:
+    study, record = writer.study, writer.record
     config, condition, seed = record.config, Condition.named(shard.teammate), shard.first + 1
     assert condition
     assert config.boxnet
@@ -106,8 +105,6 @@ def _play(
         conversation = Conversation(endpoint, replies, spend)
         team = LanguageTeam(conversation, conversation.replayed)
     trial, reason = play(team, condition, seed, config.boxnet.max_steps)
-    if study.record().trial_terms != record.trial_terms:
-        raise InputError(f"Study {study.name!r} was replaced during this run. Run again.")
     factors = {**condition._asdict(), "seed": seed, "agents": record.agents}
-    study.publish_shard(shard, trials_table(shard, [(trial, factors)]), record.obs)
+    writer.write([(shard, trials_table(shard, [(trial, factors)]))])
     return reason

@@ -1,0 +1,76 @@
+"""Choosing among a study's teammates, and placing a new one among them."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from bte_pipelines.api.answers import Answer, Where, open_inputs
+from bte_pipelines.config import settings
+from bte_pipelines.config.relocation import modules_named
+from bte_pipelines.engine.capabilities import POLICIES
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.missing import require_whole
+from bte_pipelines.engine.plan import keyed, with_keys_renewed
+from bte_pipelines.engine.runner import compute_unless_sealed
+from bte_pipelines.executors.gpus import driver_on_cpu
+from bte_pipelines.executors.in_process import InProcessExecutor
+from bte_pipelines.report.page import show_report
+from bte_pipelines.sources.rollouts.compatibility import with_code
+from bte_pipelines.sources.rollouts.policies import load_teammate
+from bte_pipelines.stages.place import place as place_stage
+from bte_schemas.errors import InputError
+from bte_schemas.names import check_teammate_name
+from bte_schemas.record import UNLABELLED
+from bte_storage import Lake
+from bte_storage.replacement import writing
+from bte_storage.views import Views
+
+
+def select(study: str, k: int, *, lake: Where = None) -> dict[str, Any]:
+    """The row of `coverage` for k."""
+    views = Lake.of(lake).views(study)
+    if views.record.config.names == [UNLABELLED]:
+        raise InputError(f"Study {study!r} has no teammates to choose from. Query its `clusters`.")
+    coverage = views.frame("coverage").collect()
+    if coverage.is_empty():
+        raise InputError(
+            f"Study {study!r} has nothing to select by: its encoder tells the teammates apart no "
+            "better than chance, so the distances between them are noise."
+        )
+    if not 1 <= k <= len(coverage):
+        raise InputError(
+            f"-k is {k}, but study {study!r} has {len(coverage)} teammates to choose from."
+        )
+    return coverage.row(k - 1, named=True)
+
+
+@driver_on_cpu()
+def place(study: str, policy: str, *, name: str | None = None, lake: Where = None) -> Answer:
+    """Do what `bte place` does. Its tables are `neighbours` and `placed`."""
+    found = Lake.of(lake).study(study)
+    with writing(found) as confirm:
+        inputs = open_inputs(found)
+        if not inputs.has(POLICIES):
+            raise InputError(f"Study {study!r} has no policies for a new teammate to play with.")
+        try:
+            name = check_teammate_name(
+                name or (Path(policy).stem if settings.is_weights_file(policy) else policy)
+            )
+        except ValueError as error:
+            raise InputError(f"--name: {error}.") from None
+        if keyed(found, inputs.record).keys["embed"] != inputs.record.keys["embed"]:
+            raise InputError(f"Study {study!r} has an earlier bte's encoder. Run the study again.")
+        require_whole(found, inputs)
+        beside = "baseline" if inputs.record.labelled else "clusters"
+        for needed in ("curves", "latents", "tsne", "distances", beside):
+            Views(found, inputs.record).verify_result(needed)
+        if modules_named(inputs.config):
+            with_code(settings.Request(inputs.config, study, found))(found)
+            inputs = Inputs.of(found)
+        newcomer = load_teammate(policy, inputs.config, inputs.game)
+        inputs.record.placements[name] = newcomer.digest()
+        found.save(record := with_keys_renewed(found, inputs.record, place_stage))
+        output = place_stage.output(found, record, name)
+        inputs = replace(inputs, record=record, guest=newcomer)
+        compute_unless_sealed(place_stage, inputs, output, InProcessExecutor(), confirm)
+        return Answer(output, output.notes(), show_report(found, record))
