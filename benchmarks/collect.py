@@ -15,7 +15,7 @@ from bte.policies.catalogue import best_response_name, bundled_policies
 from bte.rollout.loop import MAX_EPISODES, roll_out, start_keys
 from bte_pipelines import run
 from bte_pipelines.config import settings
-from bte_pipelines.executors.ray_executor import Cluster
+from bte_pipelines.executors.ray_executor import RayExecutor
 from bte_storage import Lake
 
 GAME = GAMES["lbf_7x7"]
@@ -39,7 +39,7 @@ def compiles(names: list[str]) -> tuple[int, int]:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, Cluster() as cluster:
+    with tempfile.TemporaryDirectory() as folder, RayExecutor() as cluster:
         cluster.ray()
         lake = Lake(folder)
         names = settings.load("demo", {}, lake).config.names

@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score, r2_score
 from benchmarks import families, judging
 from benchmarks.verdicts import at_least, verdict
 from bte_pipelines import import_episodes, run
-from bte_pipelines.executors.ray_executor import Cluster
+from bte_pipelines.executors.ray_executor import RayExecutor
 from bte_storage import Lake
 
 CLOSE = {
@@ -108,7 +108,7 @@ def reference(lake: Lake, folder: Path) -> None:
 
 
 def main(seed: int) -> None:
-    with tempfile.TemporaryDirectory() as folder, Cluster() as cluster:
+    with tempfile.TemporaryDirectory() as folder, RayExecutor() as cluster:
         cluster.ray()
         lake = Lake(Path(folder, "lake"))
         for name, gap in CLOSE.items():

@@ -18,7 +18,7 @@ from benchmarks import judging
 from benchmarks.process import Usage, run_bte
 from benchmarks.verdicts import at_least, verdict
 from bte_pipelines import import_episodes
-from bte_pipelines.engine.inputs import Job
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.tables.episodes import frames
 from bte_storage import Lake
 
@@ -69,12 +69,12 @@ def judge(lake: Lake, preset: str) -> None:
 
 def copied_out(lake: Lake, preset: str) -> dict[str, object]:
     study = lake.study(preset)
-    job, names = Job(study, study.record()), ["teammate", "partner", "split"]
+    inputs, names = Inputs.of(study, study.record()), ["teammate", "partner", "split"]
     obs, parts = [], []
-    for shard in study.selected_shards(job.record):
+    for shard in study.selected_shards(inputs.record):
         rows = study.read_shard(shard, [*names, "length", "obs", "actions"])
         obs.append(
-            job.task.compact.narrow_rows(frames(rows["obs"].combine_chunks(), job.record.obs))
+            inputs.task.compact.narrow_rows(frames(rows["obs"].combine_chunks(), inputs.record.obs))
         )
         parts.append(rows.drop_columns("obs"))
     rows = pa.concat_tables(parts)

@@ -19,7 +19,7 @@ from bte.games.registry import GAMES
 from bte.policies.catalogue import bundled_policies
 from bte.policies.policy import Policy
 from bte.rollout.loop import max_episodes, roll_out, start_keys
-from bte_pipelines.executors.ray_executor import Cluster
+from bte_pipelines.executors.ray_executor import RayExecutor
 from bte_storage import Lake
 
 RING = GAMES["coord_ring"]
@@ -84,7 +84,7 @@ def s5_rates() -> tuple[float, float]:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, Cluster() as cluster:
+    with tempfile.TemporaryDirectory() as folder, RayExecutor() as cluster:
         cluster.ray()
         lake, overrides = Lake(folder), {"teammates": NAMES}
         baseline = cooking((POLICIES[NAMES[2]].params, POLICIES[NAMES[5]].params), Path(folder))

@@ -14,8 +14,8 @@ from benchmarks.verdicts import verdict
 from bte.encoder.base import build_encoder
 from bte.encoder.training import Learner
 from bte_pipelines import run
-from bte_pipelines.engine.inputs import Job
-from bte_pipelines.executors.ray_executor import Cluster
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.executors.ray_executor import RayExecutor
 from bte_pipelines.tables.training_data import read_for_training
 from bte_storage import Lake
 
@@ -23,7 +23,7 @@ LARGE = {"episodes.train": 3946}
 _TURN = 4
 
 
-def workers(lake: Lake, cluster: Cluster) -> None:
+def workers(lake: Lake, cluster: RayExecutor) -> None:
     """One CPU is taken from Ray by an actor that holds it and does nothing."""
     ray = cluster.ray()
 
@@ -46,12 +46,15 @@ def workers(lake: Lake, cluster: Cluster) -> None:
     verdict("two workers", f"{two:,.0f} steps/s, {two / one:.2f}x one", "1.7x", two >= 1.7 * one)
 
 
-def streaming(job: Job, spool: Path) -> None:
+def streaming(inputs: Inputs, spool: Path) -> None:
     """All epochs, with the reading of the shards. The two take turns, so drift falls on both."""
-    recipe, began = job.recipe, time.perf_counter()
-    corpus, _, survey = read_for_training(job, spool)
+    recipe, began = inputs.recipe, time.perf_counter()
+    corpus, _, survey = read_for_training(inputs, spool)
     from_lake, in_memory = time.perf_counter() - began, 0.0
-    learner, rng = Learner(build_encoder(recipe, job.task), len(corpus)), np.random.default_rng(0)
+    learner, rng = (
+        Learner(build_encoder(recipe, inputs.task), len(corpus)),
+        np.random.default_rng(0),
+    )
     epochs = (learner.encoder.batches(corpus, learner.devices, rng) for _ in count())
     streamed = chain.from_iterable(epochs)
     held = list(islice(streamed, _TURN))
@@ -75,10 +78,10 @@ def main() -> None:
     jax.config.update("jax_num_cpu_devices", 2)  # As the train stage does.
     with tempfile.TemporaryDirectory() as folder:
         lake = Lake(folder)
-        with Cluster() as cluster:
+        with RayExecutor() as cluster:
             workers(lake, cluster)
             study = run("demo", lake=lake, overrides=LARGE, until="collect").lake.study("demo")
-        streaming(Job(study, study.record()), Path(folder))
+        streaming(Inputs.of(study, study.record()), Path(folder))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 from bte_pipelines import import_episodes, run
-from bte_pipelines.executors.ray_executor import Cluster
+from bte_pipelines.executors.ray_executor import RayExecutor
 from bte_storage import Lake
 from s3 import S3Server
 from support import SECRET, SMALL
@@ -22,6 +22,8 @@ def pytest_configure(config):
     cache = tempfile.TemporaryDirectory(prefix="bte-jax-cache-")
     config.add_cleanup(cache.cleanup)
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", cache.name)
+    # A test that is about Ray asks for `ray_executor`, or starts the command as a process.
+    os.environ["BTE_EXECUTOR"] = "in-process"
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
     # Before any Ray starts, so that its workers have them too, and none looks for real ones.
     os.environ.update(
@@ -36,7 +38,7 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     """Tests that share a costly fixture run in one process, and the rest beside them."""
     for item in items:
-        costly = ("installed", "cluster", "nodes")
+        costly = ("finished", "scripted", "walkers", "installed", "nodes", "started_ray")
         shared = next((name for name in costly if name in item.fixturenames), None)
         item.add_marker(pytest.mark.xdist_group(shared or item.path.stem))
 
@@ -50,11 +52,16 @@ def reference():
 
 
 @pytest.fixture(scope="session")
-def cluster():
-    """One Ray for every test that runs stages in this process."""
-    with Cluster("local") as shared:
-        shared.ray()
-        yield shared
+def started_ray():
+    with RayExecutor("local") as shared:
+        yield shared.ray()
+
+
+@pytest.fixture
+def ray_executor(started_ray, monkeypatch):
+    """Runs in this process go to one Ray, which these tests share."""
+    monkeypatch.setenv("BTE_EXECUTOR", "ray")
+    return started_ray
 
 
 @pytest.fixture
@@ -78,7 +85,7 @@ def bucket(s3_server):
 
 
 @pytest.fixture(scope="session")
-def on_s3(cluster, bucket):
+def on_s3(bucket):
     return run("demo", lake=f"{bucket}/lake", overrides=SMALL)
 
 
@@ -101,14 +108,14 @@ def copied(finished, lake):
 
 
 @pytest.fixture(scope="session")
-def scripted(cluster, tmp_path_factory):
+def scripted(tmp_path_factory):
     """The `boxnet` preset, on three seeds."""
     overrides = {"episodes.test": 3, "similarity.model": None}
     return run("boxnet", lake=tmp_path_factory.mktemp("scripted") / "lake", overrides=overrides)
 
 
 @pytest.fixture(scope="session")
-def walkers(cluster, tmp_path_factory):
+def walkers(tmp_path_factory):
     """Three kinds of random walk, imported without labels as `s` and run to the report."""
     rng, robot = np.random.default_rng(0), np.arange(450) % 3
     obs = [rng.normal(drift - 1, 1, (rng.integers(20, 40), 2)).cumsum(0) for drift in robot]

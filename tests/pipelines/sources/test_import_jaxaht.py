@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from bte_pipelines import InputError, import_jaxaht, run
-from bte_pipelines.engine.inputs import Job
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.sources.importers import safe_pickle
 from bte_pipelines.tables.training_data import read_for_training
 from support import bte, rows, written
@@ -27,7 +27,7 @@ def dataset(folder, labels=("a-b_br_for_a_b_0",) * 3, protocol=4):
 @pytest.mark.parametrize(
     ("task", "until"), [("lbf_7x7_nolevels", "report"), ("coord_ring", "encode")]
 )
-def test_the_published_classifier_is_reproduced(cluster, reference, lake, task, until):
+def test_the_published_classifier_is_reproduced(reference, lake, task, until):
     published = reference / "published"
     expected = json.loads((published / "expected" / f"{task}.json").read_text())["pairs"]
 
@@ -55,13 +55,13 @@ def test_the_published_classifier_is_reproduced(cluster, reference, lake, task, 
 
 
 def test_a_train_key_trains_anew_on_a_holdout_that_spares_the_test_split(
-    cluster, reference, lake, tmp_path_factory
+    reference, lake, tmp_path_factory
 ):
     import_jaxaht(reference / "published" / "lbf_7x7_nolevels", name="pub", lake=lake)
 
     def job_with(overrides):
         study = run("pub", lake=lake, overrides=overrides, until="collect").lake.study("pub")
-        return Job(study, study.record())
+        return Inputs.of(study, study.record())
 
     assert job_with({}).recipe.name == "imported"
     anew = job_with({"train.epochs": 2})

@@ -15,8 +15,13 @@ from polars.testing import assert_frame_equal
 
 from bte_pipelines import InputError, run
 from bte_pipelines.config.settings import KEYS
-from bte_schemas.tables import DERIVED, EPISODES, TRIAL_METRICS, TRIALS
-from bte_storage.views import VIEWS
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.plan import Plan
+from bte_pipelines.engine.runner import bring_up_to_date
+from bte_pipelines.executors.in_process import InProcessExecutor
+from bte_pipelines.stages.train import train
+from bte_schemas.tables import EPISODES, TRIAL_METRICS, TRIALS
+from bte_storage.views import STORED
 from support import ODD_NAME, ROOT, SMALL, bte, rows, user_environment, written
 
 
@@ -129,22 +134,20 @@ def test_views_show_valid_results_and_hide_stale_ones(copied):
     assert (stale.code, "encode stage has not finished" in stale.err) == (2, True)
 
 
-@pytest.mark.soak
-def test_training_never_reads_the_test_split_and_gives_the_same_model_again(copied, finished):
-    for path in written(copied, "demo/results/train/*/encoder.safetensors"):
-        path.write_bytes(b"damaged")
+def test_training_never_opens_the_test_split_and_gives_the_same_model_again(copied, finished):
+    (weights,) = written(copied, "demo/results/train/*/encoder.safetensors")
+    model, study = weights.read_bytes(), copied.study("demo")
+    weights.write_bytes(b"damaged")
     assert bte(copied, "check", "demo").code == 1
+    for shard in written(copied, "demo/episodes/test/*"):
+        shard.write_bytes(b"Opening this would stop the stage.")
 
-    outcome = run("demo", lake=copied, overrides=SMALL | {"episodes.test": 31}, until="encode")
+    assert bring_up_to_date(train, study, Inputs.of(study), InProcessExecutor(), lambda: None)
 
-    assert "train" in outcome.computed
-    shared = pl.col("split") != "test"
-    assert_frame_equal(
-        *(rows(lake, table="latents").filter(shared) for lake in (copied, finished.lake))
-    )
+    assert weights.read_bytes() == model
 
 
-def test_more_training_workers_than_cpus_is_refused_before_any_work(cluster, lake):
+def test_more_training_workers_than_cpus_is_refused_before_any_work(ray_executor, lake):
     with pytest.raises(InputError, match=r"train\.workers is 64"):
         run("demo", lake=lake, overrides={"train.workers": 64})
 
@@ -247,8 +250,14 @@ def test_sql_recipes_in_the_docs_run(finished, recipe):
 def test_the_docs_describe_every_key_table_and_column():
     pages = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     tables = (ROOT / "docs" / "lake.md").read_text()
-    schemas = [EPISODES, TRIALS, *(schema for _, schema in DERIVED.values())]
-    columns = {*VIEWS, *TRIAL_METRICS, *(name for schema in schemas for name in schema.names)}
+    written_by_stages = {v: t for stage in Plan(()).declared for v, t in stage.writes.items()}
+    schemas = [EPISODES, TRIALS, *(table.schema for table in written_by_stages.values())]
+    columns = {
+        *STORED,
+        *written_by_stages,
+        *TRIAL_METRICS,
+        *(name for schema in schemas for name in schema.names),
+    }
     stems = {re.sub("(?<!steps)_(low|high|horizon)$", "", name) for name in columns}
 
     assert [key for key in KEYS if f"`{key}`" not in pages] == []

@@ -15,8 +15,7 @@ from polars.testing import assert_frame_equal
 from bte.boxnet import prompts
 from bte.boxnet.protocol import AbortedError
 from bte_pipelines import InputError, compare, run
-from bte_pipelines.sources.trials import endpoint
-from bte_pipelines.stages import collect
+from bte_pipelines.sources.trials import endpoint, source
 from bte_schemas.config import Llm
 from bte_storage import Lake
 from nodes import free_port
@@ -27,7 +26,7 @@ SYSTEMS = ["agent-spy-2up", "standard-spy-2up", "standard-nospy-2up"]
 
 
 @pytest.fixture
-def server(cluster, monkeypatch):
+def server(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", SECRET)
     with stand_in() as started:
         yield started
@@ -79,7 +78,7 @@ def test_trials_finish_through_rate_limits_and_bad_replies_and_the_key_is_not_st
     assert shown.startswith("text\n\"'=1+1")
 
 
-def test_the_budget_aborts_trials_and_resuming_pays_for_nothing_twice(server, lake):
+def test_the_budget_aborts_trials_and_resuming_pays_for_nothing_twice(ray_executor, server, lake):
     talk(server, lake, name="unbroken")
     needed, server.requests = len(server.requests), []
 
@@ -236,13 +235,13 @@ def test_a_resumed_run_that_is_killed_leaves_no_results_that_look_current(
     server, lake, tmp_path, monkeypatch
 ):
     talk(server, lake, "metrics", max_calls=9)
-    play, killed = collect.play_trials, tmp_path / "killed"
+    play, killed = source.play_trials, tmp_path / "killed"
 
     def play_and_keep_what_a_kill_would_leave(*arguments):
         play(*arguments)
         shutil.copytree(lake.url, killed)
 
-    monkeypatch.setattr(collect, "play_trials", play_and_keep_what_a_kill_would_leave)
+    monkeypatch.setattr(source, "play_trials", play_and_keep_what_a_kill_would_leave)
     talk(server, lake)
 
     compare("llm", "spies", lake=killed)
@@ -251,7 +250,7 @@ def test_a_resumed_run_that_is_killed_leaves_no_results_that_look_current(
 
 
 @pytest.mark.skipif("BTE_LLM_URL" not in os.environ, reason="BTE_LLM_URL names no real server")
-def test_each_system_plays_legal_steps_against_a_real_server(cluster, lake):
+def test_each_system_plays_legal_steps_against_a_real_server(lake):
     overrides = {
         "boxnet.conditions": SYSTEMS,
         "boxnet.max_steps": 2,

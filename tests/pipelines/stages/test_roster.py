@@ -220,7 +220,7 @@ def test_observations_are_recognised_and_each_agent_is_drawn_once_a_frame(name):
 
 
 @pytest.mark.soak
-def test_a_roster_of_one_reaches_its_report(cluster, lake):
+def test_a_roster_of_one_reaches_its_report(lake):
     overrides = TINY | {"teammates": ["seq_agent_lexi"], "episodes.test": 1, "train.epochs": 1}
 
     outcome = run("demo", lake=lake, overrides=overrides)

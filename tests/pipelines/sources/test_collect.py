@@ -12,8 +12,9 @@ from polars.testing import assert_frame_equal
 from bte.encoder.task import Task
 from bte.rollout.turn import draw_start
 from bte_pipelines import InputError, run
-from bte_pipelines.engine.inputs import Job
-from bte_pipelines.stages.collect import _write_shards
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.writer import StudyWriter
+from bte_pipelines.sources.rollouts.source import write_rollout
 from bte_pipelines.tables.episodes import sequences
 from bte_storage import Shard
 from bte_storage.replacement import writing
@@ -24,7 +25,7 @@ SHARDS = "demo/episodes/**/*.parquet"
 
 
 @pytest.fixture
-def collect(cluster, lake):
+def collect(lake):
     def with_changes(changes=None, pipeline="demo", **options):
         return run(
             pipeline, lake=lake, overrides=TINY | (changes or {}), until="collect", **options
@@ -127,13 +128,18 @@ def test_changed_settings_and_an_unfinished_collection_are_said(collect, lake):
 
 def test_a_task_that_outlives_its_run_cannot_write_into_a_replaced_study(collect, lake):
     collect()
-    old, name = Job(lake.study("demo"), lake.study("demo").record()), "seq_agent_col"
+    old, name = Inputs.of(lake.study("demo"), lake.study("demo").record()), "seq_agent_col"
     players = old.policy("teammates", name), old.policy("best_responses", name)
     collect({"seed": 1}, replace=True)
     before = written(lake)
 
     with pytest.raises(InputError, match="was replaced"):
-        _write_shards(old, [Shard(name, name, "train", 0, 37)], *players)
+        write_rollout(
+            old,
+            StudyWriter(lake.study("demo"), old.record),
+            [Shard(name, name, "train", 0, 37)],
+            *players,
+        )
 
     assert written(lake) == before
 

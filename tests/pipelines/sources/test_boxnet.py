@@ -15,7 +15,7 @@ from bte.boxnet.protocol import play
 from bte.boxnet.scripted import ScriptedTeam
 from bte.boxnet.trial import Condition
 from bte_pipelines import InputError, run
-from bte_pipelines.engine.inputs import Job
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.report.trial_headlines import of_trials
 from stand_in import answer
 from support import SECRET, assignments, bte, rows
@@ -102,13 +102,13 @@ def test_stored_trials_that_stopped_early_are_played_on(scripted, lake):
     assert_frame_equal(rows(lake, "boxnet", "metrics"), whole)
 
 
-def test_the_findings_say_whether_the_agent_system_beats_the_standard_one_with_spies(cluster, lake):
+def test_the_findings_say_whether_the_agent_system_beats_the_standard_one_with_spies(lake):
     overrides = {"boxnet.conditions": SYSTEMS, "episodes.test": 8, "similarity.model": None}
     outcome = run("boxnet", lake=lake, overrides=overrides, until="spies")
     trials = outcome.table("metrics").filter("spies").group_by("system")
     agent, standard = trials.agg(pl.mean("steps_horizon")).sort("system").collect()["steps_horizon"]
 
-    said = list(of_trials(Job(study := lake.study("boxnet"), study.record())))
+    said = list(of_trials(Inputs.of(lake.study("boxnet"))))
 
     assert (
         said[1] == "With spies, the agent system beats the standard one (8 start states, paired)."

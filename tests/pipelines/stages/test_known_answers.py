@@ -13,7 +13,7 @@ from bte_pipelines import import_episodes, run, select
 from support import bte, rows
 
 
-def test_continuous_actions_give_the_distances_and_a_planted_copy(cluster, lake):
+def test_continuous_actions_give_the_distances_and_a_planted_copy(lake):
     family = families.continuous(seed=5, gap=0.8, each=300)
     names = np.array(family.columns["teammate"], object)
     names[np.flatnonzero(family.played == 0)[::2]] = "t00 again"
@@ -47,7 +47,7 @@ def test_without_labels_drifting_walkers_form_their_clusters(walkers):
     assert "form 3 clusters" in Path(outcome.report).read_text()
 
 
-def test_classes_that_part_late_are_named_and_a_short_reading_says_so(cluster, lake):
+def test_classes_that_part_late_are_named_and_a_short_reading_says_so(lake):
     rng, team = np.random.default_rng(0), np.arange(400) % 2
     obs = (
         rng.normal(size=(400, 600, 3)) + 10 * team[:, None, None] * (np.arange(600) >= 450)[:, None]
@@ -70,7 +70,7 @@ def test_classes_that_part_late_are_named_and_a_short_reading_says_so(cluster, l
 
 
 @pytest.mark.soak
-def test_noise_is_one_cluster_and_a_hidden_parameter_spreads_the_latents(cluster, lake, capsys):
+def test_noise_is_one_cluster_and_a_hidden_parameter_spreads_the_latents(lake, capsys):
     known_answers.noise(lake, seed=3)
     known_answers.spread(lake, seed=3)
 

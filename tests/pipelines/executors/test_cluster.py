@@ -16,7 +16,7 @@ from ruamel.yaml import YAML
 from bte_pipelines import InputError
 from bte_pipelines.executors.autoscaling import workers_in
 from bte_pipelines.executors.capacity import Capacity
-from bte_pipelines.executors.ray_executor import Cluster
+from bte_pipelines.executors.ray_executor import RayExecutor
 from bte_pipelines.executors.worker_setup import package_folders
 from bte_storage import Lake
 from nodes import autoscaling_head, loopback_nodes
@@ -69,7 +69,7 @@ def trained(nodes, project):
     edited = project.parent / "edited"
     for package in package_folders():
         shutil.copytree(package, edited / package.name)
-    with (edited / "bte" / "play.py").open("a") as source:
+    with (edited / "bte" / "seeding.py").open("a") as source:
         source.write("# Edited.\n")
     options = ["--until=train", "--set=code=/proc/self/cwd"]
     done = join(nodes, project, *options, BTE_PRETEND_GPUS="1", PYTHONPATH=str(edited))
@@ -137,8 +137,8 @@ def test_what_the_nodes_cannot_do_is_refused_by_name(nodes, project, argument, c
     assert cause in done.stderr
 
 
-def test_a_worker_with_other_code_refuses(cluster, lake):
-    with Cluster() as ours, ours.working_on(lake.place("s"), "."):
+def test_a_worker_with_other_code_refuses(ray_executor, lake):
+    with RayExecutor() as ours, ours.working_on(lake.place("s"), "."):
         other = dataclasses.replace(ours.setup, token="new")
         other = dataclasses.replace(other, versions={**other.versions, "jax": "0.1"})
 
@@ -196,7 +196,7 @@ def test_the_real_autoscaler_gives_gpus_and_replaces_its_only_gpu_node(lake):
     assert {address.is_loopback for address in seen} == {True}
 
 
-def test_both_shipped_set_ups_can_grow_to_four_gpus(cluster):
+def test_both_shipped_set_ups_can_grow_to_four_gpus(started_ray):
     from ray.autoscaler._private.kuberay.autoscaling_config import (
         _derive_autoscaling_config_from_ray_cr,
     )
@@ -228,7 +228,7 @@ def test_the_slurm_script_ends_when_a_node_fails_to_start(tmp_path):
     assert {"--cpus-per-task=8", "--nodelist=n1"} < set(done.stdout.split())
 
 
-def test_the_launch_files_fit_rays_schema_and_this_version_of_ray(cluster):
+def test_the_launch_files_fit_rays_schema_and_this_version_of_ray(started_ray):
     from ray.autoscaler._private.util import prepare_config, validate_config
 
     launch, job = (

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from bte_pipelines import InputError, import_episodes, replay, run
-from bte_pipelines.engine.inputs import Job
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.tables.sequences import read_sequences
 from bte_storage import Study
 from support import bte, rows
@@ -150,7 +150,7 @@ def test_several_labels_make_one_class_and_stay_columns(lake):
 
 
 @pytest.mark.soak
-def test_an_incomplete_grid_of_pairs_with_rewards_reaches_the_report(cluster, lake):
+def test_an_incomplete_grid_of_pairs_with_rewards_reaches_the_report(lake):
     pairs = [("a", "x"), ("a", "y"), ("b", "y")] * 30
     obs = [np.full((3, 2), [ord(teammate), ord(partner)]) for teammate, partner in pairs]
     teammates, partners = map(list, zip(*pairs, strict=True))
@@ -217,9 +217,9 @@ def test_the_encoder_reads_a_missing_action_as_missing(lake):
     actions = [[[7, 9], [None, 7]], None, [[9], [7, 7]]]
     columns = {"obs": [[[0], [1]]] * 3, "actions": actions, "split": ["train", "train", "test"]}
     import_episodes(pa.table(columns), name="s", lake=lake)
-    job = Job(study := lake.study("s"), study.record())
+    inputs = Inputs.of(study := lake.study("s"), study.record())
 
-    test, train = (read_sequences(job, shard, 2)[1] for shard in study.shards(job.record))
+    test, train = (read_sequences(inputs, shard, 2)[1] for shard in study.shards(inputs.record))
 
     assert train.actions.tolist() == [[0, 1], [-1, 0], [-1, -1], [-1, -1]]
     assert test.actions.tolist() == [[1, -1], [0, 0]]
@@ -262,11 +262,11 @@ def test_large_numbers_are_stored_exactly_and_their_changes_reach_the_encoder(la
     times = start + np.arange(3)[:, None] * (0.25 if isinstance(start, float) else 1)
     given = {"rewards": [[0.1] * 3] * 3, "actions": [[0.1, 0.2, 0.3]] * 3}
     import_episodes({"obs": [times] * 3, **given}, name="s", lake=lake)
-    job = Job(study := lake.study("s"), study.record())
+    inputs = Inputs.of(study := lake.study("s"), study.record())
 
     query = "SELECT obs[1] AS x, reward, action_values[1][1] AS a FROM steps LIMIT 3"
     from_sql = pl.DataFrame(json.loads(bte(lake, "sql", "s", query, "--format=json").out))
-    read = read_sequences(job, study.shards(job.record)[0], 1)[1].frames.astype(np.float32)
+    read = read_sequences(inputs, study.shards(inputs.record)[0], 1)[1].frames.astype(np.float32)
 
     assert from_sql.rows() == [*zip(times[:, 0], [0.1] * 3, [0.1, 0.2, 0.3], strict=True)]
     assert stored_obs(lake)[:3] == times.tolist()

@@ -70,7 +70,7 @@ def keys(lake):
 
 
 @pytest.mark.parametrize("game", EPISODES)
-def test_played_episodes_and_their_result_keys(cluster, lake, game):
+def test_played_episodes_and_their_result_keys(lake, game):
     collected(lake, game)
 
     assert (digest(lake), keys(lake)) == (EPISODES[game], KEYS[game])

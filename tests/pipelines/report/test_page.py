@@ -1,13 +1,15 @@
 """report.html in a real browser. Set BTE_SCREENSHOTS to a folder to keep pictures of it."""
 
-import contextlib
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from scipy.spatial.distance import cdist
 
 from bte_pipelines import import_rplh, run
 from stand_in import MARKUP
@@ -48,13 +50,22 @@ def open_report(browser, request):
 
 
 def tap(page, pixel, selector, text):
-    """Bokeh times gestures, so on a busy machine a click can pass for a press or a double tap."""
-    for _ in range(4):
-        page.wait_for_timeout(400)
-        page.mouse.click(*pixel)
-        with contextlib.suppress(AssertionError):
-            return expect(page.locator(selector)).to_contain_text(text)
-    pytest.fail(f"{selector} never showed {text!r}")
+    page.mouse.click(*pixel)
+    expect(page.locator(selector)).to_contain_text(text)
+
+
+def test_among_close_points_a_click_plays_the_nearest(finished, open_report):
+    page = open_report(finished.report)
+    points = page.evaluate("data.points.map((point) => [point[0], point[3], point[4]])")
+    pixels = np.array([page.evaluate(PIXEL, ["map", x, y]) for _, x, y in points])
+    gaps = cdist(pixels, pixels) + 99 * np.eye(len(pixels))
+    crowded = np.flatnonzero(gaps.min(1) < 4)[-12:]
+
+    assert len(crowded) > 3
+    for turn, pixel in enumerate(pixels[crowded].round()):
+        distances = cdist([pixel], pixels)[0]
+        nearest = [re.escape(points[at][0]) for at in np.flatnonzero(distances == distances.min())]
+        tap(page, pixel, ["#left", "#right"][turn % 2], re.compile(f"({'|'.join(nearest)})$"))
 
 
 def test_the_map_shows_details_replays_side_by_side_filters_and_zooms(finished, open_report):

@@ -44,7 +44,7 @@ def test_views_add_the_columns_that_its_files_lack(released):
     assert rows(released, "pairs")["action_values"].is_null().all()
 
 
-def test_it_grows_and_its_episodes_are_still_what_the_code_makes(cluster, released):
+def test_it_grows_and_its_episodes_are_still_what_the_code_makes(released):
     before = rows(released, "pairs")
     min(written(released, "pairs/episodes/test/*")).unlink()
 

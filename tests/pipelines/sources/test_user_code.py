@@ -74,7 +74,7 @@ def test_the_fingerprint_follows_the_weights_however_they_are_used(tmp_path, bod
     assert (changed.source == first.source, changed.program == first.program) == (True, False)
 
 
-def test_other_weights_are_refused_as_such_under_any_version_of_jax(cluster, tmp_path, monkeypatch):
+def test_other_weights_are_refused_as_such_under_any_version_of_jax(tmp_path, monkeypatch):
     lake, more = (folder := project(tmp_path)) / "lake", {"episodes.train": 30}
     run(folder / "p.yaml", lake=lake, until="collect")
     retrain(folder)
@@ -86,7 +86,7 @@ def test_other_weights_are_refused_as_such_under_any_version_of_jax(cluster, tmp
 
 
 @pytest.mark.parametrize("retrained", [None, "policy", "game"])
-def test_a_format_2_study_grows_unless_its_weights_changed(cluster, tmp_path, retrained):
+def test_a_format_2_study_grows_unless_its_weights_changed(tmp_path, retrained):
     folder = shutil.copytree(ROOT / "tests" / "lakes" / "format_2_project", tmp_path / "copy")
     grow = {"lake": folder / "lake", "overrides": {"episodes.train": 25}, "until": "collect"}
     if retrained:
@@ -104,7 +104,7 @@ def test_a_format_2_study_grows_unless_its_weights_changed(cluster, tmp_path, re
 
 
 @pytest.mark.parametrize("lake_is_inside", [True, False])
-def test_a_copied_project_plays_its_own_policy(cluster, tmp_path, monkeypatch, lake_is_inside):
+def test_a_copied_project_plays_its_own_policy(tmp_path, monkeypatch, lake_is_inside):
     original = project(tmp_path / "original")
     run(
         original / "p.yaml", lake=original / "lake" if lake_is_inside else tmp_path, until="collect"
@@ -121,7 +121,7 @@ def test_a_copied_project_plays_its_own_policy(cluster, tmp_path, monkeypatch, l
     assert (taken == 0).mean() > 3 * (taken == 5).mean()
 
 
-def test_a_colleague_retrains_and_maps_a_users_game_without_its_code(cluster, lake, tmp_path):
+def test_a_colleague_retrains_and_maps_a_users_game_without_its_code(lake, tmp_path):
     folder = project(tmp_path / "project", JITTED + COUNTING, game="mine:game")
     other = {"name": "random", "best_response": "random"}
     run(folder / "p.yaml", lake=lake, overrides={"teammates": ["ours", other]}, until="ceiling")
@@ -142,7 +142,7 @@ def test_a_colleague_retrains_and_maps_a_users_game_without_its_code(cluster, la
     assert ended == [(True, 1), (True, 2), (True, 3), (False, 4)]
 
 
-def test_a_bare_name_recalls_its_entry_and_a_new_seed_trains_anew(cluster, tmp_path):
+def test_a_bare_name_recalls_its_entry_and_a_new_seed_trains_anew(tmp_path):
     teammates = [{"name": "ours", "policy": "seq_agent_col", "best_response": "random"}, "random"]
     folder = project(tmp_path, teammates=teammates, population={"steps": 1})
     where = {"lake": tmp_path / "lake", "until": "population"}

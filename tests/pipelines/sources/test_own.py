@@ -19,7 +19,7 @@ PAGE = (ROOT / "docs" / "own.md").read_text()
 
 
 @pytest.fixture
-def folder(cluster, lake, tmp_path, monkeypatch):
+def folder(lake, tmp_path, monkeypatch):
     for name, text in re.findall(r"```\w+\n# (\S+)\n(.*?)```", PAGE, re.DOTALL):
         (tmp_path / name).write_text(text)
     monkeypatch.chdir(tmp_path)
@@ -69,7 +69,9 @@ def mine(folder, body, **options):
     return run("demo", overrides=overrides, until="collect", **options)
 
 
-def test_workers_run_the_present_code_and_a_helper_or_an_array_counts_too(folder, lake):
+def test_workers_run_the_present_code_and_a_helper_or_an_array_counts_too(
+    ray_executor, folder, lake
+):
     body = "import helper\nw = numpy.load(helper.FILE)\ndef act(obs, legal): return jnp.asarray(w)"
     (folder / "helper.py").write_text(f"FILE = {str(folder / 'w.npy')!r}")
     for action in (1, 2):
@@ -98,6 +100,18 @@ def test_workers_run_the_present_code_and_a_helper_or_an_array_counts_too(folder
 def test_a_faulty_policy_is_refused_by_its_cause(folder, body, cause):
     with pytest.raises(InputError, match=cause):
         mine(folder, body)
+
+
+def test_a_jaxmarl_game_is_played_to_its_own_limit_and_scored(folder, lake):
+    teammates = [{"name": "random", "best_response": "random"}]
+    overrides = {"teammates": teammates, "episodes.train": 4}
+
+    outcome = run("spread.yaml", lake=lake, overrides=overrides, until="ceiling")
+
+    assert outcome.table("pairs").collect()["completion_rate"].to_list() == [None]
+    assert set(rows(lake, "spread")["length"]) == {25}
+    assert rows(lake, "spread")["episode_return"].max() < 0
+    assert outcome.table("ceiling").collect()["accuracy"].to_list() == [1]
 
 
 @pytest.mark.soak

@@ -51,7 +51,7 @@ def test_a_bundled_best_response_gets_95_percent_of_the_rosters_best(teammate):
     assert returns[best_response_name(teammate)] >= 0.95 * max(returns.values())
 
 
-def test_a_teammate_without_a_best_response_gets_one_trained_and_kept(cluster, lake):
+def test_a_teammate_without_a_best_response_gets_one_trained_and_kept(lake):
     overrides = TINY | {
         "teammates": ["greedy_closest_avg", "seq_agent_lexi"],
         "population.steps": 1_000_000,

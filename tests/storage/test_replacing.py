@@ -82,7 +82,7 @@ def test_an_import_that_cannot_be_written_keeps_the_study_and_blocks_no_name(lak
 
 
 def test_a_failed_run_keeps_the_only_copy_of_a_policy_and_goes_on_later(
-    cluster, lake, tmp_path, monkeypatch
+    lake, tmp_path, monkeypatch
 ):
     file = tmp_path / "only.safetensors"
     safetensors.numpy.save_file(POLICIES["br_for_seq_agent_col"].params, file)

@@ -13,10 +13,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from bte_pipelines import InputError, import_episodes
+from bte_pipelines import InputError, import_episodes, run
 from bte_storage import Lake, locks
 from bte_storage.replacement import writing
-from support import SECRET, bte, user_environment
+from support import SECRET, TINY, bte, user_environment
 
 
 @pytest.fixture
@@ -66,9 +66,12 @@ def test_every_request_is_signed_by_the_profile_in_the_region(s3_server, bucket,
     assert s3_server.signers == {("lab", "eu-west-3")}
 
 
-def test_credentials_reach_neither_the_lake_nor_rays_logs(finished, cluster):
-    logs = cluster.ray()._private.worker._global_node.get_logs_dir_path()
-    files = [p for root in (finished.lake.url, logs) for p in Path(root).rglob("*") if p.is_file()]
+def test_credentials_reach_neither_the_lake_nor_rays_logs(ray_executor, bucket, lake):
+    played = run("demo", lake=f"{bucket}/on_ray", overrides=TINY, until="stats").lake.study("demo")
+    for name in played.folder.files():
+        lake.place("demo").folder.publish(name, played.folder.read(name))
+    logs = ray_executor._private.worker._global_node.get_logs_dir_path()
+    files = [p for root in (lake.url, logs) for p in Path(root).rglob("*") if p.is_file()]
 
     assert len(files) > 50
     assert [file for file in files if SECRET.encode() in file.read_bytes()] == []

@@ -84,7 +84,7 @@ def test_a_group_that_cannot_work_is_refused(lake, more, options, cause):
     assert not Path(lake.url).exists()
 
 
-def test_labels_that_mean_nothing_are_not_learned_from_the_recordings(cluster, lake):
+def test_labels_that_mean_nothing_are_not_learned_from_the_recordings(lake):
     import_episodes(recordings(tape=RECORDING), name="s", lake=lake)
 
     said = bte(lake, "run", "s", "--set=train.epochs=2").out

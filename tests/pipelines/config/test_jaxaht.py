@@ -112,7 +112,7 @@ def test_the_human_proxy_has_the_recorded_features_logits_and_actions(reference)
     ("task", "until"),
     [(FORAGING, "population"), pytest.param(RING, "ceiling", marks=pytest.mark.soak)],
 )
-def test_names_and_pairs_are_upstreams(cluster, lake, files, task, until):
+def test_names_and_pairs_are_upstreams(lake, files, task, until):
     expected = json.loads((files / "expected_pairs.json").read_text())[task]
     held = HeldOut(JaxAht(**section(files, task)))
 
@@ -139,7 +139,7 @@ def test_names_and_pairs_are_upstreams(cluster, lake, files, task, until):
     assert "are one policy" in reply.err
 
 
-def test_a_teammate_without_a_best_response_is_reported_and_gets_one(cluster, lake, files):
+def test_a_teammate_without_a_best_response_is_reported_and_gets_one(lake, files):
     reply = bte(
         lake,
         "run",

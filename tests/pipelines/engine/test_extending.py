@@ -1,0 +1,156 @@
+"""A stage, a source and a game from outside the package, each with one line in a registry."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import bte_pipelines
+from bte.games.base import Game
+from bte.games.registry import GAMES
+from bte.policies.policy import Policy
+from bte_pipelines import import_episodes, run
+from bte_pipelines.engine import registry
+from bte_pipelines.engine.capabilities import POLICIES
+from bte_pipelines.engine.stage import Stage, Table
+from bte_pipelines.sources.importers.origin import Origin
+from bte_pipelines.sources.importers.recording import Recording, store
+from bte_storage import Lake
+from support import TINY, bte, rows
+
+
+def count_steps(inputs, output, executor):
+    def count(shard):
+        return sum(inputs.read(shard, ["length"])["length"].to_pylist())
+
+    steps = sum(executor.map(count, zip(inputs.shards())))
+    pairs = len(inputs.table("pairs").collect())
+    output.publish_table("effort", pl.DataFrame({"steps": steps, "pairs": pairs}))
+
+
+effort = Stage(
+    "effort",
+    count_steps,
+    needs=["pairs"],
+    writes={"effort": Table(pa.schema({"steps": pa.int64(), "pairs": pa.int64()}))},
+    requires=[POLICIES],
+)
+nosy = Stage("nosy", lambda inputs, *_: inputs.table("pairs"), needs=["episodes"])
+
+
+def import_walks(source, *, name, lake, replace=False):
+    walks = [np.loadtxt(file, ndmin=2) for file in sorted(Path(source).iterdir())]
+    labels = pl.DataFrame({"teammate": ["even", "odd"] * (len(walks) // 2), "partner": ""})
+    store(
+        Recording(Origin(str(source)), walks, labels),
+        Lake.of(lake).vacant(name, replace),
+        0,
+        replace,
+    )
+
+
+@dataclass(frozen=True)
+class Tug(Game):
+    """Three players pull or rest, until the rope has moved by five."""
+
+    name, seats, time_limit, actions, obs_dtype, obs_names = (
+        "tug",
+        3,
+        6,
+        2,
+        "int8",
+        ("rope", "seat"),
+    )
+    scripted: ClassVar = {
+        name: Policy("fixed", {"chances": np.float32([1 - pull, pull])})
+        for name, pull in {"idle": 0, "keen": 1}.items()
+    }
+
+    def reset(self, key):
+        return jnp.int32(0)
+
+    def step(self, rope, actions):
+        return rope + sum(actions), jnp.float32(sum(actions)), rope + sum(actions) >= 5
+
+    def observe_compact(self, rope, seat):
+        return jnp.stack([rope, seat])
+
+    def legal(self, rope, seat):
+        return jnp.ones(2, bool)
+
+
+def with_stage(monkeypatch, name):
+    monkeypatch.setattr(registry, "STAGES", [f"{__name__}:{name}", *registry.STAGES])
+
+
+def test_a_stage_gets_its_place_its_key_and_its_view(lake, monkeypatch):
+    with_stage(monkeypatch, "effort")
+
+    first, again = (run("demo", lake=lake, overrides=TINY, until="effort") for _ in range(2))
+    grown = run("demo", lake=lake, overrides=TINY | {"episodes.test": 6}, until="effort")
+    assert "effort" in bte(lake, "ls").out
+    monkeypatch.undo()
+
+    assert (first.computed, again.computed) == (["collect", "stats", "effort"], [])
+    assert grown.computed == first.computed
+    answer = bte(lake, "sql", "demo", "FROM effort", "--format=csv").out
+    assert answer.split() == ["steps,pairs", f"{rows(lake)['length'].sum()},4"]
+    assert "results/effort/" in bte(lake, "ls", "demo").out
+
+
+def test_a_stage_runs_only_where_it_can_and_reads_only_what_it_needs(lake, monkeypatch):
+    with_stage(monkeypatch, "effort")
+    import_episodes({"obs": np.ones((6, 2, 1)), "team": ["a", "b"] * 3}, name="s", lake=lake)
+
+    assert "effort" not in run("s", lake=lake, until="metrics").stages
+    assert "imports come without policies" in bte(lake, "sql", "s", "FROM effort").err
+    with_stage(monkeypatch, "nosy")
+    with pytest.raises(LookupError, match="not among its `needs`"):
+        run("s", lake=lake, until="nosy")
+
+
+def test_a_source_gets_its_command_its_function_and_the_lakes_guarantees(
+    lake, tmp_path, monkeypatch
+):
+    monkeypatch.setitem(registry.IMPORTERS, "walks", f"{__name__}:import_walks")
+    (folder := tmp_path / "walks").mkdir()
+    for number in range(6):
+        np.savetxt(folder / f"{number}.txt", np.ones((2 + number % 2, 3)))
+
+    assert bte(lake, "import", "walks", folder, "--name", "s").code == 0
+    assert "--seed is not for" in bte(lake, "import", "walks", folder, "--name=t", "--seed=1").err
+    bte_pipelines.import_walks(folder, name="s", lake=lake, replace=True)
+
+    assert run("s", lake=lake, until="stats").table("pairs").collect()["mean_length"].to_list() == [
+        2,
+        3,
+    ]
+    assert bte(lake, "check", "s").code == 0
+
+
+def test_a_game_of_three_seats_is_learned_played_scored_and_replayed(lake, monkeypatch):
+    monkeypatch.setitem(GAMES, "tug", Tug())
+    teammates = ["idle", {"name": "keen", "best_response": "random"}]
+    overrides = TINY | {"game": "tug", "teammates": teammates, "population.steps": 100_000}
+
+    outcome = run("demo", lake=lake, overrides=overrides | {"train.epochs": 1}, until="encode")
+    run("demo", lake=lake, overrides=overrides, until="ceiling")
+
+    steps = rows(lake, table="steps").join(rows(lake).drop("actions"), on="episode_id")
+    learned, random = (
+        np.array(steps.filter("own_br", teammate=name)["actions"].to_list())
+        for name in ("idle", "keen")
+    )
+    assert (learned.mean(0).round().tolist(), random[:, 0].min()) == ([0, 1, 1], 1)
+    assert 0.3 < (random[:, 1] == random[:, 2]).mean() < 0.7
+    assert outcome.stages[-1] == "encode"
+    assert (
+        lake.table("demo", "ceiling").collect().select("n", "correct_teammate").rows()
+        == [(5, 5)] * 4
+    )
+    assert bte_pipelines.replay("demo", "idle/keen/test/0", lake=lake).startswith(b"GIF")
