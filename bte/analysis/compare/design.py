@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 from scipy.special import fdtrc
-from scipy.stats import chi2_contingency
+from scipy.stats import chi2_contingency, kruskal
 
 from bte.analysis.compare.roles import (
     determines,
@@ -15,6 +15,7 @@ from bte.analysis.compare.roles import (
     nested_in,
     without_joined_label,
 )
+from bte.analysis.intervals import ALPHA
 from bte_schemas.record import Comparison
 from bte_schemas.tables import PAIR
 
@@ -25,7 +26,7 @@ _CONFOUNDED = 0.2
 _UNBALANCED, _LEAST_KEPT = 0.005, 0.9
 """From this V, it is held fixed if that share of the episodes can still be compared."""
 _FEWEST_NAMED_UNITS, _FEWEST_UNNAMED_UNITS = 3, 4
-_INTERACTS = 0.01
+_INTERACTS = _DIFFERS = 0.01
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,9 @@ class Design:
 
 
 def as_text(column: str) -> pl.Expr:
-    return pl.col(column).cast(pl.String).fill_null("unknown")
+    text = pl.col(column).cast(pl.String)
+    taken = (text == "unknown").any()
+    return text.fill_null(pl.when(taken).then(pl.lit("null")).otherwise(pl.lit("unknown")))
 
 
 def choose_design(
@@ -69,10 +72,18 @@ def choose_design(
     parted = group and (unit == EPISODE or not determines(episodes, [group], unit))
     if group and parted and not asked.unit and not determines(episodes, [by], group):
         unit, notes = group, []
+    if unit != EPISODE and (lacking := episodes[unit].null_count()):
+        notes.append(f"{lacking:,} episodes have no {unit}, and each counts as a unit of its own.")
     if asked.hold is not None:
         return Design(by, unit, list(asked.hold), notes)
     left_out = {by, unit, *measured, *["split"] * (unit != EPISODE)}
-    held, more = _confounds(episodes, by, [n for n in causes if n not in left_out])
+    held, more = _confounds(episodes, by, [n for n in causes if n not in left_out], metric)
+    numbers = [n for n in columns if n not in {*factors, unit} and episodes[n].dtype.is_numeric()]
+    if differing := [name for name in numbers if _depends(episodes, name, by, _DIFFERS)]:
+        more.append(
+            f"{', '.join(differing)} also differ{'s' * (len(differing) == 1)} by {by}, with too "
+            "many values to hold fixed. Any that is a setting may explain the difference."
+        )
     return Design(by, unit, held, notes + more)
 
 
@@ -88,7 +99,7 @@ def _find_unit(
                 return name, []
     columns = [n for n in columns if n not in (by, "split", "own_br")]
     columns = [name for name in columns if name not in PAIR or by != "split"]
-    nested = nested_in(episodes, [by], columns, share=0.5)
+    nested = nested_in(episodes, [by], columns, share=0.5) * (episodes[by].n_unique() > 1)
     repeated = sorted(
         (n for n in columns if n not in nested and _repeats_across(episodes, by, n)),
         key=lambda name: episodes[name].n_unique(),
@@ -141,7 +152,7 @@ def _interacts(episodes: pl.DataFrame, by: str, name: str, metric: str) -> bool:
 
 
 def _confounds(
-    episodes: pl.DataFrame, by: str, causes: Sequence[str]
+    episodes: pl.DataFrame, by: str, causes: Sequence[str], metric: str
 ) -> tuple[list[str], list[str]]:
     """Those to hold fixed, and a note on each that is confounded."""
     cells = episodes.group_by(map(as_text, [by, *causes])).len("_n")
@@ -154,11 +165,16 @@ def _confounds(
         is_coarser, is_finer = determines(cells, [by], name), determines(cells, [name], by)
         if is_coarser and (not is_finer or by in ("condition", "teammate")):
             continue  # It only sorts the levels into kinds, or is a part of their names.
-        if is_outcome(episodes[name]):
+        restates = episodes[metric].n_unique() > 1 and determines(episodes, [name], metric)
+        if (is_outcome(episodes[name]) or restates) and not is_finer:
             note = f"{name} differs too. It is taken for an outcome, unless --hold names it."
         elif is_finer or name == "seed":
             note += "A difference may be due to either."
-        elif strong or (name != "split" and _comparable(cells, by, [*held, name]) >= _LEAST_KEPT):
+        elif strong or (
+            name != "split"
+            and _comparable(cells, by, [*held, name]) >= _LEAST_KEPT
+            and _depends(episodes, metric, name, ALPHA)
+        ):
             held.append(name)
             note += (
                 f"Levels are contrasted within each {name} that both have, so a contrast can "
@@ -168,6 +184,14 @@ def _confounds(
     return held, notes
 
 
+def _depends(episodes: pl.DataFrame, numbers: str, factor: str, level: float) -> bool:
+    """By Kruskal and Wallis's test."""
+    value = pl.col(numbers).cast(pl.Float64)
+    groups = episodes.filter(value.is_finite()).group_by(as_text(factor).alias("_")).agg(value)
+    varies = len(groups) > 1 and groups[numbers].explode().n_unique() > 1
+    return bool(varies and kruskal(*(some.to_numpy() for some in groups[numbers])).pvalue < level)
+
+
 def _comparable(cells: pl.DataFrame, by: str, strata: Sequence[str]) -> float:
     """The share of the episodes that are in strata with every level."""
     whole = pl.col(by).n_unique().over(strata) == pl.col(by).n_unique()
@@ -175,13 +199,13 @@ def _comparable(cells: pl.DataFrame, by: str, strata: Sequence[str]) -> float:
 
 
 def _association(cells: pl.DataFrame, first: str, second: str) -> tuple[float, float]:
-    """Cramér's V, and what is left of it beyond chance."""
+    """Cramér's V, and what is left of it beyond chance: nothing, if chance could explain it."""
     rows, cols = (cells[name].rank("dense").to_numpy() - 1 for name in (first, second))
     table = np.zeros((rows.max() + 1, cols.max() + 1), int)
     np.add.at(table, (rows, cols), cells["_n"].to_numpy())
     test, most = chi2_contingency(table, correction=False), table.sum() * (min(table.shape) - 1)
     found = np.sqrt(np.array([test.statistic, max(test.statistic - test.dof, 0)]) / max(most, 1))
-    return float(found[0]), float(found[1])
+    return float(found[0]), float(found[1]) * bool(test.pvalue < ALPHA or not table.all())
 
 
 def _numbered(column: str) -> pl.Expr:

@@ -12,9 +12,10 @@ import polars as pl
 _OUTCOMES = re.compile(
     r"succe\w+|w[io]n(ner)?|lost|loss|done|solved|fail\w*|outcome|result|score|reward|return|"
     r"converged|complete\w*|finished|terminated|truncated|timeout|timed|crash\w*|colli\w+|status|"
-    r"error|cost|count|duration|reached|survived|accuracy|regret"
+    r"error|cost|count|duration|reached|survived|accuracy|regret|reason|cause|end"
 )
 _SETTINGS = re.compile(r"max|min|limit|budget|agents|players|robots|spies|id")
+_EVENTS = re.compile(r"n|num|total|\w{2,}[^e]ed|eaten|taken|broken|caught|found|made|hit")
 _RECORDINGS = re.compile(r"recording|session|group|clip|video|file|take|match|dyad")
 _UNITS = re.compile(
     r"seed|run|rep(eat|licate|etition)?|agent|checkpoint|ckpt|teammate|subject|participant|"
@@ -31,8 +32,16 @@ def is_outcome(column: pl.Series) -> bool:
         return _named(name, _OUTCOMES) and not _named(name, _SETTINGS)
     if kind.is_float() and (column % 1 > 0).any() and column.n_unique() > _MOST_FRACTIONS:
         return True
-    counts_something = kind.is_numeric() and bool(re.search("[^sui]s$", name.lower()))
-    return counts_something or _named(name, _OUTCOMES)
+    counts = kind.is_numeric() and bool(re.search("[^sui]s$", name.lower()))
+    happened = (kind.is_numeric() or kind == pl.Boolean) and _named(name, _EVENTS)
+    return counts or happened or _named(name, _OUTCOMES)
+
+
+def _could_name_units(column: pl.Series) -> bool:
+    """A count or a measurement would not take each of its values about equally often."""
+    sizes = column.drop_nulls().unique_counts().to_numpy()
+    even = 3 * sizes.min() >= sizes.max() and sizes.min() > 1
+    return not is_outcome(column) or (even and not _named(column.name, _OUTCOMES))
 
 
 def names_a_unit(name: str) -> bool:
@@ -70,10 +79,10 @@ def nested_in(
         cells = known.unique()
         if (
             len(cells) == cells[name].n_unique() <= _MOST_UNITS_AN_EPISODE * len(known)
-            and 2 * len(known) > len(episodes)
+            and 4 * len(known) > len(episodes)
             and cells.select(factor).filter(cells.select(factor).is_duplicated()).n_unique()
             >= share * episodes.n_unique(factor)
-            and not is_outcome(episodes[name])
+            and _could_name_units(episodes[name])
         ):
             found[name] = len(cells), not names_a_unit(name)
     return sorted(found, key=found.__getitem__)

@@ -15,13 +15,19 @@ _CLEAR = pl.col("p_holm") < ALPHA
 
 
 def answer(
-    record: StudyRecord, asked: Comparison, design: Design, found: Contrasted, metric: str
+    record: StudyRecord,
+    asked: Comparison,
+    design: Design,
+    found: Contrasted,
+    metric: str,
+    lacking: int,
 ) -> str:
+    """`lacking` is the number of episodes that have no value of the metric."""
     rows = found.contrasts.filter(metric=metric)
     if rows.is_empty():
         return f"{design.by} has one level here, so there is nothing to contrast."
     if (compared := rows.drop_nulls("effect")).is_empty():
-        within = f" within one {listed(design.held_fixed)}" * bool(design.held_fixed)
+        within = f" within one {listed(design.held_fixed)}" if design.held_fixed else ""
         return f"No two levels of {design.by} have a value of {metric}{within} to compare."
     ranks = _CLEAR.fill_null(False), pl.col("p_holm").is_not_null(), pl.col("effect").abs()
     row, clear = compared.sort(ranks).row(-1, named=True), len(rows.filter(_CLEAR))
@@ -32,6 +38,10 @@ def answer(
             0,
             f"{metric} differs clearly in {clear or 'none'} of {tested} contrasts by {design.by}. "
             f"The largest{' of those' * (0 < clear < len(rows))}:",
+        )
+    if lacking:
+        sentences.append(
+            f"{lacking:,} episodes have no {metric}, and leaving them out may bias it."
         )
     others = found.contrasts.filter(_CLEAR, pl.col("metric") != metric)["metric"]
     if names := others.unique(maintain_order=True).to_list():
@@ -77,14 +87,24 @@ def how_sure(row: Row, sign: int) -> str:
 
 
 def basis(design: Design, row: Row, means: pl.DataFrame) -> str:
-    """What the contrast rests on, and what it would be with nothing held fixed."""
+    """What the contrast rests on, and why the table of means may tell another story."""
+    held = listed(design.held_fixed) if design.held_fixed else ""
     said = f"That rests on {counted_units(design.unit, row)}{', paired' * row['paired']}"
-    if not design.held_fixed:
-        return f"{said}."
-    said += f", with {listed(design.held_fixed)} held fixed"
-    plain = dict(means.filter(metric=row["metric"], scope=row["scope"])["level", "mean"].rows())
-    if row["versus"] != REST and row["effect_low"] is not None:
-        ours, theirs, digits = plain[row["level"]], plain[row["versus"]], decimals(row, "effect")
-        if not row["effect_low"] <= ours - theirs <= row["effect_high"]:
-            said += f". The plain means are {ours:z.{digits}f} against {theirs:z.{digits}f}"
-    return f"{said}."
+    said += f", with {held} held fixed." if held else "."
+    if row["versus"] == REST or row["effect_low"] is None:
+        return said
+    ours, theirs = (
+        means.filter(metric=row["metric"], scope=row["scope"], level=row[side]).row(0, named=True)
+        for side in ("level", "versus")
+    )
+    if unused := ours["n"] + theirs["n"] - row["n"] - row["n_versus"]:
+        said += f" {unused:,} episodes have no counterpart in the other level, and are left out."
+    reach, digits = (row["effect_high"] - row["effect_low"]) / 4, decimals(row, "effect")
+    shifts = ours["mean"] - row["mean"], theirs["mean"] - row["mean_versus"]
+    if abs(shifts[0] - shifts[1]) > reach:
+        said += (
+            f" The plain means are {ours['mean']:z.{digits}f} against {theirs['mean']:z.{digits}f}"
+        )
+        doubt = f": if {held} is a result of {design.by} and no setting, add --no-hold."
+        said += doubt if held else ", in which every episode weighs the same."
+    return said

@@ -44,14 +44,14 @@ def estimate(row: Mapping[str, Any], name: str, digits: int = 3) -> str:
 def decimals(row: Mapping[str, Any], name: str) -> int:
     """How many suit an estimate of any size."""
     size = max(abs(row[name + end] or 0) for end in ("", "_low", "_high"))
-    digits = max(2 - math.floor(math.log10(size)), 1) if size > 1e-9 else 3
+    digits = max(2 - math.floor(math.log10(size)), 1) if size > 1e-30 else 3
     return digits if row[f"{name}_low"] is None else _enough_digits(row, name, digits)
 
 
 def _enough_digits(row: Mapping[str, Any], name: str, digits: int) -> int:
     """Rounding must not show an interval as a point."""
     low, high = row[f"{name}_low"], row[f"{name}_high"]
-    return next((n for n in range(digits, 12) if round(low, n) != round(high, n)), digits)
+    return next((n for n in range(digits, digits + 12) if round(low, n) != round(high, n)), digits)
 
 
 def listed(names: Sequence[str], most: int = _MOST_NAMED) -> str:

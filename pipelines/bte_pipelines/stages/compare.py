@@ -57,7 +57,12 @@ def _publish(inputs: Inputs, data: Comparable, output: Output) -> None:
         for name, rows in made.items():
             output.publish_table(name, rows.with_columns(**about, unit=pl.lit(design.unit)))
         caption = f"{inputs.name} {comparison_text.subject(inputs.record, request)}"
-        drawings = {"means": partial(figures.means_figure, found.means, caption)}
+        names = {
+            x: comparison_text.level_name(inputs.record, request.by, x)
+            for x in found.means["level"]
+        }
+        shown = found.means.with_columns(pl.col("level").replace(names))
+        drawings = {"means": partial(figures.means_figure, shown, caption)}
         if "auc_norm1" in data.available and len(curves := _curves(inputs, data, design)):
             drawings["energy"] = partial(
                 figures.energy_figure, curves, *_energy_words(inputs, caption)
@@ -73,7 +78,10 @@ def _publish(inputs: Inputs, data: Comparable, output: Output) -> None:
             images[name] = files["png"]
         advance(1)
     notes += comparison_text.notes(inputs, design, found, importance, data.available)
-    first = answer(inputs.record, request, design, found, data.main_metric)
+    known = found.means.filter(metric=data.main_metric).group_by("scope").agg(pl.sum("n"))["n"]
+    first = answer(
+        inputs.record, request, design, found, data.main_metric, len(data.episodes) - max(known)
+    )
     _publish_text(inputs, request, output, [first, *notes], images)
 
 

@@ -1,5 +1,6 @@
 """The episodes and columns that a comparison asks for, or the reason why it cannot have them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from bte_schemas.record import Comparison
 from bte_storage.sql import matching
 
 MOST_WHERE_CHARACTERS = 10_000
+_LARGEST = 1e50
 _RESERVED = {*tables.METRICS.names, *tables.TRIAL_METRICS, EPISODE}
 
 
@@ -92,6 +94,9 @@ def comparable(inputs: Inputs, asked: Comparison) -> Comparable:
         raise InputError(
             f"Study {inputs.name!r} has no {name}. {why}Choose from: {', '.join(available)}."
         )
+    for name in available:
+        if (episodes[name].cast(pl.Float64).abs().is_between(_LARGEST, math.inf, "none")).any():
+            raise InputError(f"{name} has values beyond {_LARGEST:.0e}. Import it in larger units.")
     if asked.where:
         episodes = episodes.filter(pl.Series(matching(episodes.to_arrow(), asked.where)))
         if episodes.is_empty():

@@ -45,6 +45,7 @@ def test_a_group_stays_in_one_split_and_every_class_keeps_one_to_train_on(member
         ("tape", RECORDING.astype(float), {}),
         ("tape", RECORDING.astype(str), {"labels": ["mood"]}),
         ("Recording ID", RECORDING.astype(str), {}),
+        ("started", RECORDING + 0.37, {}),
         ("day", RECORDING // 2, {"group": "day"}),
     ],
 )
@@ -61,7 +62,13 @@ def test_the_group_is_found_or_named(lake, capsys, column, values, options):
 
 
 def test_a_measurement_is_no_group_and_groups_can_be_turned_off(lake):
-    import_episodes(recordings(score=RECORDING, speed=RECORDING / 3), name="t", lake=lake)
+    import_episodes(
+        recordings(
+            score=RECORDING, speed=np.sqrt(np.arange(240) // 12 * 12 + np.arange(240) % 12 // 11)
+        ),
+        name="t",
+        lake=lake,
+    )
     import_episodes(recordings(tape=RECORDING), name="s", lake=lake, no_group=True)
 
     assert (lake.study("t").record().group, splits_by(lake, "tape")) == (None, 3)

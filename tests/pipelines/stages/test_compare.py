@@ -79,6 +79,9 @@ def test_areas_and_slopes_are_numpys(curves):
         ({"run": lambda agent: agent, "take": lambda agent: np.arange(200) // 5}, "run"),
         ({"seed": lambda agent: agent % 5, "take": lambda agent: np.arange(200) // 5}, "seed"),
         ({"agent": lambda agent: agent, "seed": lambda agent: np.arange(200) % 10}, "agent"),
+        ({"weights": lambda agent: agent}, "weights"),
+        ({"started": lambda agent: agent + 0.37}, "started"),
+        ({"brain": lambda agent: pl.Series(agent).set(pl.Series(agent > 4), None)}, "brain"),
         ({"room": lambda agent: np.arange(200) % 4}, "episode"),
         ({"collisions": lambda agent: agent}, "episode"),
     ],
@@ -361,6 +364,37 @@ def test_a_comparison_that_new_settings_leave_without_episodes_does_not_stop_the
     answer = bte_pipelines.compare("s", "split", lake=lake)
 
     assert "This cannot be compared any more. No episode meets" in Path(answer.report).read_text()
+
+
+@pytest.mark.parametrize("name", ["n_delivered", "food_eaten", "end_reason", "soup"])
+def test_an_outcome_is_not_held_fixed(name):
+    rng, method = np.random.default_rng(0), np.arange(200) % 2
+    made = rng.poisson(2 + 2 * method)
+    returns = 20.0 * made + rng.normal(size=200) * (name != "soup")
+    episodes = pl.DataFrame({"method": method, name: made, "episode_return": returns})
+
+    design, found = compared(episodes, "method", ["method", name])
+
+    assert (design.held_fixed, found.contrasts["effect"].item() > 30) == ([], True)
+
+
+def test_what_a_contrast_leaves_out_is_said(lake):
+    row = pl.int_range(200)
+    late = pl.when((pl.col("method") == "old") | (row < 30)).then(row % 7)
+    never = pl.when(pl.col("method") == "old").then(row)
+    mood = pl.when(row % 2 == 0).then(pl.lit("unknown"))
+    imported(lake, rooms().with_columns(late=late, never=never, mood=mood, wind=row / 3))
+
+    late, never = (
+        bte_pipelines.compare("s", "method", metrics=m, lake=lake).notes for m in ("late", "never")
+    )
+    moods = bte_pipelines.compare("s", "mood", lake=lake).table("conditions").collect()["level"]
+
+    assert "70 episodes have no late" in late[0]
+    assert "episodes have no counterpart" in late[0]
+    assert any(note.startswith("wind also differs by method") for note in late)
+    assert never[0].startswith("No two levels of method have a value of never")
+    assert set(moods) == {"unknown", "null"}
 
 
 def test_many_levels_take_little_memory():

@@ -163,7 +163,8 @@ def _record(
     most = counted.select(pl.max(*SPLITS)).row(0, named=True)
     if not most["test"] or most["train"] < (1 if most["val"] else 2):
         raise InputError(
-            f"{recording.origin} needs test episodes and at least two others, in train or val. "
+            f"{recording.origin} needs test episodes, and either val episodes or a class with two "
+            "in train. "
             "Without a split column, a split is made for you."
         )
     config = PipelineConfig(
