@@ -19,7 +19,7 @@ _IGNORED = {"precision", "name"}
 """A GPU worker sets the precision of products for itself."""
 
 
-def code_record(source: str, traced: Any, *more: np.ndarray) -> CodeRecord:
+def code_record(source: str, traced: object, *more: np.ndarray) -> CodeRecord:
     return CodeRecord(
         source=source, program=_hash(_value(traced), *map(_array, more)), tracer=tracer()
     )
@@ -31,12 +31,12 @@ def tracer() -> str:
     return " ".join([str(_SCHEME), *map(importlib.metadata.version, _TRACED_LIBRARIES)])
 
 
-def calls_back(traced: Any) -> bool:
+def calls_back(traced: object) -> bool:
     """Whether part of it runs in Python, where its numbers are hidden from the trace."""
     return any("callback" in equation.primitive.name for equation in _equations(traced))
 
 
-def _equations(value: Any) -> Iterator[Any]:
+def _equations(value: object) -> Iterator[Any]:
     for equation in getattr(value, "eqns", ()):
         yield equation
         yield from _equations(list(equation.params.values()))

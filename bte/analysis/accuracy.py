@@ -4,14 +4,13 @@ Where episodes come in groups, as the windows of one recording do, a group is th
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from bte.analysis.intervals import rates, wilson
 from bte.analysis.pairs import with_interval
-from bte_schemas.tables import GROUP, PAIR
+from bte_schemas.tables import GROUP, PAIR, Row
 
 _COUNTS = ["n", "correct", "correct_teammate", "correct_partner"]
 
@@ -54,7 +53,7 @@ def pair_accuracy(counts: pl.DataFrame) -> pl.DataFrame:
     return pairs.with_columns(**with_interval("accuracy", *found))
 
 
-def summarise(counts: pl.DataFrame, split: str) -> dict[str, dict[str, Any]]:
+def summarise(counts: pl.DataFrame, split: str) -> dict[str, Row]:
     """One split's accuracy, pooled in the ways that a report gives it."""
     rows = counts.filter(split=split)
     pools = {"all_pairs": (rows, "correct", PAIR)}
@@ -77,7 +76,7 @@ def summarise(counts: pl.DataFrame, split: str) -> dict[str, dict[str, Any]]:
     }
 
 
-def _pooled(rows: pl.DataFrame, hits: str) -> dict[str, Any]:
+def _pooled(rows: pl.DataFrame, hits: str) -> Row:
     if GROUP not in rows.columns or rows.is_empty():
         return rows.select(wilson("accuracy", pl.sum(hits), pl.sum("n"))).row(0, named=True)
     groups = rows.group_by(GROUP, maintain_order=True).agg(pl.sum(hits, "n"))
@@ -86,7 +85,7 @@ def _pooled(rows: pl.DataFrame, hits: str) -> dict[str, Any]:
     return ends | {"groups": len(groups)}
 
 
-def above_chance(pooled: dict[str, Any]) -> bool:
+def above_chance(pooled: Row) -> bool:
     return bool(pooled["accuracy_low"] > pooled["chance"])
 
 

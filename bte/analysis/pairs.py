@@ -1,7 +1,6 @@
 """Each pair's return, length and completion rate, with 95% intervals."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,7 +15,7 @@ def pair_statistics(
 ) -> pl.DataFrame:
     """The mean return and length, and the completion rate. `limits` are those known, by column."""
     pairs = gathered(episodes, by, ["episode_return", "length", "terminated"])
-    columns: dict[str, Any] = {"n": pl.col("length").list.len().cast(pl.Int64)}
+    columns: dict[str, pl.Expr | pl.Series] = {"n": pl.col("length").list.len().cast(pl.Int64)}
     for name, column in {"mean_return": "episode_return", "mean_length": "length"}.items():
         found, scale = estimates(pairs, column, (limits or {}).get(column, UNLIMITED))
         columns |= with_interval(name, found.value, *found.interval(scale.limits))

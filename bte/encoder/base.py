@@ -39,7 +39,7 @@ class Encoder(Protocol):
 
     def initial(self, seed: int, sample: Sequences) -> Weights: ...
 
-    def batches(self, corpus: Corpus, devices: int, rng: np.random.Generator) -> Iterator[Any]:
+    def batches(self, corpus: Corpus, devices: int, rng: np.random.Generator) -> Iterator[object]:
         """One epoch. Each array's axes begin with the update and the row."""
 
     def loss(self, weights: Weights, batch: Any, pooled: Pooled) -> Float[Array, ""]:

@@ -2,7 +2,6 @@
 
 import hashlib
 from dataclasses import astuple, dataclass
-from typing import Any
 
 import numpy as np
 from flax.serialization import msgpack_restore, msgpack_serialize
@@ -26,7 +25,7 @@ class Scores:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    state: list[Any]
+    state: list[object]
     """The leaves of the weights and of the optimiser's state."""
     updates: Float[np.ndarray, "updates"]
     """The loss of each so far. Their number is the position in the data."""

@@ -61,13 +61,13 @@ class Learner:
         placed = [_placed(np.asarray(x), self._whole) for x in (saved.state if saved else leaves)]
         return cast(State, jax.tree.unflatten(tree, placed))
 
-    def update(self, state: State, batches: Any) -> tuple[State, Float[Array, "updates"]]:
+    def update(self, state: State, batches: object) -> tuple[State, Float[Array, "updates"]]:
         """The state after these batches, and the loss of each."""
         placed = jax.tree.map(lambda rows: _placed(rows, self._split), batches)
         # One call stays in flight while the next batches are cut, and no more.
         return cast(Any, self._compiled(jax.block_until_ready(state), placed))
 
-    def _update(self, state: State, batch: Any) -> tuple[State, Float[Array, ""]]:
+    def _update(self, state: State, batch: object) -> tuple[State, Float[Array, ""]]:
         weights, moments, mean = state
         pooled = partial(jax.lax.pmean, axis_name="batch")
 

@@ -30,7 +30,7 @@ class Wrapped(NamedTuple):
 
 
 def adapt(
-    env: Any,
+    env: object,
     time_limit: int,
     *,
     has_goal: bool = True,
@@ -75,7 +75,7 @@ class Adapted(Outline):
     folder: str
     source: JaxMarl | Jumanji = field(compare=False)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return recall_game, (self.name, self.folder, self.version, self.facts)
 
     def reset(self, key: PRNGKeyArray) -> _State:

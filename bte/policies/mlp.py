@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -75,7 +74,7 @@ def _probabilities(
 
 @_probabilities.def_vmap
 def _along_the_batch(
-    size: int, batched: list[Any], params: Params, obs: Array, legal: Array
+    size: int, batched: list[object], params: Params, obs: Array, legal: Array
 ) -> tuple[Float[Array, "batch actions"], bool]:
     """The same with the batch axis last, where the six-wide layer and the softmax vectorise."""
     assert not any(jax.tree.leaves(batched[0])), "a batch of episodes shares one policy"

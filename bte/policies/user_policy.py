@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from bte import user_code
@@ -104,6 +105,6 @@ def recall(reference: str, folder: str, game: Game, fingerprint: str) -> UserPol
     return policy
 
 
-def widened(dtype: Any) -> type:
+def widened(dtype: DTypeLike) -> type:
     """What a user's function is given, so that its arithmetic cannot wrap round."""
     return np.float32 if np.issubdtype(dtype, np.floating) else np.int32

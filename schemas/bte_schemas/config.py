@@ -30,7 +30,7 @@ MAX_TEAMMATES = 128
 MAX_EPISODES_PER_PAIR = 10_000_000
 
 
-def _whole(value: Any) -> Any:
+def _whole(value: object) -> object:
     """YAML reads `1e6` as a float."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
@@ -39,7 +39,7 @@ Count = Annotated[int, BeforeValidator(_whole)]
 EpisodeCount = Annotated[Count, Field(gt=0, le=MAX_EPISODES_PER_PAIR)]
 
 
-def _kinds(annotation: Any) -> set[Any]:
+def _kinds(annotation: object) -> set[Any]:
     if get_origin(annotation) in (Union, UnionType, Annotated):
         return set().union(*map(_kinds, get_args(annotation)))
     return {annotation} if isinstance(annotation, type) else set()
@@ -50,7 +50,7 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _as_people_type_it(cls, given: Any) -> Any:
+    def _as_people_type_it(cls, given: object) -> object:
         if not isinstance(given, dict):
             return given
         read = dict(given)
@@ -92,7 +92,7 @@ class Teammate(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_bare_name(cls, value: Any) -> Any:
+    def _from_bare_name(cls, value: object) -> object:
         return value if isinstance(value, dict | Teammate) else {"name": value}
 
     @model_validator(mode="after")

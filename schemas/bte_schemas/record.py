@@ -1,7 +1,7 @@
 """`study.json`: what a study's episodes depend on, and its present settings."""
 
 from itertools import product
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from pydantic import BaseModel
 
@@ -175,7 +175,7 @@ class StudyRecord(BaseModel):
         return self.config.llm.model if self.config.llm else SCRIPTED
 
     @property
-    def trial_terms(self) -> dict[str, Any]:
+    def trial_terms(self) -> dict[str, object]:
         """What stored trials depend on."""
         llm, boxnet = self.config.llm, self.config.boxnet
         return {

@@ -1,12 +1,11 @@
 """Arrow schemas of the lake's tables."""
 
-from collections.abc import Mapping
 from itertools import product
 from typing import Any
 
 import pyarrow as pa
 
-Row = Mapping[str, Any]
+Row = dict[str, Any]
 """A table's row, by column."""
 
 PAIR = ["teammate", "partner", "own_br"]

@@ -2,8 +2,7 @@
 
 import hashlib
 import json
-from typing import Any
 
 
-def of_fields(fields: dict[str, Any]) -> str:
+def of_fields(fields: dict[str, object]) -> str:
     return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()

@@ -3,7 +3,6 @@
 import os
 import re
 from contextlib import suppress
-from typing import Any
 
 import fsspec
 import polars as pl
@@ -81,7 +80,7 @@ class Lake:
         return self.views(study).frame(name)
 
 
-def _s3_options() -> dict[str, Any]:
+def _s3_options() -> dict[str, object]:
     """Named here, so that a worker whose environment lacks them never turns to Amazon's own."""
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
     region = os.environ.get("AWS_REGION")  # botocore itself reads only AWS_DEFAULT_REGION.

@@ -3,7 +3,6 @@
 import json
 import re
 from contextlib import suppress
-from typing import Any
 
 from bte_storage import checksums
 from bte_storage.folder import Folder, in_threads
@@ -13,14 +12,14 @@ LISTING = "replies.txt"
 _REPLY = re.compile(rf"{REPLIES}/(earlier-\d+/)?[^/]+/\d+/\d{{6}}-[0-9a-f]+\.json")
 
 
-def publish_reply(trial: Folder, position: int, reply: dict[str, Any]) -> None:
+def publish_reply(trial: Folder, position: int, reply: dict[str, object]) -> None:
     """Named by its content, so that asking again cannot replace it."""
     checksum = checksums.of_fields(reply)
     data = json.dumps(reply | {"checksum": checksum}).encode()
     trial.publish(f"{position:06}-{checksum[:12]}.json", data)
 
 
-def read_reply(folder: Folder, name: str) -> dict[str, Any] | None:
+def read_reply(folder: Folder, name: str) -> dict[str, object] | None:
     """None if it is damaged. Those of format 2 have three fields, and no checksum."""
     with suppress(ValueError, TypeError):
         reply = dict(json.loads(folder.read(name)))

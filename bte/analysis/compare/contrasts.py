@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -64,7 +63,7 @@ def compare(
     )
 
 
-def _floats(*names: str) -> dict[str, Any]:
+def _floats(*names: str) -> dict[str, type[pl.DataType]]:
     return dict.fromkeys(names, pl.Float64)
 
 
@@ -92,7 +91,7 @@ def _cells(episodes: pl.DataFrame, measure: Measure, by_episode: bool) -> tuple[
     return Cells(*(column.to_numpy() for column in numbers)), scale
 
 
-def _means(cells: Cells, scale: Scale, levels: int) -> tuple[list[tuple[Any, ...]], Scale]:
+def _means(cells: Cells, scale: Scale, levels: int) -> tuple[list[tuple[float, ...]], Scale]:
     """Each level's count, mean and interval, and the scale with what its units show."""
     figures = np.full((3, levels), np.nan)
     if len(cells.n):
@@ -107,7 +106,7 @@ def _means(cells: Cells, scale: Scale, levels: int) -> tuple[list[tuple[Any, ...
 
 def _contrast(
     cells: Cells, level: int, versus: int | None, by_episode: bool, tester: Tester, scale: Scale
-) -> tuple[tuple[Any, ...], Difference]:
+) -> tuple[tuple[int | None, ...], Difference]:
     """Whether it is paired, its episodes on each side and its units, and then the test."""
     if not (found := sides_of(cells, level, versus, by_episode)):
         return (False, 0, 0, None), Difference(np.nan, np.nan, np.nan)

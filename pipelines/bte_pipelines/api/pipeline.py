@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import polars as pl
 
@@ -49,7 +48,7 @@ def run(
     *,
     name: str | None = None,
     lake: Lake | str | os.PathLike[str] | None = None,
-    overrides: Mapping[str, Any] | None = None,
+    overrides: Mapping[str, object] | None = None,
     until: str = "report",
     address: str | None = None,
     replace: bool = False,

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from bte_pipelines.api.answers import Answer, Where, open_inputs
 from bte_pipelines.config import settings
@@ -26,7 +25,7 @@ from bte_storage.replacement import writing
 from bte_storage.views import Views
 
 
-def select(study: str, k: int, *, lake: Where = None) -> dict[str, Any]:
+def select(study: str, k: int, *, lake: Where = None) -> dict[str, object]:
     """The row of `coverage` for k."""
     views = Lake.of(lake).views(study)
     if views.record.config.names == [UNLABELLED]:

@@ -7,7 +7,6 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from typing import Any
 
 import pyarrow as pa
 from rich import box
@@ -54,13 +53,13 @@ def print_rows(rows: pa.Table, style: str) -> None:
         print("]")
 
 
-def _records(rows: pa.Table) -> Iterable[list[Any]]:
+def _records(rows: pa.Table) -> Iterable[list[object]]:
     for batch in rows.to_batches(max_chunksize=1024):
         for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
             yield [_plain(value) for value in row]
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """What JSON can hold: bytes become hexadecimal, and NaN and infinity become null."""
     match value:
         case None | bool() | int() | str():
@@ -78,17 +77,17 @@ def _plain(value: Any) -> Any:
     return str(value)
 
 
-def _flat(value: Any) -> Any:
+def _flat(value: object) -> object:
     return json.dumps(value) if isinstance(value, list | dict | bool) else value
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     """A spreadsheet would run text that starts like a formula, and a model can write anything."""
     formula = isinstance(value, str) and re.match(r"\s*[=+@-](?![\d.]*$)", value)
     return f"'{value}" if formula else _flat(value)
 
 
-def _short(value: Any) -> str:
+def _short(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.6g}"
     text = "NULL" if value is None else str(_flat(value))

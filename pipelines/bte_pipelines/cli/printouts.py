@@ -1,7 +1,6 @@
 """What each command prints when it is done."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 import polars as pl
 
@@ -13,6 +12,7 @@ from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.report import comparison_text, headlines, text_tables
 from bte_pipelines.report.text_tables import MOST_PRINTED_ROWS, TextTable
 from bte_schemas.record import StudyRecord
+from bte_schemas.tables import Row
 
 
 def after_run(outcome: Outcome) -> None:
@@ -54,7 +54,7 @@ def after_place(answer: Answer) -> None:
     _show([table], [*answer.notes, f"\nReport: {answer.report}"])
 
 
-def after_select(chosen: Mapping[str, Any], coverage: pl.DataFrame) -> None:
+def after_select(chosen: Row, coverage: pl.DataFrame) -> None:
     table = text_tables.coverage_table(coverage)
     tables = [TextTable("At each size", table.header[:-1], [row[:-1] for row in table.rows])]
     if chosen["weights"] is None:

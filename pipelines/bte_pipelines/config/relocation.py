@@ -31,7 +31,7 @@ def relocated(study: Study) -> StudyRecord:
     home = Path(record.home or code / here.parent.name / here.name)
     moved = study.folder.local and home.is_absolute() and home != here
 
-    def followed(value: Any) -> Any:
+    def followed(value: object) -> Any:
         if isinstance(value, dict):
             return {key: item if key == "name" else followed(item) for key, item in value.items()}
         if isinstance(value, list):

@@ -60,8 +60,8 @@ def is_weights_file(source: str) -> bool:
     return source.lower().endswith(".safetensors")
 
 
-def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    overrides: dict[str, Any] = {}
+def parse_assignments(assignments: Iterable[str]) -> dict[str, object]:
+    overrides: dict[str, object] = {}
     for assignment in assignments:
         key, equals, value = (part.strip() for part in assignment.partition("="))
         if not equals:
@@ -76,7 +76,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 def load(
     pipeline: str | os.PathLike[str],
-    overrides: Mapping[str, Any],
+    overrides: Mapping[str, object],
     lake: Lake,
     study: str | None = None,
 ) -> Request:
@@ -117,7 +117,7 @@ def changes(before: PipelineConfig, after: PipelineConfig) -> str:
         for config in (before, after)
     )
 
-    def shown(value: Any) -> Any:
+    def shown(value: object) -> object:
         return len(value) if isinstance(value, list) else "unset" if value is None else value
 
     differing = [key for key in KEYS if old.get(key) != new.get(key)]
@@ -127,8 +127,8 @@ def changes(before: PipelineConfig, after: PipelineConfig) -> str:
 
 
 def _with_known_entries(
-    changed: dict[str, Any], given: Mapping[str, Any], earlier: Mapping[str, Any]
-) -> dict[str, Any]:
+    changed: dict[str, object], given: Mapping[str, object], earlier: Mapping[str, object]
+) -> dict[str, object]:
     """In `--set teammates`, a bare name means the entry that the file or the study has for it."""
     before, after = given.get("teammates"), changed.get("teammates")
     if not (isinstance(before, list) and isinstance(after, list)):
@@ -137,7 +137,7 @@ def _with_known_entries(
     return changed | {"teammates": [known.get(e, e) if isinstance(e, str) else e for e in after]}
 
 
-def _with_jaxaht(values: dict[str, Any]) -> dict[str, Any]:
+def _with_jaxaht(values: dict[str, object]) -> dict[str, object]:
     """Its task says which game it is, and its file says who the teammates are."""
     from bte.games.registry import GAMES
     from bte_pipelines.config.jaxaht.heldout import HeldOut, game_of
@@ -151,12 +151,12 @@ def _with_jaxaht(values: dict[str, Any]) -> dict[str, Any]:
     return values | {"game": game}
 
 
-def _by_key(document: Any, source: str) -> dict[str, Any]:
+def _by_key(document: object, source: str) -> dict[str, object]:
     """Values by dotted key, whether the document nests its keys or dots them."""
     if not isinstance(document, Mapping):
         raise InputError(f"{source} holds no keys. It needs at least `teammates: [...]`.")
 
-    def entries() -> Iterator[tuple[str, Any]]:
+    def entries() -> Iterator[tuple[str, object]]:
         for key, value in document.items():
             if key not in _SECTIONS:
                 yield str(key), value
@@ -165,7 +165,7 @@ def _by_key(document: Any, source: str) -> dict[str, Any]:
             else:
                 raise InputError(f"{source}: {key} takes the keys {', '.join(_SECTIONS[key])}.")
 
-    values: dict[str, Any] = {}
+    values: dict[str, object] = {}
     for key, value in entries():
         if key not in KEYS:
             meant = [known for known in KEYS if known.endswith(f".{key.lower()}")]
@@ -178,7 +178,7 @@ def _by_key(document: Any, source: str) -> dict[str, Any]:
     return values
 
 
-def _validate(model: type[Model], values: Mapping[str, Any]) -> Model:
+def _validate(model: type[Model], values: Mapping[str, object]) -> Model:
     nested: dict[str, Any] = {}
     for key, value in values.items():
         section, _, name = key.rpartition(".")
@@ -216,7 +216,7 @@ def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
         local = isinstance(value, str) and not value.startswith("hf://")
         return str(folder / Path(value).expanduser()) if local else value
 
-    def entry(teammate: Any) -> Any:
+    def entry(teammate: Any) -> object:
         if not isinstance(teammate, dict):
             return teammate
         sources = {key: teammate.get(key) for key in ("policy", "best_response")}

@@ -1,7 +1,6 @@
 """Reading YAML that a user wrote, within limits."""
 
 import json
-from typing import Any
 
 from ruamel.yaml import YAML, YAMLError, events
 from ruamel.yaml.constructor import DuplicateKeyError
@@ -14,7 +13,7 @@ MAX_BYTES = 128 * 1024
 MAX_DEPTH = 16
 
 
-def parse_yaml(text: bytes | str, source: str, limit: int = MAX_BYTES) -> Any:
+def parse_yaml(text: bytes | str, source: str, limit: int = MAX_BYTES) -> object:
     if len(text) > limit:
         raise InputError(f"{source} is over the limit of {limit // 1024} KiB for settings.")
     try:

@@ -5,6 +5,7 @@ import pkgutil
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from bte_pipelines.executors.private_apis import HEAD_RESOURCE, KUBERAY_SETTINGS
@@ -15,7 +16,7 @@ _UNBOUNDED_NODES = 256
 Resources = Mapping[str, float]
 
 
-def possible_workers(ray: Any) -> list[Resources]:
+def possible_workers(ray: ModuleType) -> list[Resources]:
     context = ray.get_runtime_context()
     config = _autoscaling_config(context.gcs_address, context.get_session_name())
     return workers_in(config) if config else []

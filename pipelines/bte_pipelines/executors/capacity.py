@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from types import ModuleType
 
 from bte_pipelines.executors.autoscaling import possible_workers
 from bte_pipelines.executors.private_apis import HEAD_RESOURCE
@@ -18,7 +18,7 @@ class Capacity:
     allowed_gpus: int | None = None
 
     @classmethod
-    def of(cls, ray: Any, allowed_gpus: int | None, may_scale: bool) -> "Capacity":
+    def of(cls, ray: ModuleType, allowed_gpus: int | None, may_scale: bool) -> "Capacity":
         """An autoscaling cluster counts at its largest, as its GPU nodes start only when asked."""
         alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         heads = [node for node in alive if HEAD_RESOURCE in node]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, cast
 
+from bte_pipelines.executors.base import T
 from bte_pipelines.executors.private_apis import jax_backend_errors, jax_has_started
 from bte_pipelines.executors.worker_setup import WorkerSetup, this_node
 from bte_schemas.errors import InputError
@@ -76,9 +77,9 @@ def map_on_gpus(
     gpus: Callable[[], int],
     env: Mapping[str, str],
     setup: WorkerSetup,
-    task: Callable[..., Any],
-    arguments: Iterable[tuple[Any, ...]],
-) -> Iterator[Any]:
+    task: Callable[..., T],
+    arguments: Iterable[tuple[object, ...]],
+) -> Iterator[T]:
     """One actor a GPU, so each compiles once. They end with the stage, which frees the memory.
 
     Ray's ActorPool would queue work on an actor that is still waiting for a node to start, and its
@@ -88,7 +89,7 @@ def map_on_gpus(
 
     worker = ray.remote(num_gpus=1, num_cpus=0, runtime_env={"env_vars": {**env, **gpu_env()}})
     waiting, actors = deque((args, 0) for args in arguments), []
-    calls: dict[Any, tuple[Any, tuple[tuple[Any, ...], int] | None]] = {}
+    calls: dict[object, tuple[Any, tuple[tuple[object, ...], int] | None]] = {}
     idle: list[Any] = []
     unfinished, deaths_at_start = len(waiting), 0
 
@@ -128,5 +129,5 @@ def map_on_gpus(
 
 
 class _GpuWorker:
-    def run(self, setup: WorkerSetup, task: Callable[..., Any], *arguments: Any) -> Any:
+    def run(self, setup: WorkerSetup, task: Callable[..., T], *arguments: object) -> T:
         return setup.run(task, *arguments)

@@ -9,7 +9,8 @@ from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import islice
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, cast
 
 from bte_pipelines.executors.base import Arguments, Count, Executor, Placement, T
 from bte_pipelines.executors.capacity import Capacity
@@ -21,6 +22,9 @@ from bte_pipelines.progress import Advance, say
 from bte_schemas.errors import InputError
 from bte_storage import Study
 from bte_storage.study import STAGING
+
+if TYPE_CHECKING:
+    from ray.actor import ActorHandle
 
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 WORKER_ENV = {
@@ -53,7 +57,7 @@ class RayExecutor(ExitStack, Executor):
             return len(sys.modules["ray"].nodes()) > 1 or self._address not in (None, "local")
         return self._address not in (None, "local")
 
-    def ray(self) -> Any:
+    def ray(self) -> ModuleType:
         if "ray" in sys.modules and sys.modules["ray"].is_initialized():
             return sys.modules["ray"]
         # Under `uv run`, Ray would copy the working folder and start its workers in the copy.
@@ -118,7 +122,7 @@ class RayExecutor(ExitStack, Executor):
         # A task publishes to a path fixed by its arguments, so a retry cannot repeat rows.
         remote = self._remote(max_retries=3, num_cpus=0 if waiting_only else 1)
         waiting, most = iter(arguments), waiting_only or 4 * max(self.capacity().cpus, 1)
-        running: list[Any] = []
+        running: list[object] = []
         with _users_errors(ray):
             while running := running + [
                 remote.remote(setup, task, *args) for args in islice(waiting, most - len(running))
@@ -167,7 +171,7 @@ class RayExecutor(ExitStack, Executor):
         )
         run_training(loop, self.setup, workers, resources, WORKER_ENV, scratch)
 
-    def _tally(self) -> Any:
+    def _tally(self) -> "ActorHandle":
         """An actor that workers add to. It is on the driver's node, so it outlives any other."""
 
         class Tally:  # Local, so that its process imports nothing of ours.
@@ -185,7 +189,7 @@ class RayExecutor(ExitStack, Executor):
         here = _on_node(ray.get_runtime_context().get_node_id(), soft=False)
         return ray.remote(num_cpus=0, scheduling_strategy=here)(Tally).remote()
 
-    def _remote(self, **options: Any) -> Any:
+    def _remote(self, **options: object) -> Any:
         ray = self.ray()
         if not WORKER_ENV.items() <= ray.get_runtime_context().runtime_env.env_vars().items():
             options["runtime_env"] = {"env_vars": WORKER_ENV}
@@ -211,24 +215,24 @@ class RayExecutor(ExitStack, Executor):
                 ) from None
 
 
-def _run_task(setup: WorkerSetup, task: Callable[..., T], *arguments: Any) -> T:
+def _run_task(setup: WorkerSetup, task: Callable[..., T], *arguments: object) -> T:
     return setup.run(task, *arguments)
 
 
-def _add_to(tally: Any, amount: int) -> int:
+def _add_to(tally: "ActorHandle", amount: int) -> int:
     import ray
 
-    return int(ray.get(tally.add.remote(amount)))
+    return cast(int, ray.get(tally.add.remote(amount)))
 
 
-def _on_node(node_id: str, soft: bool = True) -> Any:
+def _on_node(node_id: str, soft: bool = True) -> object:
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     return NodeAffinitySchedulingStrategy(node_id, soft=soft)
 
 
 @contextmanager
-def _users_errors(ray: Any) -> Iterator[None]:
+def _users_errors(ray: ModuleType) -> Iterator[None]:
     """What the user can put right is raised as it was in the worker, without Ray's traceback."""
     try:
         yield

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from bte import user_code
 from bte_schemas.errors import InputError
@@ -59,7 +59,7 @@ class WorkerSetup:
     def withdraw(self) -> None:
         self.staging.remove(self.token)
 
-    def run(self, task: Callable[..., T], *arguments: Any) -> T:
+    def run(self, task: Callable[..., T], *arguments: object) -> T:
         self.accept()
         return task(*arguments)
 

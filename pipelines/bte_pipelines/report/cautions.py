@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,7 +13,7 @@ from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.tables.accuracy import pooled_accuracy
 from bte_pipelines.tables.columns import with_groups
 from bte_pipelines.tables.encoder import trained_weights
-from bte_schemas.tables import GROUP
+from bte_schemas.tables import GROUP, Row
 
 _MOST_JUDGED = 20_000
 _FAR_UNDER = 2 / 3
@@ -37,7 +36,7 @@ def tells_teammates_apart(inputs: Inputs) -> bool:
     return above_chance(pools.get("teammate_only", pools["all_pairs"]))
 
 
-def _by_nearest_mean(inputs: Inputs) -> dict[str, dict[str, Any]]:
+def _by_nearest_mean(inputs: Inputs) -> dict[str, Row]:
     """The test accuracy of naming the teammate whose mean train latent is nearest."""
     latents = inputs.table("latents").filter(
         pl.col("episode_index") <= _MOST_JUDGED // len(inputs.task.pairs)
@@ -87,7 +86,7 @@ def _weak_encoder(inputs: Inputs) -> list[str]:
     )
 
 
-def _shortfalls(inputs: Inputs, ours: dict[str, Any], simple: dict[str, Any]) -> Iterator[str]:
+def _shortfalls(inputs: Inputs, ours: Row, simple: Row) -> Iterator[str]:
     exact = pooled_accuracy(inputs, "ceiling")["all_pairs"] if inputs.has(POLICIES) else None
     best = exact["accuracy"] if exact else 1.0
     accuracy, other, chance = ours["accuracy"], simple["accuracy"], ours["chance"]

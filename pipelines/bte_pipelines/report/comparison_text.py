@@ -1,8 +1,7 @@
 """A comparison and the spy tables as text, for the terminal and the report alike."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
@@ -20,6 +19,7 @@ from bte_pipelines.report.text_tables import (
 )
 from bte_pipelines.tables.comparable import no_energy
 from bte_schemas.record import SCRIPTED, Comparison, StudyRecord
+from bte_schemas.tables import Row
 from bte_storage.results import Result
 
 OUTCOMES = {
@@ -60,7 +60,7 @@ def subject(record: StudyRecord, asked: Comparison) -> str:
     return f"by {asked.by}{f' where {asked.where}' * bool(asked.where)}{whose_agents(record)}"
 
 
-def counted_units(unit: str, row: Mapping[str, Any]) -> str:
+def counted_units(unit: str, row: Row) -> str:
     count = row["units"] or row["n"] + row["n_versus"]
     plain = unit.replace("start_state", "start state")
     if re.fullmatch(r"[a-z ]*[a-rt-w]", plain) and not plain.endswith(("ch", "sh", "ed")):
@@ -206,7 +206,7 @@ def _number(value: float | None, form: str = ".3f") -> str:
     return "undefined" if value is None else format(value, form)
 
 
-def _sized(row: dict[str, Any], name: str) -> str:
+def _sized(row: Row, name: str) -> str:
     return estimate(row, name, decimals(row, name))
 
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import polars as pl
 
@@ -14,6 +13,7 @@ from bte_pipelines.report.cautions import cautions, tells_teammates_apart
 from bte_pipelines.report.text_tables import line_ups, listed, partner_words
 from bte_pipelines.tables.accuracy import pooled_accuracy
 from bte_schemas.record import StudyRecord
+from bte_schemas.tables import Row
 
 _ENOUGH_COVERAGE = 0.8
 _LEAST_COVERAGE_GAIN = 0.1
@@ -60,7 +60,7 @@ def of_pairs(inputs: Inputs) -> Iterator[str]:
         )
 
 
-def of_selection(chosen: Mapping[str, Any], teammates: int) -> str:
+def of_selection(chosen: Row, teammates: int) -> str:
     k, tau, random_tau = chosen["k"], chosen["tau"], chosen["random_tau"]
     covers = (
         f"{chosen['coverage']:z.0%} of the roster's behaviour, where a random {k} "

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 import jinja2
 from markupsafe import Markup
@@ -26,7 +25,7 @@ _TEMPLATES.filters["base64"] = lambda data: base64.b64encode(data).decode()
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 
 
-def render_page(template: str, scripts: Sequence[str], **context: Any) -> bytes:
+def render_page(template: str, scripts: Sequence[str], **context: object) -> bytes:
     """Only these scripts may run, and the page may fetch nothing."""
     ours = [files(__package__) / "templates" / name for name in scripts]
     # Not `files("bokeh")`, which would import all of it for the sake of two files.
@@ -38,7 +37,7 @@ def render_page(template: str, scripts: Sequence[str], **context: Any) -> bytes:
     return page.render(scripts=list(map(Markup, sources)), digests=digests, **context).encode()
 
 
-def publish_section(result: Result, template: str, **context: Any) -> None:
+def publish_section(result: Result, template: str, **context: object) -> None:
     section = _TEMPLATES.get_template(f"{template}.html.jinja").render(**context)
     result.folder.publish(_SECTION, section.encode())
 

@@ -4,7 +4,6 @@ import base64
 import json
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -36,7 +35,7 @@ def by_cluster(inputs: Inputs, points: pl.DataFrame) -> tuple[pl.DataFrame, list
     return points, inputs.table("cluster_summary").select(named).collect().to_series().to_list()
 
 
-def pair_data(inputs: Inputs) -> dict[str, Any]:
+def pair_data(inputs: Inputs) -> dict[str, object]:
     names, partners = inputs.task.teammates, inputs.task.partners
     points = (
         inputs.table("tsne")
@@ -111,7 +110,7 @@ def pair_data(inputs: Inputs) -> dict[str, Any]:
     }
 
 
-def trial_data(inputs: Inputs) -> dict[str, Any]:
+def trial_data(inputs: Inputs) -> dict[str, object]:
     listed = (
         inputs.table("metrics")
         .sort("episode_index", "condition")
@@ -125,7 +124,7 @@ def trial_data(inputs: Inputs) -> dict[str, Any]:
     return {"trials": shown.sort("condition", maintain_order=True).rows(), "replays": replays}
 
 
-def _commentary(inputs: Inputs, rows: pa.Table) -> Iterator[dict[str, Any]]:
+def _commentary(inputs: Inputs, rows: pa.Table) -> Iterator[dict[str, object]]:
 
     for row in rows.to_pylist():
         points = np.round([energy(board) for board in boards(row, inputs.record.obs)], 2)
@@ -161,7 +160,7 @@ def _rows(inputs: Inputs, episodes: pl.DataFrame, *more: str) -> pa.Table:
     return table.take(pa.array([places[name] for name in ids], pa.int64()))
 
 
-def _packed(inputs: Inputs, rows: pa.Table, extras: Iterable[dict[str, Any]]) -> dict[str, str]:
+def _packed(inputs: Inputs, rows: pa.Table, extras: Iterable[dict[str, object]]) -> dict[str, str]:
     """Each is compressed alone, so that the page unpacks only those that are played."""
     packed, size = {}, 0
     films = inputs.source.films(inputs, rows) if len(rows) else iter(())
@@ -174,7 +173,7 @@ def _packed(inputs: Inputs, rows: pa.Table, extras: Iterable[dict[str, Any]]) ->
     return packed
 
 
-def _plain(film: Film) -> dict[str, Any]:
+def _plain(film: Film) -> dict[str, object]:
     """Frames are given as differences, which compress far better."""
     layers = [
         [sprite, np.diff(places[:, 0], prepend=0).tolist(), *places[:, 1:].T.tolist()]

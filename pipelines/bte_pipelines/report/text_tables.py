@@ -1,7 +1,7 @@
 """Tables as text, for the terminal and the report alike."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.tables.accuracy import pooled_accuracy
 from bte_schemas.config import REPORTED_SPLITS
 from bte_schemas.record import StudyRecord
+from bte_schemas.tables import Row
 
 MOST_PRINTED_ROWS = 130
 _MOST_NAMED = 6
@@ -31,7 +32,7 @@ class TextTable:
     rows: list[list[str]]
 
 
-def estimate(row: Mapping[str, Any], name: str, digits: int = 3) -> str:
+def estimate(row: Row, name: str, digits: int = 3) -> str:
     if row[name] is None:
         return "undefined"
     if row[f"{name}_low"] is None:
@@ -41,14 +42,14 @@ def estimate(row: Mapping[str, Any], name: str, digits: int = 3) -> str:
     return f"{value} [{low}, {high}]"
 
 
-def decimals(row: Mapping[str, Any], name: str) -> int:
+def decimals(row: Row, name: str) -> int:
     """How many suit an estimate of any size."""
     size = max(abs(row[name + end] or 0) for end in ("", "_low", "_high"))
     digits = max(2 - math.floor(math.log10(size)), 1) if size > 1e-30 else 3
     return digits if row[f"{name}_low"] is None else _enough_digits(row, name, digits)
 
 
-def _enough_digits(row: Mapping[str, Any], name: str, digits: int) -> int:
+def _enough_digits(row: Row, name: str, digits: int) -> int:
     """Rounding must not show an interval as a point."""
     low, high = row[f"{name}_low"], row[f"{name}_high"]
     return next((n for n in range(digits, digits + 12) if round(low, n) != round(high, n)), digits)
@@ -173,7 +174,7 @@ def cluster_table(summary: pl.DataFrame) -> TextTable:
     )
 
 
-def line_ups(labels: pl.DataFrame) -> list[tuple[Any, ...]]:
+def line_ups(labels: pl.DataFrame) -> list[tuple[str, float]]:
     """Each factor and its adjusted Rand index with the clusters, the best first."""
     factors = labels.select("factor", "adjusted_rand").unique()
     return factors.sort("adjusted_rand", "factor", descending=[True, False]).rows()
@@ -234,7 +235,7 @@ def coverage_table(coverage: pl.DataFrame) -> TextTable:
     )
 
 
-def stand_in_table(chosen: Mapping[str, Any]) -> TextTable:
+def stand_in_table(chosen: Row) -> TextTable:
     each = zip(chosen["teammates"], chosen["weights"], chosen["stands_for"], strict=True)
     return TextTable(
         "Who stands for whom. Weigh an agent's return with each by its weight",

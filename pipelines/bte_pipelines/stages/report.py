@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from bte.analysis.accuracy import confusions, own_br_table
 from bte.analysis.pairs import cross_play, has_cross_play
@@ -75,7 +74,7 @@ def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
     folder.publish(REPORT, page)
 
 
-def _publish_accuracy(inputs: Inputs, output: Output) -> dict[str, Any]:
+def _publish_accuracy(inputs: Inputs, output: Output) -> dict[str, object]:
     """Write its files, and return its tables for the page."""
     folder = output.folder
     accuracy = inputs.table("accuracy").collect()
@@ -95,7 +94,7 @@ def _publish_accuracy(inputs: Inputs, output: Output) -> dict[str, Any]:
     return {"accuracy_tables": tables, "ceiling_table": against}
 
 
-def _publish_clusters(inputs: Inputs, output: Output) -> dict[str, Any]:
+def _publish_clusters(inputs: Inputs, output: Output) -> dict[str, object]:
     clusters = inputs.table("cluster_summary").collect()
     summary = json.dumps({"clusters": clusters.to_dicts()}, indent=1)
     output.folder.publish("summary.json", summary.encode())
@@ -103,7 +102,7 @@ def _publish_clusters(inputs: Inputs, output: Output) -> dict[str, Any]:
     return {"cluster_tables": [text_tables.cluster_table(clusters), *line_ups]}
 
 
-def _make(inputs: Inputs, output: Output, name: str) -> dict[str, Any] | None:
+def _make(inputs: Inputs, output: Output, name: str) -> dict[str, object] | None:
     """Publish a figure, or return the page's data."""
     # Only workers need these, and they take the driver a second to import.
     from bte.figures.curves import curve_figure
@@ -114,7 +113,7 @@ def _make(inputs: Inputs, output: Output, name: str) -> dict[str, Any] | None:
     from bte_pipelines.report.page_data import by_cluster, pair_data
 
     names, partners = inputs.task.teammates, inputs.task.partners
-    draw: Callable[[], Any]
+    draw: Callable[[], object]
     match name.split("_"):
         case ["data"]:
             return pair_data(inputs)

@@ -1,13 +1,12 @@
 """Writing and reading the tables of how often a classifier was right."""
 
-from typing import Any
-
 import polars as pl
 
 from bte.analysis.accuracy import hit_counts, pair_accuracy, summarise
 from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.engine.stage import Output
 from bte_pipelines.tables.columns import with_groups
+from bte_schemas.tables import Row
 
 
 def publish_accuracy(inputs: Inputs, output: Output, view: str, guesses: pl.LazyFrame) -> None:
@@ -17,7 +16,7 @@ def publish_accuracy(inputs: Inputs, output: Output, view: str, guesses: pl.Lazy
         output.publish_table(f"{view}_by_group", counts)
 
 
-def pooled_accuracy(inputs: Inputs, view: str, split: str = "test") -> dict[str, dict[str, Any]]:
+def pooled_accuracy(inputs: Inputs, view: str, split: str = "test") -> dict[str, Row]:
     """Of `accuracy`, `baseline` or `ceiling`, in each of the ways that a report pools it."""
     return summarise(
         inputs.table(f"{view}_by_group" if inputs.record.group else view).collect(), split

@@ -1,7 +1,5 @@
 """Between the lake's episode rows and the arrays that rollouts make and the encoder reads."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,8 +16,8 @@ from bte_schemas.tables import EPISODES
 from bte_storage import Shard
 
 
-def identity_columns(shard: Shard) -> dict[str, Any]:
-    def constant(value: Any, kind: pa.DataType) -> pa.Array:
+def identity_columns(shard: Shard) -> dict[str, object]:
+    def constant(value: object, kind: pa.DataType) -> pa.Array:
         return pa.repeat(pa.scalar(value, kind), len(indices))
 
     indices = np.arange(shard.first, shard.stop)

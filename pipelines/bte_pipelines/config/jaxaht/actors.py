@@ -23,6 +23,9 @@ from bte_pipelines.config.jaxaht.locations import fetch, locate
 from bte_schemas.config import JaxAht
 from bte_schemas.errors import InputError, suggest
 
+Fields = Mapping[str, Any]
+"""An entry of JaxAHT's YAMLs, as it is written there."""
+
 _FEEDFORWARD = ["mlp", "actor_with_conditional_critic", "actor_with_double_critic"]
 _NETWORKS = [*_FEEDFORWARD, "rnn", "s5"]
 _ANYWHERE = ["random_agent", "static_agent", "bc_proxy"]
@@ -43,9 +46,7 @@ _ORDERINGS = {
 }
 
 
-def load_actor(
-    entry: Mapping[str, Any], index: tuple[int, ...], settings: JaxAht, game: Game
-) -> Policy:
+def load_actor(entry: Fields, index: tuple[int, ...], settings: JaxAht, game: Game) -> Policy:
     known = [*_NETWORKS, *_ANYWHERE, *(k for f in game.families for k in _SCRIPTED.get(f, []))]
     kind = _one_of(entry, "actor_type", known)
     match kind:
@@ -80,7 +81,7 @@ def load_actor(
     return policy
 
 
-def every_index(entry: Mapping[str, Any], settings: JaxAht) -> list[tuple[int, ...]]:
+def every_index(entry: Fields, settings: JaxAht) -> list[tuple[int, ...]]:
     """What a null `idx_list` means. A checkpoint that cannot be read says so if it is played."""
     if entry.get("actor_type") in _NETWORKS and isinstance(entry.get("path"), str):
         with suppress(InputError):
@@ -88,7 +89,7 @@ def every_index(entry: Mapping[str, Any], settings: JaxAht) -> list[tuple[int, .
     return [()]
 
 
-def _stack(folder: Path, entry: Mapping[str, Any]) -> Params:
+def _stack(folder: Path, entry: Fields) -> Params:
     key = str(entry.get("ckpt_key") or "checkpoints")
     return restore(folder, key)[key]
 
@@ -97,7 +98,7 @@ def _shape(leaves: Params) -> tuple[int, ...]:
     return next((leaf.shape[:-2] for name, leaf in leaves.items() if name.endswith("kernel")), ())
 
 
-def _takes_likeliest(entry: Mapping[str, Any], settings: JaxAht) -> bool:
+def _takes_likeliest(entry: Fields, settings: JaxAht) -> bool:
     """JaxAHT reads YAML 1.1, in which `no` is false."""
     asked = str(entry.get("test_mode")).lower() in ("true", "yes", "on", "1")
     return asked and not settings.always_sample
@@ -114,13 +115,13 @@ def _foraging_proxy(folder: Path, likeliest: bool) -> Policy:
     return Policy("cloned_lstm" + "+argmax" * likeliest, params)
 
 
-def _one_of(entry: Mapping[str, Any], key: str, known: list[str], default: str = "") -> str:
+def _one_of(entry: Fields, key: str, known: list[str], default: str = "") -> str:
     if (value := str(entry.get(key) or default)) not in known:
         raise InputError(f"its {key} is {value!r}. {suggest(value, known)}".rstrip("."))
     return value
 
 
-def _cook(kind: str, entry: Mapping[str, Any]) -> Policy:
+def _cook(kind: str, entry: Fields) -> Policy:
     chances = {key: entry.get(key, 0) for key in ("p_onion_on_counter", "p_plate_on_counter")}
     for key, chance in chances.items():
         if not isinstance(chance, int | float) or not 0 <= chance <= 1:
@@ -148,7 +149,7 @@ def _as_mlp(leaves: Params) -> Params:
     }
 
 
-def _network(kind: str, leaves: Params, entry: Mapping[str, Any], settings: JaxAht) -> Policy:
+def _network(kind: str, leaves: Params, entry: Fields, settings: JaxAht) -> Policy:
     activation = _one_of(entry, "ACTIVATION", [*ACTIVATIONS], "tanh")
     options = ["relu"] if activation == "relu" and kind != "s5" else []
     if _takes_likeliest(entry, settings):

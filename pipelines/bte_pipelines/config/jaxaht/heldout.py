@@ -1,7 +1,7 @@
 """JaxAHT's held-out and best-response YAMLs, as they are."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from bte.games.base import Game
 from bte.games.overcooked.layout import LAYOUTS
 from bte.policies.policy import Policy
-from bte_pipelines.config.jaxaht.actors import every_index, load_actor
+from bte_pipelines.config.jaxaht.actors import Fields, every_index, load_actor
 from bte_pipelines.config.jaxaht.locations import fetch
 from bte_pipelines.config.jaxaht.names import spelled
 from bte_pipelines.config.yaml_input import parse_yaml
@@ -30,7 +30,7 @@ _OLDER_NAMES = {"lbf": "lbf/lbf_7x7_nolevels"}
 @dataclass(frozen=True)
 class Entry:
     name: str
-    fields: Mapping[str, Any]
+    fields: Fields
     index: tuple[int, ...]
     key: str
     """Its name in the file, which several can share."""
@@ -117,7 +117,7 @@ class HeldOut:
                 "jaxaht.root or jaxaht.remap at it, or leave its teammate out of `teammates`."
             ) from error
 
-    def _tasks(self, location: str, key: str) -> dict[Any, Any] | None:
+    def _tasks(self, location: str, key: str) -> dict[object, object] | None:
         if not (path := fetch(location)).is_file():
             raise InputError(f"There is no file {location}. Check the jaxaht paths.")
         with path.open("rb") as file:
@@ -128,7 +128,7 @@ class HeldOut:
             raise InputError(f"{location}: `{key}` must map each task to its entries.")
         return tasks
 
-    def _of_task(self, location: str, tasks: dict[Any, Any]) -> dict[str, Any] | None:
+    def _of_task(self, location: str, tasks: dict[Any, Any]) -> dict[str, object] | None:
         wanted = _OLDER_NAMES.get(self.settings.task, self.settings.task)
         for task in (self.settings.task, *(t for t in tasks if _OLDER_NAMES.get(t, t) == wanted)):
             if task in tasks:
@@ -141,7 +141,7 @@ class HeldOut:
                 raise InputError(f"{location}: {task} must map each name to its settings.")
         return None
 
-    def _expanded(self, location: str, entries: Mapping[str, Any]) -> dict[str, Entry]:
+    def _expanded(self, location: str, entries: Fields) -> dict[str, Entry]:
         """An entry with several indices gives one for each. With one it keeps its name."""
         found = {}
         for key, fields in entries.items():
@@ -157,7 +157,7 @@ def _indexed(key: str, index: tuple[int, ...]) -> str:
     return "_".join([key, *map(str, index)])
 
 
-def _listed_indices(name: str, fields: Mapping[str, Any]) -> list[tuple[int, ...]]:
+def _listed_indices(name: str, fields: Fields) -> list[tuple[int, ...]]:
     listed = fields.get("idx_list") or []
     if isinstance(listed, list):
         indices = [tuple(index) if isinstance(index, list) else (index,) for index in listed]

@@ -1,7 +1,6 @@
 """Finding `bte`'s columns among a user's, however they are spelled."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -62,7 +61,7 @@ def our_names(names: Sequence[str], by_step: Collection[str], source: str) -> di
     return {name: stored[name] for name in names}
 
 
-def is_scalar(value: Any) -> bool:
+def is_scalar(value: object) -> bool:
     plain = value is None or np.isscalar(value) or isinstance(value, Mapping)
     return plain or getattr(value, "ndim", 1) == 0
 

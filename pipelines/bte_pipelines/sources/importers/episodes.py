@@ -4,7 +4,7 @@ import os
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import polars as pl
 import pyarrow as pa
@@ -18,7 +18,7 @@ from bte_pipelines.sources.importers.splitting import group_candidates, nested_g
 from bte_schemas.errors import InputError, suggest
 from bte_storage import Lake
 
-Source: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | pl.DataFrame | pa.Table
+Source: TypeAlias = str | os.PathLike[str] | Mapping[str, object] | pl.DataFrame | pa.Table
 
 
 def import_episodes(

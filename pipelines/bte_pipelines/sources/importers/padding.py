@@ -18,7 +18,7 @@ _REMEDY = "If it means something else, rename it."
 
 
 def real_steps(
-    columns: Mapping[str, Any], given_as: Mapping[str, str], origin: Origin, padded: np.ndarray
+    columns: Mapping[str, object], given_as: Mapping[str, str], origin: Origin, padded: np.ndarray
 ) -> Spans | None:
     """None if the source does not say. `padded` is how many steps it holds for each episode."""
     spans = _of_mask(columns.get(MASK), given_as.get(MASK, MASK), origin, padded)
@@ -37,7 +37,7 @@ def real_steps(
     return spans
 
 
-def checked_lengths(given: Any, name: str, origin: Origin) -> Int[np.ndarray, "episodes"]:
+def checked_lengths(given: object, name: str, origin: Origin) -> Int[np.ndarray, "episodes"]:
     lengths = np.asarray(given)
     numbers = lengths.ndim == 1 and lengths.dtype.kind in "iuf"
     if not (numbers and (lengths >= 0).all() and not (lengths % 1).any()):
@@ -49,11 +49,11 @@ def _of_mask(mask: Any, name: str, origin: Origin, padded: np.ndarray) -> Spans 
     """Only a flag for each step, or for each seat at each step, is taken to mark padding."""
     if is_scalar(mask) or len(mask) != len(padded):
         return None
-    flags: list[Any] = []
+    flags: list[np.ndarray] = []
     for given, size in zip(mask, padded, strict=True):
         if is_scalar(given) or len(given) != size or not size or not np.isin(given, (0, 1)).all():
             return None
-        flags.append(np.reshape(given, (size, -1)).any(1))
+        flags.append(np.asarray(np.reshape(given, (size, -1)).any(1)))
     if not any(episode[0] for episode in flags):  # As in PyTorch, where true marks the padding.
         flags = [~episode for episode in flags]
     if all(episode[:-1].all() and not episode[-1] for episode in flags):

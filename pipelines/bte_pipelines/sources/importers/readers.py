@@ -2,7 +2,7 @@
 
 import os
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -78,7 +78,7 @@ def from_arrays(arrays: Mapping[str, Any], source: str) -> Episodes:
     obs = columns.pop("obs")
     spans = real_steps(columns, _given_as(renamed), origin, np.array(list(map(len, obs))))
 
-    def per_episode(values: Any) -> list[Any]:
+    def per_episode(values: Iterable[np.ndarray]) -> list[np.ndarray]:
         if spans is None:
             return list(values)
         return [steps[first:stop] for steps, (first, stop) in zip(values, spans, strict=True)]
@@ -204,7 +204,7 @@ def _given_as(renamed: Mapping[str, str]) -> dict[str, str]:
     return {ours: given for given, ours in renamed.items()}
 
 
-def _as_array(steps: Any, number: int, origin: Origin) -> np.ndarray:
+def _as_array(steps: object, number: int, origin: Origin) -> np.ndarray:
     try:
         array = np.asarray(steps)
     except ValueError:

@@ -5,7 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from bte.boxnet import world
 from bte.boxnet.trial import Trial, diagonal
@@ -20,7 +19,7 @@ from bte_schemas.config import BOXNET, MAX_TEAMMATES, BoxNet, EpisodeCounts, Pip
 from bte_schemas.errors import InputError
 from bte_schemas.names import check_teammate_name
 from bte_schemas.record import Imported, ImportedClass, StudyRecord
-from bte_schemas.tables import METRICS, TRIAL_FACTORS, TRIAL_METRICS, TRIALS
+from bte_schemas.tables import METRICS, TRIAL_FACTORS, TRIAL_METRICS, TRIALS, Row
 from bte_storage import Lake, Shard
 
 _TRIAL = re.compile(r"trial[_ -]?(\d{1,9})", re.IGNORECASE)
@@ -39,7 +38,7 @@ def import_rplh(
     *,
     name: str,
     lake: Lake | str | os.PathLike[str] | None = None,
-    factors: Mapping[str, Any] | None = None,
+    factors: Mapping[str, object] | None = None,
     spies: Sequence[str] = (),
     replace: bool = False,
 ) -> None:
@@ -53,7 +52,7 @@ def import_rplh(
         raise InputError(f"{root} holds no RPLH run: no pg_state/pg_state0.json anywhere in it.")
     trials = {place: read_run(root / place, files) for place, files in sorted(runs.items())}
     shape = next(iter(trials.values())).boards[0].shape
-    conditions: dict[str, list[tuple[Trial, dict[str, Any]]]] = defaultdict(list)
+    conditions: dict[str, list[tuple[Trial, Row]]] = defaultdict(list)
     described = _describe(root, list(trials))
     columns = dict.fromkeys(key for found in [*described, given] for key in found)
     for (place, trial), found in zip(trials.items(), described, strict=True):
@@ -76,7 +75,7 @@ def import_rplh(
         say("note", "The logs do not name the spies. Taking RPLH's, on the diagonal; see --spy.")
 
 
-def _describe(root: Path, places: Sequence[PurePosixPath]) -> list[dict[str, Any]]:
+def _describe(root: Path, places: Sequence[PurePosixPath]) -> list[Row]:
     """Each run's factors, from the folders that lead to it."""
     # A source inside a trial's folder starts at the condition's, which is the one above that.
     inside = [at for at, part in enumerate(root.parts) if _TRIAL.fullmatch(stem(part))]
@@ -88,7 +87,7 @@ def _describe(root: Path, places: Sequence[PurePosixPath]) -> list[dict[str, Any
         found = dict(factor for part in named for factor in _factors_in(part))
         telling = "/".join(part for part in [*named, *model] if part not in common)
         condition = telling or found.get("condition") or (named[-1] if named else "run")
-        described.append({"seed": seed, **found} | dict([_factor("condition", condition)]))
+        described.append({"seed": seed, **found} | dict([_factor("condition", str(condition))]))
     return described
 
 
@@ -100,7 +99,7 @@ def _split(parts: Sequence[str]) -> tuple[list[str], int | None, Sequence[str]]:
     return named, seeds[-1] if seeds else None, parts[end + 2 :]
 
 
-def _factors_in(folder: str) -> Iterator[tuple[str, Any]]:
+def _factors_in(folder: str) -> Iterator[tuple[str, str | int]]:
     if "=" in folder:
         yield from (_factor(*pair.split("=", 1)) for pair in folder.split(",") if "=" in pair)
         return
@@ -109,7 +108,7 @@ def _factors_in(folder: str) -> Iterator[tuple[str, Any]]:
             yield _factor(key, str(not word.startswith("no")) if key == "spies" else word)
 
 
-def _factor(key: str, value: str) -> tuple[str, Any]:
+def _factor(key: str, value: str) -> tuple[str, str | int]:
     key, value = key.strip().lower(), value.strip()
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", key) or key in _RESERVED:
         raise InputError(f"{key[:60]!r} cannot name a factor. Use another word of letters and _.")
@@ -145,7 +144,7 @@ def _spies(trial: Trial, has_spies: bool | None, named: Sequence[str]) -> list[s
 
 
 def _record(
-    root: Path, conditions: Mapping[str, Sequence[Any]], shape: Sequence[int]
+    root: Path, conditions: Mapping[str, Sequence[tuple[Trial, Row]]], shape: Sequence[int]
 ) -> StudyRecord:
     counts = {name: len(rows) for name, rows in sorted(conditions.items())}
     return StudyRecord(

@@ -20,9 +20,9 @@ _FEWEST_STEPS_AT_A_LIMIT = 10
 """No limit of RPLH's stops an unfinished run sooner."""
 
 _Items = Annotated[list[Literal[world.ITEMS]], Field(max_length=100)]  # type: ignore[valid-type]
-_CONTENTS: dict[str, tuple[TypeAdapter[Any], str]] = {
+_CONTENTS: dict[str, tuple[TypeAdapter[object], str]] = {
     "pg_state": (TypeAdapter(dict[str, _Items]), "cells with their boxes and targets"),
-    "response": (TypeAdapter(dict[str, Any] | Literal["Syntactic Error"]), "a plan"),
+    "response": (TypeAdapter(dict[str, object] | Literal["Syntactic Error"]), "a plan"),
     "agent_model": (TypeAdapter(dict[str, str]), "agents with a text each"),
     "spy_model": (TypeAdapter(dict[str, str]), "agents with a text each"),
     "justification": (TypeAdapter(str), "one text"),

@@ -14,7 +14,7 @@ from bte_schemas.errors import InputError
 class _Dtype:
     """Stands in for NumPy's, whose own `__setstate__` can be made to treat bytes as pointers."""
 
-    def __init__(self, code: str, *_: Any) -> None:
+    def __init__(self, code: str, *_: object) -> None:
         self.value = np.dtype(code)
         if self.value.kind not in "biuf":
             raise pickle.UnpicklingError(f"it holds arrays of {self.value}, which are not numbers")
@@ -28,7 +28,7 @@ class PickledArray:
 
     __slots__ = ("value",)
 
-    def __init__(self, *_: Any) -> None:
+    def __init__(self, *_: object) -> None:
         self.value = np.empty(0)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
@@ -36,13 +36,13 @@ class PickledArray:
         self.value = _view(data, dtype, shape, "F" if fortran else "C")
 
 
-def _view(data: Any, dtype: _Dtype, shape: Any, order: Any) -> np.ndarray:
+def _view(data: object, dtype: _Dtype, shape: Any, order: Any) -> np.ndarray:
     if not isinstance(data, bytes | bytearray):
         raise pickle.UnpicklingError("an array's data is not bytes")
     return np.ndarray(shape, dtype.value, data, order=order)
 
 
-def _from_buffer(data: Any, dtype: _Dtype, shape: Any, order: Any) -> PickledArray:
+def _from_buffer(data: Any, dtype: _Dtype, shape: Any, order: object) -> PickledArray:
     array = PickledArray()
     array.value = _view(data, dtype, shape, order)
     return array

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from functools import cached_property
-from typing import Any
 
 from bte.boxnet.protocol import AbortedError
 from bte_pipelines.sources.trials.endpoint import Endpoint, Spend
+from bte_schemas.tables import Row
 from bte_storage.folder import Folder
 from bte_storage.replies import publish_reply, read_reply
 
@@ -20,7 +20,7 @@ class Conversation:
         for name in replies.files():
             self._stored[name.partition("-")[0]].append(name)
 
-    def __call__(self, system: str, prompt: str, schema: dict[str, Any]) -> str:
+    def __call__(self, system: str, prompt: str, schema: dict[str, object]) -> str:
         position, self._position = self._position, self._position + 1
         for name in self._stored[f"{position:06}"]:
             reply = read_reply(self._replies, name)
@@ -38,11 +38,11 @@ class Conversation:
         return self._replayed
 
     @cached_property
-    def _client(self) -> Any:
+    def _client(self) -> object:
         return self._endpoint.client()
 
 
-def _why_no_answer(reply: dict[str, Any]) -> str:
+def _why_no_answer(reply: Row) -> str:
     if reply.get("finish_reason") == "content_filter":
         return (
             "the server's content filter stopped a reply. Relax the filter, or use another server"

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Any
 
 from bte_schemas.config import Llm
 
@@ -17,8 +16,8 @@ class Dialect:
     """They keep a small model from running on, but Azure OpenAI's strict schemas have none."""
 
     def request(
-        self, settings: Llm, system: str, prompt: str, schema: dict[str, Any]
-    ) -> dict[str, Any]:
+        self, settings: Llm, system: str, prompt: str, schema: dict[str, object]
+    ) -> dict[str, object]:
         shape = schema if self.size_limits else _with_limits_in_words(schema)
         return {
             "model": settings.model,
@@ -43,7 +42,7 @@ class Dialect:
         return replace(self, size_limits=False) if self.size_limits else None
 
 
-def _with_limits_in_words(schema: Any) -> Any:
+def _with_limits_in_words(schema: object) -> object:
     if not isinstance(schema, dict):
         return schema
     kept = {k: _with_limits_in_words(v) for k, v in schema.items() if k not in _SIZE_LIMITS}

@@ -13,6 +13,7 @@ from bte.boxnet.protocol import AbortedError
 from bte_pipelines.sources.trials.dialects import Dialect
 from bte_schemas.config import Llm
 from bte_schemas.errors import InputError, UnfinishedError
+from bte_schemas.tables import Row
 
 KEY_VARIABLE = "OPENAI_API_KEY"
 _FATAL = {
@@ -71,8 +72,8 @@ class Endpoint:
         return text.replace(self.key, "[key]") if len(self.key) >= 8 else text
 
     def complete(
-        self, client: Any, system: str, prompt: str, schema: dict[str, Any], spend: Spend
-    ) -> dict[str, Any]:
+        self, client: Any, system: str, prompt: str, schema: dict[str, object], spend: Spend
+    ) -> dict[str, object]:
         """The reply's `content`, `refusal`, `finish_reason` and `usage`."""
         import openai
 
@@ -123,7 +124,7 @@ class Endpoint:
             raise InputError(f"{self.settings.url} refused: {fault}. {_FATAL[status]}.")
 
 
-def _reply_in(body: Any) -> dict[str, Any]:
+def _reply_in(body: Any) -> Row:
     choice = body["choices"][0]
     if not isinstance(content := choice["message"].get("content"), str | None):
         raise TypeError

@@ -4,7 +4,6 @@ import random
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 from bte.boxnet.language import LanguageTeam
 from bte.boxnet.protocol import AbortedError, Team, play
@@ -19,6 +18,7 @@ from bte_pipelines.sources.trials.tables import trials_table
 from bte_schemas.config import Llm
 from bte_schemas.errors import UnfinishedError
 from bte_schemas.record import StudyRecord
+from bte_schemas.tables import Row
 from bte_storage import Shard, Study
 from bte_storage.replies import REPLIES, reply_files
 
@@ -79,7 +79,7 @@ def about_aborted(causes: list[str]) -> str:
     return f"Aborted trials: {each} Run the same command again to resume them."
 
 
-def _may_hide_no_answer(trial: dict[str, Any]) -> bool:
+def _may_hide_no_answer(trial: Row) -> bool:
     """Format 2 stored one as a silent agreement, or as a failed step."""
     silent = (text["kind"] == "agreement" and not text["text"] for text in trial["texts"])
     return any(silent) or None in trial["plans"]

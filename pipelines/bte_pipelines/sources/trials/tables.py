@@ -1,8 +1,7 @@
 """Between trials and the lake's episode rows."""
 
 import json
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +11,7 @@ from bte.boxnet.trial import Trial
 from bte.boxnet.world import Board, Cell
 from bte_schemas.names import slug
 from bte_schemas.record import ObsLayout
-from bte_schemas.tables import TRIALS
+from bte_schemas.tables import TRIALS, Row
 from bte_storage import Shard
 
 
@@ -26,12 +25,12 @@ def grid_shape(obs: ObsLayout) -> Cell:
     return int(row) + 1, int(col) + 1
 
 
-def boards(row: Mapping[str, Any], obs: ObsLayout) -> list[Board]:
+def boards(row: Row, obs: ObsLayout) -> list[Board]:
     data = b"".join([*row["obs"], row["final_obs"]])
     return list(np.frombuffer(data, np.int8).reshape(-1, *grid_shape(obs), len(world.ITEMS)))
 
 
-def trials_table(shard: Shard, trials: Sequence[tuple[Trial, Mapping[str, Any]]]) -> pa.Table:
+def trials_table(shard: Shard, trials: Sequence[tuple[Trial, Row]]) -> pa.Table:
     """Each trial comes with its factors. Those that are not ours become text columns."""
     rows = []
     for index, (trial, factors) in zip(shard.indices, trials, strict=True):
