@@ -45,7 +45,7 @@ def _equations(value: object) -> Iterator[Any]:
 
 
 def _program(traced: Any) -> str:
-    """By the flow of data, so that the order of independent steps does not count."""
+    """A program's hash by its flow of data, so the order of independent steps does not count."""
     jaxpr = getattr(traced, "jaxpr", traced)
     known = {var: _hash(place, var.aval.str_short()) for place, var in enumerate(jaxpr.invars)}
     known |= {var: _hash(place) for place, var in enumerate(jaxpr.constvars)}

@@ -91,7 +91,7 @@ def _holds(folder: str, files: Mapping[str, bytes]) -> bool:
 
 
 def _modules_from(folder: str) -> dict[str, Path]:
-    """Those that are found through `folder` itself, and not in an environment below it."""
+    """The modules that are found through `folder` itself, not in an environment below it."""
     found = {}
     for name, module in list(sys.modules.items()):
         top, file = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")

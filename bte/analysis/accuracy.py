@@ -18,7 +18,7 @@ _COUNTS = ["n", "correct", "correct_teammate", "correct_partner"]
 def named(
     episodes: pl.DataFrame, pairs: Sequence[tuple[str, str]], guesses: np.ndarray
 ) -> pl.DataFrame:
-    """With the names of the classes that were guessed. An empty name is null."""
+    """The episodes, with the names of the classes that were guessed. An empty name is null."""
     teammates, partners = (pl.Series(names).replace("", None) for names in zip(*pairs, strict=True))
     return episodes.with_columns(
         predicted_teammate=teammates.gather(guesses), predicted_partner=partners.gather(guesses)
@@ -26,7 +26,7 @@ def named(
 
 
 def hit_counts(latents: pl.LazyFrame) -> pl.DataFrame:
-    """For each pair and split, and each group where `latents` has them."""
+    """Right guesses for each pair and split, and for each group where `latents` has them."""
     teammate = pl.col("predicted_teammate") == pl.col("teammate")
     partner = pl.col("predicted_partner").eq_missing(pl.col("partner"))
     keys = ["split", *PAIR, *[GROUP] * (GROUP in latents.collect_schema())]
@@ -67,7 +67,7 @@ def summarise(counts: pl.DataFrame, split: str) -> dict[str, Row]:
     n = pl.col("n").sum()
 
     def chance(classes: list[str]) -> float | None:
-        """That of always naming the commonest class."""
+        """The accuracy of always naming the commonest class."""
         return rows.group_by(classes).agg(n).select(pl.max("n") / n).item()
 
     return {

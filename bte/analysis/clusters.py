@@ -46,7 +46,7 @@ ONE_CLUSTER = Clustering(None, np.zeros(1, int))
 
 
 def find_clusters(latents: Latents, seed: int) -> Clustering:
-    """They are numbered from 0, the largest first."""
+    """The latents' clusters, numbered from 0 with the largest first."""
     latents, seed = latents.astype(float), seed % 2**32
     if (count := _components(latents, seed)) == 1:
         return ONE_CLUSTER

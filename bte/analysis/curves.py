@@ -21,14 +21,14 @@ def padded_curves(
 
 
 def area(curves: Curves, lengths: Int[np.ndarray, "episodes"]) -> PerEpisode:
-    """By the trapezoid rule, up to each episode's length."""
+    """The area under each curve up to its episode's length, by the trapezoid rule."""
     inside = np.arange(curves.shape[1]) <= lengths[:, None]
     ends = curves[:, 0] + curves[np.arange(len(curves)), lengths]
     return np.asarray(curves.sum(1, where=inside) - ends / 2)
 
 
 def slope(curves: Curves, lengths: Int[np.ndarray, "episodes"]) -> PerEpisode:
-    """By least squares against the step. NaN for a single point."""
+    """Each curve's least-squares slope against the step. NaN for a single point."""
     t, last = np.arange(curves.shape[1]), lengths.astype(float)
     moment = (curves * (t - last[:, None] / 2)).sum(1, where=t <= lengths[:, None])
     spread = last * (last + 1) * (last + 2) / 12

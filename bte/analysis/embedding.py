@@ -29,7 +29,7 @@ class Map:
 
 
 def map_latents(latents: Latents, perplexity: float, held: bool = False) -> Map:
-    """With `held`, groups stay where an `overview` puts them. Without, it is plain t-SNE."""
+    """A t-SNE map. With `held`, groups stay where an `overview` puts them."""
     count = len(latents)
     if count < _FEWEST_POINTS:
         return Map(None, f"No map: t-SNE needs {_FEWEST_POINTS} episodes, and there are {count}.")
@@ -81,7 +81,7 @@ class Quality(NamedTuple):
 def judge_map(
     latents: Float[np.ndarray, "n latent"], points: Float[np.ndarray, "n 2"], labels: np.ndarray
 ) -> Quality:
-    """In blocks, where scikit-learn's trustworthiness would hold all n x n distances."""
+    """A map's quality, worked out in blocks, where scikit-learn would hold n x n distances."""
     n = len(latents)
     k = min(_NEIGHBOURS, (n - 1) // 2)
     judged = np.linspace(0, n - 1, min(n, _MOST_JUDGED)).round().astype(int)

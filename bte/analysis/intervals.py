@@ -34,7 +34,7 @@ class Estimates:
         return Estimates(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def __sub__(self, other: "Estimates") -> "Estimates":
-        """Of independent estimates."""
+        """The difference of independent estimates."""
         parts = np.stack([self.variance, other.variance]), np.stack([self.freedom, other.freedom])
         return Estimates(
             self.value - other.value,
@@ -45,7 +45,7 @@ class Estimates:
         )
 
     def without_growth(self) -> "Estimates":
-        """As Student and Welch have them."""
+        """The estimates as Student and Welch have them."""
         return replace(self, growth_down=0 * self.value, growth_up=0 * self.value)
 
     def averaged(self, weights: Each) -> "Estimates":

@@ -86,7 +86,7 @@ def score(
 
 
 def posterior(log_likelihoods: Float[np.ndarray, "... n"]) -> Float[np.ndarray, "... n"]:
-    """Under a uniform prior, as every pair plays equally often."""
+    """The posterior under a uniform prior, as every pair plays equally often."""
     return np.asarray(softmax(log_likelihoods, axis=-1))
 
 

@@ -68,7 +68,7 @@ def estimated_groups(
 
 
 def unlikeness(distance: np.ndarray, separability: np.ndarray) -> np.ndarray:
-    """At most 1 for two that cannot be told apart."""
+    """A measure that is at most 1 for two teammates that cannot be told apart."""
     return np.maximum(distance / ALIKE_DISTANCE, (separability - 0.5) / (ALIKE_SEPARABILITY - 0.5))
 
 

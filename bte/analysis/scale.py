@@ -29,7 +29,7 @@ class Scale:
 
     @classmethod
     def of(cls, values: Values, known: Limits = UNLIMITED) -> "Scale":
-        """From every episode's value. An end that several of them reach is taken for a cap."""
+        """The scale of these episodes. An end that several of them reach is taken for a cap."""
         if not len(values):
             return cls(known, known)
         low, high = float(values.min()), float(values.max())
@@ -48,7 +48,7 @@ class Scale:
         return cls((floor, cap), (low, high), rounding=rounding)
 
     def with_units(self, values: Values, groups: Groups) -> "Scale":
-        """With what all the groups' units show, so that a small group can borrow it."""
+        """The scale with what all the groups' units show, for a small group to borrow."""
         if not len(values) or not np.ptp(values) > self.rounding:
             return self
         sizes = np.bincount(groups)

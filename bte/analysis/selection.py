@@ -36,7 +36,7 @@ class Selection(NamedTuple):
 
 
 def selections(distance: Square, returns: Returns, seed: int) -> Iterator[Selection]:
-    """For each size from 1. Only partners that played with every teammate count."""
+    """A selection of each size from 1. Only partners that played with every teammate count."""
     n, returns = len(distance), returns[:, np.isfinite(returns).all(0)]
     covers, partners = [best_cover(distance, k) for k in range(1, n + 1)], returns.shape[1]
     if partners < _FEWEST_PARTNERS or not (order := _order(returns.mean(0))).any():
@@ -85,7 +85,7 @@ def _swapped(distance: Square, errors: Returns, chosen: list[int], least: float)
     distance, n, k = distance / distance.mean(), len(distance), len(chosen)
 
     def costs(kept: list[int]) -> tuple[np.ndarray, np.ndarray]:
-        """With each teammate as the last member, and which of those are allowed."""
+        """The set's cost with each teammate as its last member, and which are allowed."""
         far = distance[kept].min(0, initial=np.inf)
         theirs = errors[stand_ins(distance, kept)] if kept else 0 * errors
         taken, gaps = distance < far, np.minimum(distance, far).mean(1)

@@ -56,7 +56,7 @@ class Tester:
 
     @classmethod
     def for_family(cls, seed: int, tests: int) -> "Tester":
-        """With draws enough that the smallest p-value can still pass Holm's correction."""
+        """A tester with draws enough that a p-value can still pass Holm's correction."""
         return cls(seed, int(np.clip(400 * tests, 10_000, 100_000)))
 
     def difference(self, sides: Sides, scale: Scale) -> Difference:

@@ -54,7 +54,7 @@ class Team(Protocol):
     def plan(self, brief: Brief) -> Proposal: ...
 
     def reply(self, board: Board, agent: str, attitude: str, plan: Plan) -> Reply:
-        """It is not told the system, so a spy is the same spy in every one."""
+        """An agent's reply. It is not told the system, so a spy is the same in every one."""
 
     def judge(self, brief: Brief, disputed: Plan | None, objections: Sequence[Reply]) -> Proposal:
         """An empty plan leaves the present one standing."""
@@ -127,7 +127,7 @@ class _Meeting:
         return "nice" if agent in _NICE or not self.trial.plans else "neutral"
 
     def _beliefs(self) -> Beliefs | None:
-        """They lag as RPLH's do: the second-newest sketches, and all but two latest suspicions."""
+        """Beliefs lag as RPLH's do: the second-newest sketches, and all but two suspicions."""
         if not self.reasons_about_agents:
             return None
         suspicions = {a: why for old in self.history[:-2] for a, why in old.spy_model.items()}

@@ -87,7 +87,7 @@ def legal_moves(board: Board, cell: Cell) -> Iterator[Move]:
 
 
 def legal_actions(board: Board) -> dict[str, list[str]]:
-    """For each agent that can act."""
+    """The legal actions of each agent that can act."""
     actions = {c: [move.text(c) for move in legal_moves(board, c)] for c in cells(board)}
     return {agent_name(cell): texts for cell, texts in actions.items() if texts}
 

@@ -43,7 +43,7 @@ class Encoder(Protocol):
         """One epoch. Each array's axes begin with the update and the row."""
 
     def loss(self, weights: Weights, batch: Any, pooled: Pooled) -> Float[Array, ""]:
-        """Of one device's rows. Its mean over the devices is that of the batch."""
+        """The loss of one device's rows. Its mean over the devices is that of the batch."""
 
     def calibrated(self, weights: Weights, val: Corpus) -> tuple[Weights, Fit]:
         """The weights with what is fitted to validation episodes, and their fit to those."""

@@ -41,7 +41,7 @@ class Checkpoint:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Checkpoint | None":
-        """None if it is damaged."""
+        """The checkpoint, or None if it is damaged."""
         checksum, body = data[:_CHECKSUM_BYTES], data[_CHECKSUM_BYTES:]
         if hashlib.sha256(body).digest() != checksum:
             return None

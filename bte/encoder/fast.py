@@ -149,7 +149,7 @@ class FastEncoder:
         return chunks.cut(source, self.recipe.chunk, reads_changes(self.recipe, self.task))
 
     def _evidence(self, weights: Weights, corpus: Corpus) -> tuple[Evidence, np.ndarray, int]:
-        """With the episodes' labels, and their number of steps."""
+        """The episodes' evidence, with their labels and their number of steps."""
         parts, labels, steps = [], [], 0
         for window in corpus:
             parts += [group.evidence() for group in scored(self.network, weights, window)]
@@ -179,7 +179,7 @@ class FastEncoder:
         return np.asarray(logits + np.log(self.task.shares))
 
     def _teammate_evidence(self, weights: Weights, evidence: Evidence) -> np.ndarray:
-        """From the teammate's own heads alone, so that its partner cannot move its latent."""
+        """Evidence from the teammate's own heads, so that its partner cannot move its latent."""
         trust = weights.get("trust", {})
         own = [trust.get(name, 1) * evidence[name] for name in weights["params"]["habits"]]
         return np.sum(own, axis=0)
@@ -206,5 +206,5 @@ def _loss(network: Network, weights: Weights, rows: Rows) -> Float[Array, ""]:
 
 
 def _single(tree: Weights) -> Weights:
-    """In the 32 bits that JAX and the weights' file hold."""
+    """The numbers in the 32 bits that JAX and the weights' file hold."""
     return jax.tree.map(lambda x: np.asarray(x, f"{np.asarray(x).dtype.kind}4"), tree)

@@ -84,5 +84,5 @@ def clock(times: Int[Array, "steps"], longest: int) -> Float[Array, "steps clock
 
 
 def faint_clock(times: Float[Array, "steps clock"], share: float) -> Float[Array, "steps clock"]:
-    """Without the marks of the start, and with the eighths at this share of their size."""
+    """The clock without the marks of the start, and its eighths at this share of their size."""
     return times * np.array([0, 0, 1, *[share] * _RAMPS], np.float32)

@@ -35,7 +35,7 @@ Output = Float[Array, "width rows time"]
 
 
 def rough_product(left: Array, right: Array) -> Array:
-    """From 16-bit factors. That is twice as fast, and enough wherever no gradient is taken."""
+    """A product of 16-bit factors: twice as fast, and enough wherever no gradient is taken."""
     return jnp.matmul(
         left.astype("bfloat16"), right.astype("bfloat16"), preferred_element_type="float32"
     )

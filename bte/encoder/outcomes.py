@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
         return Outcome(*(part.reshape(*part.shape[:-1], *steps) for part in self))
 
     def flat(self) -> Float[Array, "features steps"]:
-        """As an input to the next step."""
+        """The outcome as an input to the next step."""
         chosen = self.chosen.reshape(-1, self.chosen.shape[-1])
         return jnp.concatenate([chosen, self.numbers.clip(-4, 4) * (self.known > 0)])
 

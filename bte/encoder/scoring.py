@@ -83,7 +83,7 @@ class Scored:
 
 
 def scored(network: Network, weights: Weights, episodes: Sequences) -> Iterator[Scored]:
-    """In groups, which bounds what is kept."""
+    """The episodes' scores, in groups, which bounds what is kept."""
     weights, group = jax.device_put(weights), episodes.starts // _GROUP_STEPS
     for first, stop in pairwise([*np.flatnonzero(np.diff(group, prepend=-1)), len(episodes)]):
         yield Scored(network, weights, episodes.between(first, stop))
@@ -93,7 +93,7 @@ def scored(network: Network, weights: Weights, episodes: Sequences) -> Iterator[
 def _score(
     network: Network, weights: Weights, rows: Rows
 ) -> tuple[dict[str, Float[Array, "n steps"]], Heads]:
-    """With the teammate's heads."""
+    """Scores from the teammate's heads."""
     heads, codes = network.heads(weights, rows, rough_product), weights["params"]["naming_codes"]
     evidence = {
         name: head.outcome.shaped(1, rows.real.size).log_chance(head.under_each(codes[name]))

@@ -48,7 +48,7 @@ def _fit_changes(changes: Float[np.ndarray, "steps obs"]) -> Weights:
 
 
 def targets(recipe: Recipe, task: Task, weights: Weights, rows: Rows) -> dict[str, Outcome]:
-    """By head. Those named `other_` tell of the partner, or without pairs of the label."""
+    """What each head predicts. `other_` heads tell of the partner, or else of the label."""
     found = {}
     if recipe.reads == "actions":
         found["action"] = _actions(task, weights, rows, slice(0, 1))

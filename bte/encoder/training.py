@@ -142,7 +142,7 @@ def fit(
 
 
 def _scored_sample(recipe: Recipe, data: TrainingData) -> Sequences:
-    """For the training curves. Under `fast`, only the survey holds whole episodes."""
+    """A sample for the training curves. Under `fast`, only the survey holds whole episodes."""
     if recipe.name == "fast":
         return data.survey.sample(max(_SAMPLE_STEPS // recipe.max_steps, 32))
     return data.train.window(0).sample(_SAMPLE_EPISODES)

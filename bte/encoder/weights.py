@@ -21,7 +21,7 @@ def weights_to_bytes(weights: Weights) -> bytes:
 
 
 def weights_from_bytes(data: bytes) -> Weights:
-    """Not with flax's `unflatten_dict`, whose import takes each worker a second."""
+    """The weights, nested by hand, as importing flax for it takes each worker a second."""
     weights: Weights = {}
     for name, array in safetensors.numpy.load(data).items():
         *parents, leaf = name.split("/")

@@ -62,7 +62,7 @@ def _first_difference(one: str, other: str) -> int:
 
 
 def _shortened(text: str, telling: Iterable[int] = ()) -> str:
-    """Its two ends, where names tend to differ, and the surroundings of the `telling` places."""
+    """A name's two ends, where names tend to differ, and what surrounds the `telling` places."""
     if len(text) <= _LONGEST:
         return text
     kept = {at for place in telling for at in range(place - 5, place + 7)}

@@ -55,7 +55,7 @@ class Policy:
         return user_policy.recall(family, self.folder, game, fingerprint)
 
     def digest(self) -> str:
-        """Of the numbers rather than of a file, so that saving them again changes nothing."""
+        """A hash of the numbers and not of a file, so that saving them again changes nothing."""
         digest = hashlib.sha256(self.kind.encode())
         for name, array in sorted(self.params.items()):
             digest.update(f"{name}{array.dtype}{array.shape}".encode() + array.tobytes())

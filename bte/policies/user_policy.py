@@ -87,7 +87,7 @@ def inspect(reference: str, folder: str, game: Game) -> Inspected:
 
 
 def _answers(act: Callable[[Array, Array], Array], game: Game) -> np.ndarray:
-    """At some starts of the game, and coarsely, as another processor can round otherwise."""
+    """A policy's answers at some starts, coarsely, as another processor can round otherwise."""
     keys = np.arange(2 * _PROBES, dtype=np.uint32).reshape(-1, 2)
     starts = jax.vmap(partial(draw_start, game))(keys).state
     seen = jax.vmap(lambda state: (observe(game, state, 0), game.legal(state, 0)))(starts)

@@ -45,7 +45,7 @@ class Seen(NamedTuple):
 
 
 def replay(game: Game, logged: Logged) -> Seen:
-    """At most `game.slots` episodes, padded to that many so that one compile serves all."""
+    """What was seen in up to `game.slots` episodes, padded so that one compile serves all."""
     states = jax.tree.map(
         lambda rows: padded(rows, game.slots), draw_starts(game, logged.start_keys).state
     )

@@ -103,7 +103,7 @@ class Teammate(Section):
 
     @property
     def sources(self) -> list[str]:
-        """Those of `policy` and `best_response` that are given."""
+        """The entry's `policy` and `best_response`, where they are given."""
         return [source for source in (self.policy, self.best_response) if source]
 
 

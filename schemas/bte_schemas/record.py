@@ -162,7 +162,7 @@ class StudyRecord(BaseModel):
 
     @property
     def remedy(self) -> str:
-        """For a shard that is damaged or missing."""
+        """What to do about a shard that is damaged or missing."""
         if self.imported:
             return f"Import {self.imported.source} again, with --replace."
         return "Run the study to rebuild it."

@@ -23,7 +23,7 @@ U = TypeVar("U")
 
 
 def in_threads(work: Callable[[T], U], items: Iterable[T]) -> list[U]:
-    """For reading or moving many files, which mostly waits."""
+    """Map over many files in threads, as reading or moving them mostly waits."""
     with ThreadPoolExecutor(8) as pool:
         return list(pool.map(work, items))
 

@@ -49,7 +49,7 @@ def confirm_lease(folder: Folder) -> None:
 
 
 def _file_lock(folder: Folder, busy: InputError) -> filelock.AcquireReturnProxy | None:
-    """None on a file system without `flock`, as Lustre often is."""
+    """The disk's own lock, or None where there is no `flock`, as often on Lustre."""
     try:
         return filelock.FileLock(folder.path(LOCK), fallback_to_soft=False).acquire(blocking=False)
     except filelock.Timeout:

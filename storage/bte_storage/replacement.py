@@ -111,7 +111,7 @@ def _carry_out_swap(folder: Folder) -> None:
 
 
 def _own_files(study: Study) -> tuple[list[str], list[str]]:
-    """Those that `bte` wrote, and those of them that have since been changed."""
+    """The files that `bte` wrote, and those of them that have since been changed."""
     fixed = (RECORD, SHARD_LISTING, replies.LISTING, IMPORTED_CHECKPOINT)
     ours = [
         name

@@ -20,7 +20,7 @@ def publish_reply(trial: Folder, position: int, reply: dict[str, object]) -> Non
 
 
 def read_reply(folder: Folder, name: str) -> dict[str, object] | None:
-    """None if it is damaged. Those of format 2 have three fields, and no checksum."""
+    """A reply, or None if it is damaged. Format 2's have three fields, and no checksum."""
     with suppress(ValueError, TypeError):
         reply = dict(json.loads(folder.read(name)))
         if reply.keys() == {"prompt", "content", "usage"}:
@@ -47,7 +47,7 @@ def as_earlier(source: Folder, target: Folder) -> dict[str, str]:
 
 
 def list_replies(study: Folder) -> None:
-    """So that a deletion is noticed."""
+    """Record which replies are stored, so that a deletion is noticed."""
     study.publish_if_changed(LISTING, "".join(f"{name}\n" for name in reply_files(study)).encode())
 
 

@@ -93,7 +93,7 @@ def _stamped(shard: Shard, data: bytes) -> bytes:
 
 
 def _checksum(shard: Shard, data: bytes, at: int) -> bytes:
-    """It covers the path and every byte but its own, so a moved file fails too."""
+    """The checksum covers the path and every byte but its own, so a moved file fails too."""
     digest, view = hashlib.sha256(shard.path.encode()), memoryview(data)
     digest.update(view[: at - len(_MARK)])
     digest.update(view[at + len(_BLANK) :])

@@ -120,7 +120,7 @@ class Study:
         return sorted(shard for shard in self.episode_files(record).values() if shard)
 
     def selected_shards(self, record: StudyRecord) -> list[Shard]:
-        """Those holding an episode that the present settings ask for. One may hold more."""
+        """The shards that hold an episode that the settings ask for. One may hold more."""
         return selected(self.shards(record), record)
 
     def publish_shard(self, shard: Shard, table: pa.Table, obs: ObsLayout) -> None:
@@ -140,7 +140,7 @@ class Study:
         return data
 
     def imported_classifier(self, record: StudyRecord) -> bytes | None:
-        """Its weights, unless they are missing or damaged. Format 2 has no checksum of them."""
+        """The classifier's weights, unless missing or damaged. Format 2 has no checksum."""
         assert record.imported
         with suppress(FileNotFoundError, SafetensorError):
             safetensors.numpy.load(data := self.folder.read(IMPORTED_CHECKPOINT))
@@ -149,7 +149,7 @@ class Study:
         return None
 
     def listed_shards(self, record: StudyRecord) -> set[Shard]:
-        """Those stored when `collect` last finished, by which a deletion is noticed."""
+        """The shards stored when `collect` last finished, by which a deletion is noticed."""
         with suppress(FileNotFoundError):
             paths = self.folder.read(SHARD_LISTING).decode(errors="replace").split()
             return {shard for shard in _shards_at(paths, record).values() if shard}

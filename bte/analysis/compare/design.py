@@ -39,7 +39,7 @@ class Design:
     notes: list[str]
 
     def labelled(self, episodes: pl.DataFrame) -> pl.DataFrame:
-        """With `_level`, and numbers for `_unit` and `_stratum`."""
+        """The episodes with `_level`, and with numbers for `_unit` and `_stratum`."""
         row = pl.int_range(pl.len())
         unit = row if self.unit == EPISODE else _numbered(self.unit).fill_null(-1 - row)
         strata = pl.struct(map(as_text, self.held_fixed)).rank("dense") if self.held_fixed else 0
@@ -90,7 +90,7 @@ def choose_design(
 def _find_unit(
     episodes: pl.DataFrame, by: str, columns: Sequence[str], metric: str
 ) -> tuple[str, list[str]]:
-    """With a note on why, where the user could not know."""
+    """The unit, with a note on why where the user could not know."""
     if "start_state" in episodes.columns:
         return "start_state", []
     if "partner" in columns and by in PAIR:
@@ -154,7 +154,7 @@ def _interacts(episodes: pl.DataFrame, by: str, name: str, metric: str) -> bool:
 def _confounds(
     episodes: pl.DataFrame, by: str, causes: Sequence[str], metric: str
 ) -> tuple[list[str], list[str]]:
-    """Those to hold fixed, and a note on each that is confounded."""
+    """The factors to hold fixed, and a note on each that is confounded."""
     cells = episodes.group_by(map(as_text, [by, *causes])).len("_n")
     strengths = {name: _association(cells, by, name) for name in causes}
     unbalanced = [name for name in causes if strengths[name][0] >= _UNBALANCED]
@@ -185,7 +185,7 @@ def _confounds(
 
 
 def _depends(episodes: pl.DataFrame, numbers: str, factor: str, level: float) -> bool:
-    """By Kruskal and Wallis's test."""
+    """Whether a column differs between a factor's levels, by Kruskal and Wallis's test."""
     value = pl.col(numbers).cast(pl.Float64)
     groups = episodes.filter(value.is_finite()).group_by(as_text(factor).alias("_")).agg(value)
     varies = len(groups) > 1 and groups[numbers].explode().n_unique() > 1

@@ -69,7 +69,7 @@ def without_joined_label(episodes: pl.DataFrame, factors: Sequence[str]) -> list
 def nested_in(
     episodes: pl.DataFrame, factor: Sequence[str], candidates: Sequence[str], share: float
 ) -> list[str]:
-    """Those whose values each stay in one level and hold several episodes, the coarsest first.
+    """The columns whose values each stay in one level and repeat there, the coarsest first.
 
     At least that `share` of the levels must have two values or more.
     """

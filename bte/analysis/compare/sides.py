@@ -34,7 +34,7 @@ class Cells:
 def sides_of(
     cells: Cells, level: int, versus: int | None, by_episode: bool
 ) -> tuple[Sides, Cells] | None:
-    """With the cells that they rest on. `versus` None is the rest. None if nothing is shared."""
+    """Two sides and their cells, or None if they share no stratum. `versus` None is the rest."""
     if versus is not None:
         cells = cells[(cells.level == level) | (cells.level == versus)]
     cells = cells[_on_both_sides(cells.stratum, cells.level == level)]

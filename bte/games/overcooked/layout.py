@@ -62,7 +62,7 @@ class Layout:
 
     @cached_property
     def counters(self) -> Cells:
-        """Those that a cook can reach. The others stay empty."""
+        """The counters that a cook can reach. The others stay empty."""
         return np.intersect1d(self.cells(COUNTER), self.cells(FLOOR)[:, None] + self.strides)
 
     @cached_property

@@ -25,6 +25,6 @@ class Answer:
 
 
 def open_inputs(study: Study) -> Inputs:
-    """Of a study's paths, these commands can need only that of the user's code."""
+    """A study's inputs. Of its paths, these commands can need only that of the user's code."""
     record = study.record()
     return Inputs.of(study, relocated(study) if modules_named(record.config) else record)

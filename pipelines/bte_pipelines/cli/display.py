@@ -19,7 +19,7 @@ _MAX_CELL = 100
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> None:
-    """At its natural width whatever the terminal's, so that no number is ever cut or wrapped."""
+    """Print a table at its natural width, so that no number is ever cut or wrapped."""
     columns = (
         Column(Text(name), justify="right" if index else "left")
         for index, name in enumerate(header)

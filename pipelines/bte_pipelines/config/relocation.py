@@ -17,7 +17,7 @@ def modules_named(config: PipelineConfig) -> set[str]:
 
 
 def home_of(study: Study, config: PipelineConfig) -> str | None:
-    """None where the settings name no file, so that a copy of the study need not be rewritten."""
+    """Where the study is. None if its settings name no file, so a copy needs no rewriting."""
     sources = (s for e in config.teammates for s in e.sources)
     names_files = any(Path(s).is_absolute() for s in (*sources, config.similarity.model) if s)
     return study.home if names_files or config.jaxaht or modules_named(config) else None

@@ -138,7 +138,7 @@ def _with_known_entries(
 
 
 def _with_jaxaht(values: dict[str, object]) -> dict[str, object]:
-    """Its task says which game it is, and its file says who the teammates are."""
+    """The settings with the game that JaxAHT's task names, and the teammates of its file."""
     from bte.games.registry import GAMES
     from bte_pipelines.config.jaxaht.heldout import HeldOut, game_of
 

@@ -73,7 +73,7 @@ class Inputs:
 
     @property
     def game(self) -> Game:
-        """With its rules, which can be a user's code."""
+        """The game with its rules, which can be a user's code."""
         name = self.config.game
         known = self.record.game_version, self.record.user_game
         return GAMES.get(name) or recall_game(name, self.config.code, *known)

@@ -46,7 +46,7 @@ def missing_shards(inputs: Inputs, audit: ShardAudit) -> Iterator[Shard]:
 
 
 def require_whole(study: Study, inputs: Inputs) -> None:
-    """For commands that read episodes and never make them."""
+    """Refuse a study that lacks episodes, for commands that read them and never make them."""
     audit, remedy = checked_shards(study, inputs), f"Run `bte run {study.name}` first."
     for shard in [*audit.damaged, *audit.missing]:
         raise InputError(f"{study.folder.url(shard.path)} is damaged or missing. {remedy}")

@@ -100,7 +100,7 @@ def keyed(study: Study, record: StudyRecord) -> StudyRecord:
 
 
 def with_keys_renewed(study: Study, record: StudyRecord, *stages: Stage) -> StudyRecord:
-    """Only theirs, so that the results of an earlier bte's methods stay in view."""
+    """The record with only these stages' keys renewed, so an earlier bte's results stay seen."""
     present, names = keyed(study, record), [stage.name for stage in stages]
     kept = {name: key for name, key in record.keys.items() if name.split("/")[0] not in names}
     renewed = {name: key for name, key in present.keys.items() if name.split("/")[0] in names}

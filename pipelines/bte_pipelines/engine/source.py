@@ -68,7 +68,7 @@ class Source:
         return [*(PAIR if inputs.task.paired else PAIR[:1]), "split"]
 
     def measures(self, inputs: "Inputs", shards: list[Shard]) -> tuple[Columns, Columns]:
-        """For the selected episodes of these shards: energy curves, and columns of `metrics`."""
+        """Energy curves and columns of `metrics`, for the selected episodes of these shards."""
         return {}, {}
 
     def films(self, inputs: "Inputs", rows: pa.Table) -> Iterator[Film]:

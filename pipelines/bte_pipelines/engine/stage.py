@@ -36,7 +36,7 @@ class Output(Result):
     def publish_table(
         self, name: str, rows: pl.DataFrame, part: int = 0, others: bool = False
     ) -> None:
-        """With `others`, columns that the table's schema lacks are kept."""
+        """Write a part of a table. With `others`, columns that its schema lacks are kept."""
         schema = self.schemas[name]
         if others:
             schema = pa.schema([*schema, *rows.drop(schema.names).head(0).to_arrow().schema])

@@ -37,7 +37,7 @@ def workers_in(config: Mapping[str, Any]) -> list[Resources]:
 
 @cache
 def _autoscaling_config(gcs_address: str, session: str) -> Any:
-    """It is read on the head, from where the autoscaler itself reads it."""
+    """The autoscaler's settings, read on the head from where it reads them itself."""
     import ray
 
     def read() -> Any:  # Local, so that its process imports nothing of ours.

@@ -80,7 +80,7 @@ def map_on_gpus(
     task: Callable[..., T],
     arguments: Iterable[tuple[object, ...]],
 ) -> Iterator[T]:
-    """One actor a GPU, so each compiles once. They end with the stage, which frees the memory.
+    """Run tasks on one actor a GPU, so each compiles once and frees its memory at the end.
 
     Ray's ActorPool would queue work on an actor that is still waiting for a node to start, and its
     tasks would compile anew each time. Here work goes only to an actor that has answered.

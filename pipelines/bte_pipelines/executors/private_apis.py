@@ -34,7 +34,7 @@ KUBERAY_SETTINGS = "ray.autoscaler._private.kuberay.autoscaling_config:Autoscali
 
 
 def ray_train_api() -> tuple[ModuleType, ModuleType, ModuleType]:
-    """Its public JaxTrainer gives every worker on a node the same GPU, and joins none on CPUs."""
+    """Ray Train's plain trainer. JaxTrainer gives a node's workers one GPU, and joins no CPUs."""
     from ray.train.v2.api import config, data_parallel_trainer, exceptions
 
     return config, data_parallel_trainer, exceptions

@@ -27,7 +27,7 @@ def run_training(
     env: dict[str, str],
     scratch: Folder,
 ) -> None:
-    """Without Ray Train's retries, which would repeat a user's error and can lose checkpoints."""
+    """Run the job once. Ray Train's retries repeat a user's error, and can lose checkpoints."""
     config, trainers, exceptions = ray_train_api()
     on_gpu, cpus = "GPU" in resources, resources["CPU"]
     # XLA cannot spread an LSTM's small products over cores, but it can run two half-batches.

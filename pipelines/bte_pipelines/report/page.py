@@ -26,7 +26,7 @@ _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 
 
 def render_page(template: str, scripts: Sequence[str], **context: object) -> bytes:
-    """Only these scripts may run, and the page may fetch nothing."""
+    """A page in which only these scripts may run, and which may fetch nothing."""
     ours = [files(__package__) / "templates" / name for name in scripts]
     # Not `files("bokeh")`, which would import all of it for the sake of two files.
     bokeh = Path(str(distribution("bokeh").locate_file("bokeh/server/static/js")))

@@ -143,7 +143,7 @@ def _commentary(inputs: Inputs, rows: pa.Table) -> Iterator[dict[str, object]]:
 
 
 def _rows(inputs: Inputs, episodes: pl.DataFrame, *more: str) -> pa.Table:
-    """In the order of `episodes`, reading one shard at a time."""
+    """The rows of these episodes in their order, reading one shard at a time."""
     ids = episodes["episode_id"]
     columns, wanted, parts = (
         ["episode_id", "length", "obs", *inputs.source.film_columns, *more],

@@ -109,7 +109,7 @@ def _learned_distances(inputs: Inputs, parts: list[_Part]) -> pl.DataFrame:
 
 
 def _distances_of_mean_latents(inputs: Inputs, output: Output) -> pl.DataFrame:
-    """These have no scale by which to call two teammates the same."""
+    """Distances of mean latents, which have no scale by which to call two teammates the same."""
     means = (
         output.scan("latents")
         .filter(split="test")

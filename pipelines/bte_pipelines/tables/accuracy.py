@@ -17,7 +17,7 @@ def publish_accuracy(inputs: Inputs, output: Output, view: str, guesses: pl.Lazy
 
 
 def pooled_accuracy(inputs: Inputs, view: str, split: str = "test") -> dict[str, Row]:
-    """Of `accuracy`, `baseline` or `ceiling`, in each of the ways that a report pools it."""
+    """The view `accuracy`, `baseline` or `ceiling`, pooled in each way that a report gives."""
     return summarise(
         inputs.table(f"{view}_by_group" if inputs.record.group else view).collect(), split
     )

@@ -54,7 +54,7 @@ def limits_of(inputs: Inputs) -> dict[str, Limits]:
 
 
 def with_groups(inputs: Inputs, episodes: pl.LazyFrame) -> pl.LazyFrame:
-    """With the column GROUP, where the study's episodes come in groups."""
+    """The episodes with the column GROUP, where the study's episodes come in groups."""
     episodes = episodes.drop(GROUP, strict=False)
     if not (column := inputs.record.group):
         return episodes

@@ -17,7 +17,7 @@ def distance_rows(
     group: np.ndarray | None,
     exact: bool,
 ) -> pl.DataFrame:
-    """Without `group`, no two teammates are called alike."""
+    """The `distances` table. Without `group`, no two teammates are called alike."""
     group = np.arange(len(names)) if group is None else group
     rows = pl.DataFrame(list(product(names, names)), ["teammate", "other"], orient="row")
     return rows.with_columns(

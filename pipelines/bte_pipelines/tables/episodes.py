@@ -79,7 +79,7 @@ def logged(rows: pa.Table, game: Game) -> Logged:
 
 
 def sequences(rows: pa.Table, record: StudyRecord, task: Task, label: int) -> Sequences:
-    """With actions if `rows` has a column of them."""
+    """Episodes as the encoder takes them, with actions if `rows` has a column of them."""
     obs, taken = rows["obs"].combine_chunks(), None
     lengths = pc.list_value_length(obs).to_numpy()
     for name in {"actions", "action_values"} & set(rows.column_names):

@@ -24,7 +24,7 @@ _HELD_OUT = 0.1
 
 
 def read_for_training(inputs: Inputs, spool: Path) -> TrainingData:
-    """In order of pair and index, so that the way episodes are sharded cannot affect training."""
+    """Training's episodes in order of pair and index, so that sharding cannot affect it."""
     recipe, task, fast = inputs.recipe, inputs.task, inputs.recipe.name == "fast"
     episodes = sum(map(recipe.per_pair, inputs.record.counts("train")))
     # Checking must stay cheap beside training, so the two grow together.
@@ -56,7 +56,7 @@ def read_for_training(inputs: Inputs, spool: Path) -> TrainingData:
 
 
 def _side(inputs: Inputs, split: Split, per_pair: int) -> Iterator[tuple[Shard, Sequences]]:
-    """Without a `val` split, that is a seeded tenth of each train shard, however many it makes."""
+    """A split's episodes. Without a stored `val`, that is a seeded tenth of each train shard."""
     if inputs.record.count("val"):
         yield from _read(inputs, split, per_pair)
         return

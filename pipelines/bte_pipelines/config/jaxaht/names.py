@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 def spelled(name: str) -> str:
-    """As it stands in a best response's name."""
+    """A teammate's name as it stands in a best response's."""
     return re.sub(r"[-.]", "_", name)
 
 

@@ -24,7 +24,7 @@ def with_stored_actions(rows: pl.DataFrame, source: str) -> pl.DataFrame:
 
 
 def action_layout(episodes: pl.LazyFrame) -> ActionLayout:
-    """Of the column that the encoder reads, which is `action_values` where there are both."""
+    """The layout of the column that the encoder reads: `action_values` where there are both."""
     for name in [name for name in COLUMNS[::-1] if name in episodes.collect_schema()]:
         steps = pl.col(name).explode()
         taken = steps.explode().drop_nulls()
@@ -40,7 +40,7 @@ def action_layout(episodes: pl.LazyFrame) -> ActionLayout:
 
 
 def _stored(column: pl.Series, source: str) -> pl.Series | None:
-    """None if it holds no action at all."""
+    """The column as it is stored, or None if it holds no action at all."""
     name, leaves, sizes = column.name, column, []
     while isinstance(leaves.dtype, pl.List | pl.Array):
         leaves = leaves.drop_nulls().cast(pl.List(leaves.dtype.inner))

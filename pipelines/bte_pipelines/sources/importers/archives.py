@@ -26,7 +26,7 @@ def stem(name: str) -> str:
 
 
 def read_files(source: Path, wanted: Callable[[PurePosixPath], bool]) -> dict[PurePosixPath, bytes]:
-    """By path below `source`. An archive in a folder counts as a folder of its name."""
+    """Files by their path below `source`. An archive counts as a folder of its name."""
     if not source.exists():
         raise InputError(f"There is no {source}. Check the path.")
     found, total = {}, 0

@@ -88,7 +88,7 @@ def import_episodes(
 
 
 def _checked_group(rows: pl.DataFrame, group: str, origin: Origin) -> str:
-    """Its stored name."""
+    """The name under which the group's column is stored."""
     candidates = group_candidates(rows)
     if not (name := next((n for n in (group, f"source_{group}") if n in candidates), None)):
         raise InputError(f"{origin} has no group column {group!r}. {suggest(group, candidates)}")

@@ -96,7 +96,7 @@ def _pairs(labels: set[str]) -> dict[str, tuple[str, str]]:
 def _classifier(
     folder: Path, pairs: dict[str, tuple[str, str]], width: int
 ) -> tuple[Classifier, bytes]:
-    """Its weights under the `paper` encoder's names, with the head in the order of our classes."""
+    """JaxAHT's weights under the `paper` encoder's names, in the order of our classes."""
     try:
         saved = restore(folder, "params", "config", "label_to_idx")
     except InputError as error:

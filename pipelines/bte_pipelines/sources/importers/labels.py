@@ -39,7 +39,7 @@ def labelled(
     source: Origin,
     group: str | None,
 ) -> pl.DataFrame:
-    """With `teammate` and `partner` as the class to learn, and every given column kept.
+    """The rows with `teammate` and `partner` as the class to learn, and every column kept.
 
     `labels` is None where none are wanted, and empty where they are to be found.
     """
@@ -171,7 +171,7 @@ def _checked(rows: pl.DataFrame, lengths: list[int], source: Origin) -> pl.DataF
 
 
 def _narrowed(numbers: pl.Series) -> pl.Series:
-    """As 32 bits, unless that would change one."""
+    """The numbers as 32 bits, unless that would change one."""
     nested = numbers.dtype.is_nested()
     if fits_float32((numbers.explode() if nested else numbers).to_numpy()):
         return numbers.cast(pl.List(pl.Float32) if nested else pl.Float32)

@@ -20,7 +20,7 @@ _REMEDY = "If it means something else, rename it."
 def real_steps(
     columns: Mapping[str, object], given_as: Mapping[str, str], origin: Origin, padded: np.ndarray
 ) -> Spans | None:
-    """None if the source does not say. `padded` is how many steps it holds for each episode."""
+    """Each episode's real steps among the `padded` that it holds, if the source says which."""
     spans = _of_mask(columns.get(MASK), given_as.get(MASK, MASK), origin, padded)
     if LENGTHS not in columns:
         return spans

@@ -50,7 +50,7 @@ def with_code(request: Request) -> Admit:
 
 
 def _without_code(request: Request, study: Study, until: str) -> Admit | None:
-    """None unless the study has a user's code, and no stage up to `until` has a use for it."""
+    """An admission that loads no user's code, if no stage up to `until` has a use for it."""
     config = request.config
     if not (modules_named(config) and study.exists):
         return None

@@ -24,7 +24,7 @@ _ROUNDING = 0.01
 def contradictions(
     study: Study, before: StudyRecord, config: PipelineConfig, game: Game, roster: Roster
 ) -> Iterator[str]:
-    """Each completes "The study was made with"."""
+    """The differences that matter. Each completes "The study was made with"."""
     for what, old, new in (
         ("game", before.config.game, config.game),
         ("seed", before.config.seed, config.seed),

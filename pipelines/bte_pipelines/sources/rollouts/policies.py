@@ -62,7 +62,7 @@ def training_note(role: Role, teammate: Teammate, config: PipelineConfig, game: 
 
 
 def resolve(request: Request, game: Game, check_code: bool = True) -> Roster:
-    """Without `check_code`, a user's function is taken to be what the study says that it is."""
+    """Every policy. Without `check_code`, a user's function is taken to be the stored one."""
     finder, entries = _Finder(request, game, check_code), request.config.teammates
     teammates = {entry.name: finder.find("teammates", entry) for entry in entries}
     responses = {e.name: finder.find("best_responses", e, teammates[e.name]) for e in entries}
