@@ -102,7 +102,11 @@ def keyed(study: Study, record: StudyRecord) -> StudyRecord:
 def with_keys_renewed(study: Study, record: StudyRecord, *stages: Stage) -> StudyRecord:
     """The record with only these stages' keys renewed, so an earlier bte's results stay seen."""
     present, names = keyed(study, record), [stage.name for stage in stages]
-    kept = {name: key for name, key in record.keys.items() if name.split("/")[0] not in names}
+    kept = {
+        n: key
+        for n, key in record.keys.items()
+        if n in present.keys or n.split("/")[0] not in names
+    }
     renewed = {name: key for name, key in present.keys.items() if name.split("/")[0] in names}
     return present.model_copy(update={"keys": kept | renewed})
 
