@@ -86,3 +86,13 @@ def cluster_tree(distance: Square) -> np.ndarray:
     return np.asarray(
         hierarchy.linkage(squareform(distance, checks=False), "average", optimal_ordering=True)
     )
+
+
+def exact_likeness(
+    sums: Float[np.ndarray, "2 n partners n"],
+    counts: Int[np.ndarray, "n partners"],
+    owned: Bool[np.ndarray, "n partners"],
+) -> tuple[Square, Square]:
+    """Distances and separabilities, from each pair's summed squared gaps and certainties."""
+    gap, separability = (between_each_two(figure, counts, owned) for figure in sums)
+    return np.sqrt(gap.clip(0, 1)), separability

@@ -48,8 +48,7 @@ def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
         "ceiling", whole.with_columns(wilson("accuracy", pl.col("correct"), pl.col("n")))
     )
     played = np.full((len(names),) * 2, inputs.config.episodes.test)
-    gap, separability = (likeness.between_each_two(s, played, inputs.task.owned) for s in sums)
-    distance = np.sqrt(gap.clip(0, 1))
+    distance, separability = likeness.exact_likeness(sums, played, inputs.task.owned)
     group = likeness.groups(distance, separability)
     output.publish_table("distances", distance_rows(names, distance, separability, group, True))
 

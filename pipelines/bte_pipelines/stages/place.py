@@ -6,8 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from bte.analysis import likeness
-from bte.analysis.likelihood import score
+from bte.analysis.placement import Placement
 from bte.encoder.sequences import Sequences
 from bte.rollout.loop import Episodes, line_up_of, max_episodes, roll_out, start_keys
 from bte.rollout.replay import Logged, partner_frames
@@ -38,19 +37,9 @@ def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
     name, newcomer = output.variant, inputs.guest
     assert newcomer
     game, names, count = inputs.game, inputs.config.names, min(_EPISODES, max_episodes(inputs.game))
-    candidates = [[*(inputs.policy("teammates", other) for other in names), newcomer]]
-    encoder = build_encoder(inputs.recipe, inputs.task)
-    weights = trained_weights(inputs)
-    n = len(names)
-    sums, counts = np.zeros((2, n + 1, n, n + 1)), np.zeros((n + 1, n), int)
-    latents, votes = {}, np.zeros(n)
-
-    def measure(teammate: int, partner: int, episodes: Logged) -> None:
-        who = np.full(len(episodes.lengths), teammate)
-        (seat,), gaps = score(game, candidates, episodes, who, [game.time_limit])
-        sums[:, teammate, partner] += gaps.sum(0), likeness.certainty(seat[:, -1], who).sum(0)
-        counts[teammate, partner] += len(who)
-
+    placement = Placement(game, [*(inputs.policy("teammates", other) for other in names), newcomer])
+    encoder, weights = build_encoder(inputs.recipe, inputs.task), trained_weights(inputs)
+    n, latents, votes = len(names), {}, np.zeros(len(names))
     with bar("place", count * n, "episodes") as advance:
         for place, partner in enumerate(names):
             keys = start_keys(inputs.config.seed, "", partner, "placed", range(count))
@@ -59,35 +48,25 @@ def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
             )
             if (played.actions == NO_ACTION).any():
                 raise InputError(f"{name} gave action chances that are negative, NaN or all zero.")
-            measure(n, place, log := Logged.of(game, keys, played.lengths, played.actions))
+            placement.add(n, place, log := Logged.of(game, keys, played.lengths, played.actions))
             encoded = encoder.encode(weights, _sequences(inputs, played, log))
             latents[partner] = encoded.latents
             votes += np.bincount(inputs.task.places[0][encoded.predictions], minlength=n)
             advance(count)
-        # It has no best response of its own, so it borrows that of the teammate it acts most like.
-        borrowed = int(sums[0, n, :, :n].sum(0).argmin())
+        nearest = names[placement.borrowed()]
         for shard in inputs.shards():
-            theirs = shard.partner in (shard.teammate, names[borrowed])
+            theirs = shard.partner in (shard.teammate, nearest)
             if theirs and shard.split == "test" and shard.first < count:
                 rows = inputs.read(shard, ["start_key", "length", "actions"])
                 pair = names.index(shard.teammate), names.index(shard.partner)
-                measure(*pair, logged(rows.slice(0, count - shard.first), game))
-    owned = np.vstack([inputs.task.owned, np.arange(n) == borrowed])
-    gap, separability = (likeness.between_each_two(s, counts, owned)[n, :n] for s in sums)
-    distance, total = np.sqrt(gap.clip(0, 1)), count * n
-    neighbours = pl.DataFrame(
-        {
-            "placed": name,
-            "teammate": names,
-            "distance": distance,
-            "separability": separability,
-            "alike": likeness.unlikeness(distance, separability) <= 1,
-            "near_copy": distance <= likeness.ALIKE_DISTANCE,
-            "named_share": votes / total if inputs.recipe.labels else None,
-        }
-    ).sort("distance", "teammate")
+                placement.add(*pair, logged(rows.slice(0, count - shard.first), game))
+    named = {
+        "teammate": pl.Series(names),
+        "named_share": votes / (count * n) if inputs.recipe.labels else None,
+    }
+    neighbours = placement.neighbours(inputs.task.owned).with_columns(placed=pl.lit(name), **named)
+    neighbours = neighbours.sort("distance", "teammate")
     output.publish_table("neighbours", neighbours)
-    nearest = names[borrowed]
     notes = list(_verdict(inputs, name, neighbours))
     images = _map(inputs, name, nearest, latents[nearest], output)
     output.publish_notes(notes)
