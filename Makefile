@@ -8,7 +8,7 @@ demo: $(VENV)/.installed
 	$(BIN)/bte run demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 soak: $(VENV)/.installed-dev
 	$(BIN)/pytest -m soak

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from bte_pipelines import import_episodes, run
 from bte_pipelines.executors.ray_executor import RayExecutor
 from bte_storage import Lake
 from s3 import S3Server
-from support import SECRET, SMALL
+from support import SECRET, SMALL, copy_study
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -24,6 +25,8 @@ def pytest_configure(config):
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", cache.name)
     # A test that is about Ray asks for `ray_executor`, or starts the command as a process.
     os.environ["BTE_EXECUTOR"] = "in-process"
+    # Two processes share two cores, where threads that spin while they wait can stall both.
+    os.environ.update(OMP_WAIT_POLICY="passive", OPENBLAS_NUM_THREADS="1")
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
     # Before any Ray starts, so that its workers have them too, and none looks for real ones.
     os.environ.update(
@@ -37,8 +40,10 @@ def pytest_configure(config):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Tests that share a costly fixture run in one process, and the rest beside them."""
+    # The longest go first, so that neither process is left waiting for the other at the end.
+    items.sort(key=lambda item: "executors" not in item.path.parts)
     for item in items:
-        costly = ("finished", "scripted", "walkers", "installed", "nodes", "started_ray")
+        costly = ("scripted", "walkers", "installed", "nodes", "started_ray")
         shared = next((name for name in costly if name in item.fixturenames), None)
         item.add_marker(pytest.mark.xdist_group(shared or item.path.stem))
 
@@ -85,19 +90,24 @@ def bucket(s3_server):
 
 
 @pytest.fixture(scope="session")
-def on_s3(bucket):
-    return run("demo", lake=f"{bucket}/lake", overrides=SMALL)
+def finished(request, tmp_path_factory, worker_id):
+    """A small study named `demo`, run to its report on S3 and copied to a disk.
+
+    The processes of a test run share it, so tests that write take `copied` instead.
+    """
+    shared = tmp_path_factory.getbasetemp()
+    shared = shared if worker_id == "master" else shared.parent
+    lake = Lake(shared / "finished" / "lake")
+    with FileLock(shared / "finished.lock"):
+        if not lake.studies():
+            bucket = request.getfixturevalue("bucket")
+            copy_study(run("demo", lake=f"{bucket}/first", overrides=SMALL).lake, lake)
+        return run("demo", lake=lake, overrides=SMALL)
 
 
 @pytest.fixture(scope="session")
-def finished(on_s3, tmp_path_factory):
-    """A small study named `demo`, run to its report. Tests that write take `copied` instead."""
-    lake, source = (
-        Lake(tmp_path_factory.mktemp("finished") / "lake"),
-        on_s3.lake.study("demo").folder,
-    )
-    for name in source.files():
-        lake.place("demo").folder.publish(name, source.read(name))
+def on_s3(finished, bucket):
+    copy_study(finished.lake, lake := Lake(f"{bucket}/lake"))
     return run("demo", lake=lake, overrides=SMALL)
 
 

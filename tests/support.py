@@ -89,3 +89,10 @@ def addresses(process):
             for link in member.net_connections():
                 seen |= {end.ip for end in (link.laddr, link.raddr) if end}
     return {ipaddress.ip_address(ip.removeprefix("::ffff:")) for ip in seen}
+
+
+def copy_study(source, target, name="demo"):
+    folder = source.study(name).folder
+    for file in folder.files():
+        if not file.startswith("."):
+            target.place(name).folder.publish(file, folder.read(file))

@@ -16,7 +16,7 @@ import pytest
 from bte_pipelines import InputError, import_episodes, run
 from bte_storage import Lake, locks
 from bte_storage.replacement import writing
-from support import SECRET, TINY, bte, user_environment
+from support import SECRET, TINY, bte, copy_study, user_environment
 
 
 @pytest.fixture
@@ -67,9 +67,7 @@ def test_every_request_is_signed_by_the_profile_in_the_region(s3_server, bucket,
 
 
 def test_credentials_reach_neither_the_lake_nor_rays_logs(ray_executor, bucket, lake):
-    played = run("demo", lake=f"{bucket}/on_ray", overrides=TINY, until="stats").lake.study("demo")
-    for name in played.folder.files():
-        lake.place("demo").folder.publish(name, played.folder.read(name))
+    copy_study(run("demo", lake=f"{bucket}/on_ray", overrides=TINY, until="stats").lake, lake)
     logs = ray_executor._private.worker._global_node.get_logs_dir_path()
     files = [p for root in (lake.url, logs) for p in Path(root).rglob("*") if p.is_file()]
 

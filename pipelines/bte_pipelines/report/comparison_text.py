@@ -63,7 +63,7 @@ def subject(record: StudyRecord, asked: Comparison) -> str:
 def counted_units(unit: str, row: Row) -> str:
     count = row["units"] or row["n"] + row["n_versus"]
     plain = unit.replace("start_state", "start state")
-    if re.fullmatch(r"[a-z ]*[a-rt-w]", plain) and not plain.endswith(("ch", "sh", "ed")):
+    if re.fullmatch(r"[a-z ]*[a-rt-w]", plain) and not re.search("(ch|sh|[^e]ed)$", plain):
         return f"{count:,} {plain}{'s' * (count != 1)}"
     return f"{count:,} value{'s' * (count != 1)} of {unit}"
 

@@ -57,7 +57,7 @@ def test_refilling_keeps_every_time_out_and_clears_memory():
     real = np.arange(100) < lengths[:, None]
     np.testing.assert_array_equal(refilled.lengths, lengths)
     np.testing.assert_array_equal(refilled.terminated, plain.terminated.any(1))
-    np.testing.assert_array_equal(refilled.obs, plain.percepts[0].obs[real])
+    np.testing.assert_array_equal(refilled.obs, plain.inputs[0].obs[real])
     np.testing.assert_array_equal(refilled.actions, np.stack(plain.actions, -1)[real])
     np.testing.assert_array_equal(refilled.rewards, plain.reward[real])
     # JaxAHT's collector keeps half of the true share, which is about 17%.

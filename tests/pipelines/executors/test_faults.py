@@ -112,13 +112,19 @@ def test_a_full_disk(lake, form, tmp_path):
     assert_frame_equal(rows(lake, table="stored_episodes"), form.clean)
 
 
-def test_an_s3_outage_and_a_second_run_meanwhile(s3_server, bucket, form):
-    lake = Lake(f"{bucket}/outage")
-    with running(lake, form.overrides, "stats", env=form.env) as process:
+@pytest.mark.soak
+def test_a_second_run_on_s3_is_refused(bucket):
+    lake, many = Lake(f"{bucket}/second"), TINY | {"episodes.train": 400_000}
+    with running(lake, many, "stats") as process:
         wait_for(process, lake, "", "study.json")
-        with running(lake, form.overrides, "stats", env=form.env) as second:
+        with running(lake, many, "stats") as second:
             assert "Another run is writing" in second.communicate()[1]
             assert second.returncode == 2
+
+
+def test_an_s3_outage(s3_server, bucket, form):
+    lake = Lake(f"{bucket}/outage{len(form.clean)}")
+    with running(lake, form.overrides, "stats", env=form.env) as process:
         wait_for(process, lake, "episodes", "train/", 2)
         with s3_server.stopped():
             assert any("Waiting up to" in line for line in process.stderr)

@@ -9,6 +9,7 @@ import pytest
 
 from bte.analysis import likeness
 from bte.analysis.likelihood import credit, posterior, score
+from bte.games.base import Game
 from bte.games.compact import Compact
 from bte.games.registry import GAMES
 from bte.policies.catalogue import bundled_policies
@@ -19,14 +20,12 @@ from support import LBF, POLICIES, rows
 
 
 @dataclass(frozen=True)
-class Tally:
+class Tally(Game):
     """Three steps, in which both see how many 1s have been played."""
 
     time_limit = 3
     slots = 16
     actions = 2
-    wait = 0
-    no_effect = None
     obs_dtype = "int8"
     compact = Compact.without({}, 1)
 
