@@ -107,6 +107,8 @@ class View(BaseModel, frozen=True):
     stage: str
     lacks: str = ""
     """Why this study has no such table, if it has none."""
+    on_request: bool = False
+    """Whether the command of its stage's name makes it, and not a run."""
 
 
 class StudyRecord(BaseModel):

@@ -59,8 +59,7 @@ class Views:
             urls = [url for result in self._results(view) for url in result.table_urls(view)]
             for result in [] if urls else self._results(view):
                 result.verify(view)
-        # A stage with no key of its own has one for each thing that its command was asked.
-        if not urls and view not in STORED and stage not in self.record.keys:
+        if not urls and self.declared[view].on_request:
             raise InputError(f"There is no {view!r} table yet. `bte {stage}` makes it.")
         if not urls:
             raise InputError(

@@ -68,7 +68,8 @@ class Plan:
         for stage in self.declared:
             for view in stage.writes:
                 writer = self.writer(view) or stage
-                found.setdefault(view, View(stage=writer.name, lacks=self._lacks_for(writer, view)))
+                lacks, asked = self._lacks_for(writer, view), bool(writer.variants)
+                found.setdefault(view, View(stage=writer.name, lacks=lacks, on_request=asked))
         return found
 
     def _lacks_for(self, stage: Stage, view: str) -> str:
