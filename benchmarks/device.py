@@ -6,7 +6,7 @@ from itertools import islice, product
 import jax
 import numpy as np
 
-from bte.encoder.base import build_encoder
+from bte.encoder.building import build_encoder
 from bte.encoder.corpus import Corpus
 from bte.encoder.recipes import choose_recipe
 from bte.encoder.sequences import Sequences

@@ -7,7 +7,7 @@ from pathlib import Path
 import jax
 
 from benchmarks.verdicts import verdict
-from bte.encoder.base import build_encoder
+from bte.encoder.building import build_encoder
 from bte.encoder.corpus import Corpus
 from bte.encoder.sequences import Sequences
 from bte.encoder.training import Learner, fit

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.rates import stored_steps_per_second
 from benchmarks.verdicts import verdict
-from bte.encoder.base import build_encoder
+from bte.encoder.building import build_encoder
 from bte.encoder.training import Learner
 from bte_pipelines import run
 from bte_pipelines.engine.inputs import Inputs

@@ -56,14 +56,3 @@ class Encoder(Protocol):
     def encode(
         self, weights: Weights, sequences: Sequences, cuts: Sequence[int] = ()
     ) -> Encoded: ...
-
-
-def build_encoder(recipe: Recipe, task: Task) -> Encoder:
-    # On demand, as each imports this module, and flax takes a second to import.
-    if recipe.name == "fast":
-        from bte.encoder.fast import FastEncoder
-
-        return FastEncoder(recipe, task if recipe.labels else task.without_labels())
-    from bte.encoder.paper import PaperEncoder
-
-    return PaperEncoder(recipe, task)

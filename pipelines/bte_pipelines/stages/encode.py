@@ -72,7 +72,7 @@ def _part(shard: Shard) -> tuple[str, str]:
 
 def _encode_part(inputs: Inputs, output: Output, number: int, shards: list[Shard]) -> _Part:
     # Only workers need this, and it takes the driver seconds to import.
-    from bte.encoder.base import build_encoder
+    from bte.encoder.building import build_encoder
 
     recipe, split = inputs.recipe, shards[0].split
     read = (read_sequences(inputs, s, inputs.config.episodes.of(split), _IDENTITY) for s in shards)

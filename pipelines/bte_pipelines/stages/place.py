@@ -32,7 +32,7 @@ _VARIANT = 0.5
 
 
 def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
-    from bte.encoder.base import build_encoder
+    from bte.encoder.building import build_encoder
 
     name, newcomer = output.variant, inputs.guest
     assert newcomer

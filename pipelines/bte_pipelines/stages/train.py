@@ -57,7 +57,7 @@ def _launch(inputs: Inputs, output: Output, executor: Executor, advance: Advance
 
 def _loop(inputs: Inputs, output: Output, advance: Advance, placement: Placement) -> None:
     # Only workers need these, and they take the driver seconds to import.
-    from bte.encoder.base import build_encoder
+    from bte.encoder.building import build_encoder
     from bte.encoder.checkpoint import Checkpoint
     from bte.encoder.training import Learner, chosen, fit
     from bte_pipelines.tables.training_data import read_for_training

@@ -8,7 +8,7 @@ from flax.traverse_util import flatten_dict
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bte.encoder.base import build_encoder
+from bte.encoder.building import build_encoder
 from bte.encoder.checkpoint import Checkpoint, Scores
 from bte.encoder.corpus import Corpus
 from bte.encoder.paper import Batch, Classifier
