@@ -3,7 +3,7 @@
 import pkgutil
 from typing import TYPE_CHECKING
 
-from bte_pipelines.engine.registry import IMPORTERS
+from bte_pipelines.registry import IMPORTERS
 from bte_schemas.errors import InputError
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from typing import Annotated
 import typer
 
 import bte_pipelines
-from bte_pipelines.engine.registry import IMPORTERS
+from bte_pipelines.registry import IMPORTERS
 from bte_schemas.errors import InputError, UnfinishedError, suggest
 from bte_schemas.names import slug
 

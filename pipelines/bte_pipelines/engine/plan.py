@@ -10,7 +10,7 @@ from operator import attrgetter
 
 from pydantic import BaseModel
 
-from bte_pipelines.engine import registry
+from bte_pipelines import registry
 from bte_pipelines.engine.capabilities import Capability
 from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.engine.stage import Stage

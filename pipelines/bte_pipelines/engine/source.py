@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from bte.games.base import Game
 from bte.games.films import Film
+from bte_pipelines import registry
 from bte_pipelines.config.settings import Request
-from bte_pipelines.engine import registry
 from bte_pipelines.engine.capabilities import Capability
 from bte_pipelines.executors.base import Executor
 from bte_schemas.config import PipelineConfig

@@ -3,10 +3,7 @@
 import polars as pl
 
 from bte.analysis.pairs import cross_play, has_cross_play, pair_statistics
-from bte_pipelines.engine.capabilities import TEAMMATES
-from bte_pipelines.engine.inputs import Inputs
-from bte_pipelines.engine.stage import Output, Stage, Table
-from bte_pipelines.executors.base import Executor
+from bte_pipelines.engine import TEAMMATES, Executor, Inputs, Output, Stage, Table
 from bte_pipelines.progress import bar
 from bte_pipelines.tables.columns import limits_of, with_groups
 from bte_schemas import tables
@@ -30,8 +27,6 @@ stats = Stage(
     version=2,
     needs=["episodes"],
     reads=["episodes"],
-    writes={
-        "pairs": Table(tables.PAIRS),
-    },
+    writes={"pairs": Table(tables.PAIRS)},
     requires=[TEAMMATES],
 )

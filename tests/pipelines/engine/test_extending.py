@@ -14,10 +14,8 @@ import bte_pipelines
 from bte.games.base import Game
 from bte.games.registry import GAMES
 from bte.policies.policy import Policy
-from bte_pipelines import import_episodes, run
-from bte_pipelines.engine import registry
-from bte_pipelines.engine.capabilities import POLICIES
-from bte_pipelines.engine.stage import Stage, Table
+from bte_pipelines import import_episodes, registry, run
+from bte_pipelines.engine import POLICIES, Stage, Table
 from bte_pipelines.sources.importers.origin import Origin
 from bte_pipelines.sources.importers.recording import Recording, store
 from bte_storage import Lake
