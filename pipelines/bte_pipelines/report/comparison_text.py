@@ -12,9 +12,12 @@ from bte.analysis.intervals import ALPHA
 from bte_pipelines.engine import Inputs
 from bte_pipelines.report.text_tables import (
     MOST_PRINTED_ROWS,
+    Cell,
     TextTable,
     decimals,
     estimate,
+    interval_of,
+    or_undefined,
     partner_words,
 )
 from bte_pipelines.tables.comparable import no_energy
@@ -161,43 +164,27 @@ def kept_suspicions(inputs: Inputs) -> pl.DataFrame:
 
 
 def spy_tables(inputs: Inputs) -> list[TextTable]:
-    found = kept_suspicions(inputs).to_dicts()
-    summary = inputs.table("similarity_summary").filter(pl.col("count") > 0).collect().to_dicts()
-    figures = ["mean", "std", "min", "q25", "q50", "q75", "max"]
+    whose, model = whose_agents(inputs.record), inputs.record.sentence_model
+    suspected = {
+        "condition": "{condition}",
+        "trials": "{trials}",
+        "spies named": "{caught} of {spies}",
+        "by chance": or_undefined("caught_by_chance", ".1f"),
+        "honest named": "{accused} of {honest}",
+        **{name: interval_of(name) for name in ("precision", "recall")},
+        "spies' similarity": or_undefined("spy_similarity"),
+        "honest agents'": or_undefined("honest_similarity"),
+    }
+    similar: dict[str, Cell] = {
+        "condition": "{condition}",
+        "about": lambda row: row["about"] + " (spy)" * bool(row["is_spy"]),
+        "count": "{count}",
+        **{name: or_undefined(name) for name in ("mean", "std", "min", "q25", "q50", "q75", "max")},
+    }
+    summary = inputs.table("similarity_summary").filter(pl.col("count") > 0).collect()
     made = [
-        TextTable(
-            f"Who was suspected{whose_agents(inputs.record)}",
-            [
-                *("condition", "trials", "spies named", "by chance", "honest named"),
-                *("precision", "recall", "spies' similarity", "honest agents'"),
-            ],
-            [
-                [
-                    row["condition"],
-                    str(row["trials"]),
-                    f"{row['caught']} of {row['spies']}",
-                    _number(row["caught_by_chance"], ".1f"),
-                    f"{row['accused']} of {row['honest']}",
-                    *(estimate(row, name) for name in ("precision", "recall")),
-                    *(_number(row[f"{who}_similarity"]) for who in ("spy", "honest")),
-                ]
-                for row in found
-            ],
-        ),
-        TextTable(
-            f"Similarity to RPLH's sentences, by {inputs.record.sentence_model}"
-            f"{whose_agents(inputs.record)}",
-            ["condition", "about", "count", *figures],
-            [
-                [
-                    row["condition"],
-                    row["about"] + " (spy)" * bool(row["is_spy"]),
-                    str(row["count"]),
-                    *(_number(row[name]) for name in figures),
-                ]
-                for row in summary
-            ],
-        ),
+        TextTable.of(f"Who was suspected{whose}", kept_suspicions(inputs), suspected),
+        TextTable.of(f"Similarity to RPLH's sentences, by {model}{whose}", summary, similar),
     ]
     return [table for table in made if table.rows]
 
@@ -233,17 +220,12 @@ def _contrasts(contrasts: pl.DataFrame, record: StudyRecord, asked: Comparison) 
 
 
 def _importance(importance: pl.DataFrame, by: str) -> TextTable:
-    return TextTable(
-        f"Random-forest importance, for the comparison {by}",
-        ["target", "feature", "impurity", "permutation", "held-out R2", "n"],
-        [
-            [
-                row["target"],
-                row["feature"],
-                *(_number(row[name]) for name in ("impurity", "permutation")),
-                _number(row["held_out_r2"]) + " (predicts nothing)" * (not row["predictive"]),
-                f"{row['n']:,}",
-            ]
-            for row in importance.to_dicts()
-        ],
-    )
+    columns: dict[str, Cell] = {
+        **{name: f"{{{name}}}" for name in ("target", "feature")},
+        **{name: or_undefined(name) for name in ("impurity", "permutation")},
+        "held-out R2": lambda row: (
+            f"{row['held_out_r2']:.3f}" + " (predicts nothing)" * (not row["predictive"])
+        ),
+        "n": "{n:,}",
+    }
+    return TextTable.of(f"Random-forest importance, for the comparison {by}", importance, columns)

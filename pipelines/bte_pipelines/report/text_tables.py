@@ -1,7 +1,7 @@
 """Tables as text, for the terminal and the report alike."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,9 @@ from bte_pipelines.tables.accuracy import pooled_accuracy
 from bte_schemas.config import REPORTED_SPLITS
 from bte_schemas.record import StudyRecord
 from bte_schemas.tables import Row
+
+Cell = str | Callable[[Row], str]
+"""A format string over a row's columns, or a function of the row."""
 
 MOST_PRINTED_ROWS = 130
 _MOST_NAMED = 6
@@ -30,6 +33,20 @@ class TextTable:
     title: str
     header: list[str]
     rows: list[list[str]]
+
+    @classmethod
+    def of(cls, title: str, rows: pl.DataFrame, columns: Mapping[str, Cell]) -> "TextTable":
+        """`columns` gives each heading its cell."""
+        cells = [c.format_map if isinstance(c, str) else c for c in columns.values()]
+        return cls(title, list(columns), [[cell(row) for cell in cells] for row in rows.to_dicts()])
+
+
+def interval_of(name: str, digits: int = 3) -> Cell:
+    return lambda row: estimate(row, name, digits)
+
+
+def or_undefined(name: str, form: str = "z.3f") -> Cell:
+    return lambda row: "undefined" if row[name] is None else format(row[name], form)
 
 
 def estimate(row: Row, name: str, digits: int = 3) -> str:
@@ -93,46 +110,31 @@ def summary_table(inputs: Inputs, with_baseline: bool) -> TextTable:
 
 
 def teammate_table(inputs: Inputs) -> TextTable:
-    return TextTable(
-        f"Each teammate with its own {partner_words(inputs.record)[0]}"
-        if inputs.task.paired
-        else "Each class",
-        ["teammate", "train", "test", "gap", "n_train", "n_test"],
-        [
-            [
-                row["teammate"],
-                estimate(row, "train_accuracy"),
-                estimate(row, "test_accuracy"),
-                f"{row['gap']:+.3f}",
-                f"{row['n_train']:,}",
-                f"{row['n_test']:,}",
-            ]
-            for row in own_br_table(inputs.table("accuracy").collect()).iter_rows(named=True)
-        ],
-    )
+    own = f"Each teammate with its own {partner_words(inputs.record)[0]}"
+    columns = {
+        "teammate": "{teammate}",
+        **{split: interval_of(f"{split}_accuracy") for split in REPORTED_SPLITS},
+        "gap": "{gap:+.3f}",
+        "n_train": "{n_train:,}",
+        "n_test": "{n_test:,}",
+    }
+    rows = own_br_table(inputs.table("accuracy").collect())
+    return TextTable.of(own if inputs.task.paired else "Each class", rows, columns)
 
 
 def play_table(inputs: Inputs) -> TextTable:
-    pairs = inputs.table("pairs").collect()
+    others = pl.col("mean_return").filter(~pl.col("own_br")).mean().over("teammate")
+    own = inputs.table("pairs").with_columns(others=others).filter(pl.col("own_br").fill_null(True))
+    columns = {
+        "teammate": "{teammate}",
+        "return": interval_of("mean_return"),
+        "length": interval_of("mean_length", 1),
+        "completed": interval_of("completion_rate"),
+        "n": "{n:,}",
+        "return with the others": or_undefined("others"),
+    }
     partnered = f" with its own {partner_words(inputs.record)[0]}" * inputs.task.paired
-    others = dict(
-        pairs.filter(~pl.col("own_br")).group_by("teammate").agg(pl.mean("mean_return")).rows()
-    )
-    return TextTable(
-        f"Play{partnered}, with 95% intervals",
-        ["teammate", "return", "length", "completed", "n", "return with the others"],
-        [
-            [
-                row["teammate"],
-                estimate(row, "mean_return"),
-                estimate(row, "mean_length", digits=1),
-                estimate(row, "completion_rate"),
-                f"{row['n']:,}",
-                _figure(others.get(row["teammate"])),
-            ]
-            for row in pairs.filter(pl.col("own_br").fill_null(True)).iter_rows(named=True)
-        ],
-    )
+    return TextTable.of(f"Play{partnered}, with 95% intervals", own.collect(), columns)
 
 
 def ceiling_table(accuracy: pl.DataFrame, ceiling: pl.DataFrame) -> TextTable:
@@ -158,20 +160,14 @@ def ceiling_table(accuracy: pl.DataFrame, ceiling: pl.DataFrame) -> TextTable:
 
 
 def cluster_table(summary: pl.DataFrame) -> TextTable:
-    return TextTable(
-        "Each cluster, with 95% intervals",
-        ["cluster", "episodes", "return", "length", "typical test episodes"],
-        [
-            [
-                str(row["cluster"]),
-                f"{row['n']:,}",
-                estimate(row, "mean_return"),
-                estimate(row, "mean_length", digits=1),
-                ", ".join(row["typical"] or []),
-            ]
-            for row in summary.to_dicts()
-        ],
-    )
+    columns: dict[str, Cell] = {
+        "cluster": "{cluster}",
+        "episodes": "{n:,}",
+        "return": interval_of("mean_return"),
+        "length": interval_of("mean_length", 1),
+        "typical test episodes": lambda row: ", ".join(row["typical"] or []),
+    }
+    return TextTable.of("Each cluster, with 95% intervals", summary, columns)
 
 
 def line_ups(labels: pl.DataFrame) -> list[tuple[str, float]]:
@@ -196,43 +192,24 @@ def line_up_tables(labels: pl.DataFrame) -> list[TextTable]:
 
 
 def audit_table(inputs: Inputs) -> TextTable:
-    audit, partner = inputs.table("audit").collect(), partner_words(inputs.record)[0]
-    return TextTable(
-        f"Where another's {partner} does significantly better than a teammate's own",
-        [
-            "teammate",
-            "best response to" if inputs.record.has_best_responses else partner,
-            "own return",
-            "gain",
-            "Holm p",
-        ],
-        [
-            [
-                row["teammate"],
-                row["partner"],
-                f"{row['own_return']:.3f}",
-                estimate(row, "gain"),
-                f"{row['p_holm']:.2g}",
-            ]
-            for row in audit.filter("significant").to_dicts()
-        ],
-    )
+    partner = partner_words(inputs.record)[0]
+    columns = {
+        "teammate": "{teammate}",
+        "best response to" if inputs.record.has_best_responses else partner: "{partner}",
+        "own return": "{own_return:.3f}",
+        "gain": interval_of("gain"),
+        "Holm p": "{p_holm:.2g}",
+    }
+    title = f"Where another's {partner} does significantly better than a teammate's own"
+    return TextTable.of(title, inputs.table("audit").filter("significant").collect(), columns)
 
 
 def coverage_table(coverage: pl.DataFrame) -> TextTable:
-    taus = ["tau", "random_tau"] * bool(coverage["tau"].count())
-    return TextTable(
-        "The K teammates that best stand for the roster",
-        ["K", "coverage", "a random K", *["tau", "a random K's"][: len(taus)], "teammates"],
-        [
-            [
-                str(row["k"]),
-                *(_figure(row[name]) for name in ("coverage", "random_coverage", *taus)),
-                ", ".join(row["teammates"]),
-            ]
-            for row in coverage.to_dicts()
-        ],
-    )
+    figures = {"coverage": "coverage", "a random K": "random_coverage"}
+    figures |= {"tau": "tau", "a random K's": "random_tau"} if coverage["tau"].count() else {}
+    columns = {"K": "{k}", **{heading: or_undefined(name) for heading, name in figures.items()}}
+    columns["teammates"] = lambda row: ", ".join(row["teammates"])
+    return TextTable.of("The K teammates that best stand for the roster", coverage, columns)
 
 
 def stand_in_table(chosen: Row) -> TextTable:
