@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -20,6 +21,8 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     """Let the many processes that the tests start share what they compile."""
+    # JAX's caches hold millions of objects, which Python would otherwise keep searching for cycles.
+    gc.set_threshold(100_000, 50, 100)
     cache = tempfile.TemporaryDirectory(prefix="bte-jax-cache-")
     config.add_cleanup(cache.cleanup)
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", cache.name)
