@@ -6,7 +6,7 @@ from bte.encoder.task import Task
 
 
 def build_encoder(recipe: Recipe, task: Task) -> Encoder:
-    # On demand, as each imports this module, and flax takes a second to import.
+    # On demand, as flax takes a second to import.
     if recipe.name == "fast":
         from bte.encoder.fast import FastEncoder
 

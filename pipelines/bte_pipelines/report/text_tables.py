@@ -111,7 +111,7 @@ def summary_table(inputs: Inputs, with_baseline: bool) -> TextTable:
 
 def teammate_table(inputs: Inputs) -> TextTable:
     own = f"Each teammate with its own {partner_words(inputs.record)[0]}"
-    columns = {
+    columns: dict[str, Cell] = {
         "teammate": "{teammate}",
         **{split: interval_of(f"{split}_accuracy") for split in REPORTED_SPLITS},
         "gap": "{gap:+.3f}",
