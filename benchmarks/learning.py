@@ -12,7 +12,7 @@ from bte.encoder.corpus import Corpus
 from bte.encoder.sequences import Sequences
 from bte.encoder.training import Learner, fit
 from bte_pipelines import run
-from bte_pipelines.engine import Inputs
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.tables.sequences import read_sequences
 from bte_pipelines.tables.training_data import read_for_training
 from bte_schemas.config import Train

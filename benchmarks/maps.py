@@ -18,7 +18,7 @@ from benchmarks import judging
 from benchmarks.process import Usage, run_bte
 from benchmarks.verdicts import at_least, verdict
 from bte_pipelines import import_episodes
-from bte_pipelines.engine import Inputs
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.tables.episodes import frames
 from bte_storage import Lake
 

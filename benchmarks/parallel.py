@@ -14,7 +14,7 @@ from benchmarks.verdicts import verdict
 from bte.encoder.building import build_encoder
 from bte.encoder.training import Learner
 from bte_pipelines import run
-from bte_pipelines.engine import Inputs
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.executors.ray_executor import RayExecutor
 from bte_pipelines.tables.training_data import read_for_training
 from bte_storage import Lake

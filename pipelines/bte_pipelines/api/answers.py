@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from bte_pipelines.config.relocation import modules_named, relocated
-from bte_pipelines.engine import Inputs
+from bte_pipelines.engine.inputs import Inputs
 from bte_storage import Lake, Study
 from bte_storage.results import Result
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bte_pipelines.api.answers import Answer, Where, open_inputs
-from bte_pipelines.engine import Inputs
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.engine.missing import require_whole
 from bte_pipelines.engine.plan import keyed, with_keys_renewed
 from bte_pipelines.engine.runner import bring_up_to_date, compute_unless_sealed

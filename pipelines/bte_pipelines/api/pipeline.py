@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from bte_pipelines.config import settings
-from bte_pipelines.engine import Inputs
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.engine.plan import Plan, keyed
 from bte_pipelines.engine.runner import bring_up_to_date
 from bte_pipelines.engine.source import Admit, source_of

@@ -3,7 +3,7 @@
 import polars as pl
 
 from bte_pipelines.api.answers import Where, open_inputs
-from bte_pipelines.engine import TEAMMATES
+from bte_pipelines.engine.capabilities import TEAMMATES
 from bte_pipelines.executors.gpus import driver_on_cpu
 from bte_pipelines.report.comparison_text import whose_agents
 from bte_schemas.errors import InputError

@@ -6,7 +6,8 @@ from pathlib import Path
 from bte_pipelines.api.answers import Answer, Where, open_inputs
 from bte_pipelines.config import settings
 from bte_pipelines.config.relocation import modules_named
-from bte_pipelines.engine import POLICIES, Inputs
+from bte_pipelines.engine.capabilities import POLICIES
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.engine.missing import require_whole
 from bte_pipelines.engine.plan import keyed, with_keys_renewed
 from bte_pipelines.engine.runner import compute_unless_sealed

@@ -7,7 +7,8 @@ import polars as pl
 from bte_pipelines.api.answers import Answer
 from bte_pipelines.api.pipeline import Outcome
 from bte_pipelines.cli.display import print_table
-from bte_pipelines.engine import TEXT, Inputs
+from bte_pipelines.engine.capabilities import TEXT
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.report import comparison_text, headlines, text_tables
 from bte_pipelines.report.text_tables import MOST_PRINTED_ROWS, TextTable
 from bte_schemas.record import StudyRecord

@@ -17,6 +17,7 @@ from bte_pipelines.engine.stage import Stage
 from bte_schemas.errors import InputError, suggest
 from bte_schemas.record import FORMAT_VERSION, StudyRecord, View
 from bte_storage import Study
+from bte_storage.views import SELECTED
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,12 @@ class Plan:
 
     @cached_property
     def declared(self) -> list[Stage]:
-        return [pkgutil.resolve_name(reference) for reference in registry.STAGES]
+        stages: list[Stage] = list(map(pkgutil.resolve_name, registry.STAGES))
+        views = [*SELECTED, *(view for stage in stages for view in stage.writes)]
+        for stage in stages:
+            for view in {*stage.needs, *stage.consults} - {*views}:
+                raise LookupError(f"Stage {stage.name!r} needs {view!r}. {suggest(view, views)}")
+        return stages
 
     def applies(self, stage: Stage) -> bool:
         return not self._lacking(stage.requires)
@@ -84,12 +90,18 @@ def keyed(study: Study, record: StudyRecord) -> StudyRecord:
     inputs, config = Inputs.of(study, record), record.config
     plan, keys = Plan(inputs.capabilities), {}
     # Within a study a name always means the same episodes, so names stand in for them.
-    identities: dict[str, object] = {"episodes": [config.game, config.seed, config.names]}
+    identities: dict[str, object] = dict.fromkeys(
+        SELECTED, (config.game, config.seed, config.names)
+    )
     for stage in (s for s in plan.ordered if plan.applies(s) and not s.grows):
+        # Unless it says which of the episodes it reads, a change to any must run it again.
+        says_which = any(name.startswith("episodes") for name in stage.reads)
+        all_episodes = ["episodes", "trial_runs"] * bool({*SELECTED} & {*stage.needs})
+        reads = stage.reads if says_which else [*all_episodes, *stage.reads]
         shared = [
             *[study.name] * stage.titled,
             *(identities[view] for view in stage.needs if view in identities),
-            *(_setting(inputs, name) for name in stage.reads),
+            *(_setting(inputs, stage, name) for name in reads),
         ]
         for variant, own in (stage.variants(record) if stage.variants else {"": ()}).items():
             described = json.dumps([stage.name, stage.version, *shared, *own], sort_keys=True)
@@ -112,9 +124,11 @@ def with_keys_renewed(study: Study, record: StudyRecord, *stages: Stage) -> Stud
     return present.model_copy(update={"keys": kept | renewed})
 
 
-def _setting(inputs: Inputs, name: str) -> object:
-    owners = (inputs.config, inputs.record, inputs)
-    value = attrgetter(name)(next(o for o in owners if hasattr(o, name.partition(".")[0])))
+def _setting(inputs: Inputs, stage: Stage, name: str) -> object:
+    owners = [o for o in (inputs.config, inputs.record, inputs) if hasattr(o, name.split(".")[0])]
+    if not owners:
+        raise LookupError(f"Stage {stage.name!r} reads {name!r}, which is no setting.")
+    value = attrgetter(name)(owners[0])
     if isinstance(value, BaseModel):
         return value.model_dump()
     return vars(value) if is_dataclass(value) else value

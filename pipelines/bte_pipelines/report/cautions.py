@@ -8,7 +8,8 @@ import polars as pl
 from scipy.spatial.distance import cdist
 
 from bte.analysis.accuracy import above_chance, hit_counts, share_of_ceiling, summarise
-from bte_pipelines.engine import POLICIES, RECORDED, Inputs
+from bte_pipelines.engine.capabilities import POLICIES, RECORDED
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.tables.accuracy import pooled_accuracy
 from bte_pipelines.tables.columns import with_groups
 from bte_pipelines.tables.encoder import trained_weights

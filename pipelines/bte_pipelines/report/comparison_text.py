@@ -9,7 +9,7 @@ from bte.analysis.compare.contrasts import Contrasted
 from bte.analysis.compare.design import Design
 from bte.analysis.compare.measures import HORIZON
 from bte.analysis.intervals import ALPHA
-from bte_pipelines.engine import Inputs
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.report.text_tables import (
     MOST_PRINTED_ROWS,
     Cell,

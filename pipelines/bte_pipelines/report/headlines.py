@@ -7,7 +7,8 @@ import polars as pl
 
 from bte.analysis.accuracy import above_chance, share_of_ceiling
 from bte.analysis.likeness import ALIKE_DISTANCE
-from bte_pipelines.engine import POLICIES, Inputs
+from bte_pipelines.engine.capabilities import POLICIES
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.report.cautions import cautions, tells_teammates_apart
 from bte_pipelines.report.text_tables import line_ups, listed, partner_words
 from bte_pipelines.tables.accuracy import pooled_accuracy

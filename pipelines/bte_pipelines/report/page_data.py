@@ -13,7 +13,7 @@ from bte.analysis.accuracy import confusions
 from bte.boxnet.energy import Energy, energy
 from bte.figures.maps import marks
 from bte.games.films import Film
-from bte_pipelines.engine import Inputs
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.report.text_tables import estimate
 from bte_pipelines.sources.trials.tables import boards
 from bte_schemas.tables import PAIR

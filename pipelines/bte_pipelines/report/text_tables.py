@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from bte.analysis.accuracy import own_br_table
-from bte_pipelines.engine import Inputs
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.tables.accuracy import pooled_accuracy
 from bte_schemas.config import REPORTED_SPLITS
 from bte_schemas.record import StudyRecord

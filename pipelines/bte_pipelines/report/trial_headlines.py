@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from bte.analysis.intervals import ALPHA
-from bte_pipelines.engine import Inputs
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.report.comparison_text import counted_units, kept_suspicions, who_played
 from bte_pipelines.report.contrast_sentences import contrast_in_words, how_sure
 from bte_schemas.tables import Row

@@ -7,7 +7,10 @@ import numpy as np
 import polars as pl
 
 from bte.analysis.accuracy import named
-from bte_pipelines.engine import GROUPS, LABELS, TEAMMATES, Executor, Inputs, Output, Stage, Table
+from bte_pipelines.engine.capabilities import GROUPS, LABELS, TEAMMATES
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.stage import Output, Stage, Table
+from bte_pipelines.executors.base import Executor
 from bte_pipelines.progress import bar
 from bte_pipelines.tables.accuracy import publish_accuracy
 from bte_pipelines.tables.sequences import in_parts, read_sequences

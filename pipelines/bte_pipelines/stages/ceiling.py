@@ -10,7 +10,10 @@ from bte.analysis import likeness
 from bte.analysis.intervals import wilson
 from bte.analysis.likelihood import credit, posterior, score, step_cuts
 from bte.policies.policy import Policy
-from bte_pipelines.engine import POLICIES, TEAMMATES, Executor, Inputs, Output, Stage, Table
+from bte_pipelines.engine.capabilities import POLICIES, TEAMMATES
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.stage import Output, Stage, Table
+from bte_pipelines.executors.base import Executor
 from bte_pipelines.progress import bar
 from bte_pipelines.tables.distances import distance_rows
 from bte_pipelines.tables.episodes import logged

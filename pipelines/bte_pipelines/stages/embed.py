@@ -3,7 +3,10 @@
 import numpy as np
 import polars as pl
 
-from bte_pipelines.engine import TEAMMATES, Executor, Inputs, Output, Stage, Table
+from bte_pipelines.engine.capabilities import TEAMMATES
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.stage import Output, Stage, Table
+from bte_pipelines.executors.base import Executor
 from bte_pipelines.progress import bar
 from bte_pipelines.tables.distances import distance_matrix
 from bte_pipelines.tables.encoder import map_note_file

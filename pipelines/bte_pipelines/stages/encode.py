@@ -12,17 +12,10 @@ from bte.analysis import likeness
 from bte.analysis.accuracy import hit_counts, named
 from bte.analysis.likelihood import step_cuts
 from bte.encoder.sequences import Sequences
-from bte_pipelines.engine import (
-    GROUPS,
-    LABELS,
-    RECORDED,
-    TEAMMATES,
-    Executor,
-    Inputs,
-    Output,
-    Stage,
-    Table,
-)
+from bte_pipelines.engine.capabilities import GROUPS, LABELS, RECORDED, TEAMMATES
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.stage import Output, Stage, Table
+from bte_pipelines.executors.base import Executor
 from bte_pipelines.progress import bar
 from bte_pipelines.tables.accuracy import publish_accuracy
 from bte_pipelines.tables.distances import distance_rows

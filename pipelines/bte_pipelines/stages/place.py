@@ -11,7 +11,10 @@ from bte.encoder.sequences import Sequences
 from bte.rollout.loop import Episodes, line_up_of, max_episodes, roll_out, start_keys
 from bte.rollout.replay import Logged, partner_frames
 from bte.rollout.turn import NO_ACTION
-from bte_pipelines.engine import POLICIES, TEAMMATES, Executor, Inputs, Output, Stage, Table
+from bte_pipelines.engine.capabilities import POLICIES, TEAMMATES
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.stage import Output, Stage, Table
+from bte_pipelines.executors.base import Executor
 from bte_pipelines.progress import bar
 from bte_pipelines.report.cautions import cautions
 from bte_pipelines.report.page import publish_section

@@ -7,7 +7,11 @@ from bte.policies.policy import Policy
 from bte.ppo import leagues
 from bte.ppo.core import learn
 from bte.seeding import stream
-from bte_pipelines.engine import TEAMMATES, Executor, Inputs, Stage, StudyWriter
+from bte_pipelines.engine.capabilities import TEAMMATES
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.stage import Stage
+from bte_pipelines.engine.writer import StudyWriter
+from bte_pipelines.executors.base import Executor
 from bte_pipelines.progress import Advance, bar, say
 from bte_pipelines.sources.rollouts.policies import Member, learning, response_steps, training_note
 from bte_schemas.config import Learn

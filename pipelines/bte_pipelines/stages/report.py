@@ -7,7 +7,10 @@ from functools import partial
 from bte.analysis.accuracy import confusions, own_br_table
 from bte.analysis.pairs import cross_play, has_cross_play
 from bte.games.base import Game
-from bte_pipelines.engine import POLICIES, TEAMMATES, Executor, Inputs, Output, Stage
+from bte_pipelines.engine.capabilities import POLICIES, TEAMMATES
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.stage import Output, Stage
+from bte_pipelines.executors.base import Executor
 from bte_pipelines.progress import bar
 from bte_pipelines.report import headlines, text_tables
 from bte_pipelines.report.cautions import cautions

@@ -6,7 +6,10 @@ import polars as pl
 from bte.analysis.audit import audit
 from bte.analysis.coverage import coverage, random_coverage
 from bte.analysis.selection import Returns, selections
-from bte_pipelines.engine import TEAMMATES, Executor, Inputs, Output, Stage, Table
+from bte_pipelines.engine.capabilities import TEAMMATES
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.stage import Output, Stage, Table
+from bte_pipelines.executors.base import Executor
 from bte_pipelines.progress import bar
 from bte_pipelines.report.cautions import tells_teammates_apart
 from bte_pipelines.tables.columns import limits_of, with_groups

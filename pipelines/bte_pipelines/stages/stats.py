@@ -3,7 +3,10 @@
 import polars as pl
 
 from bte.analysis.pairs import cross_play, has_cross_play, pair_statistics
-from bte_pipelines.engine import TEAMMATES, Executor, Inputs, Output, Stage, Table
+from bte_pipelines.engine.capabilities import TEAMMATES
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.stage import Output, Stage, Table
+from bte_pipelines.executors.base import Executor
 from bte_pipelines.progress import bar
 from bte_pipelines.tables.columns import limits_of, with_groups
 from bte_schemas import tables

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from bte.analysis.likeness import Square
-from bte_pipelines.engine import Inputs
+from bte_pipelines.engine.inputs import Inputs
 
 
 def distance_rows(

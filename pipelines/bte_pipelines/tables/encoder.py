@@ -1,7 +1,7 @@
 """The encoder's weights, and the notes on its maps."""
 
 from bte.encoder.weights import Weights, weights_from_bytes
-from bte_pipelines.engine import Inputs
+from bte_pipelines.engine.inputs import Inputs
 
 CHECKPOINT = "encoder.safetensors"
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from bte.encoder.sequences import Sequences
 from bte.rollout.replay import partner_frames
-from bte_pipelines.engine import Inputs
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.tables.episodes import frames, logged, sequences
 from bte_schemas.tables import PARTNER_OBS
 from bte_storage import Shard

@@ -12,7 +12,7 @@ from bte.encoder.corpus import Corpus
 from bte.encoder.sequences import Sequences
 from bte.encoder.training import TrainingData
 from bte.seeding import stream
-from bte_pipelines.engine import Inputs
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.tables.sequences import read_sequences
 from bte_schemas.config import Split
 from bte_storage import Shard

@@ -15,7 +15,7 @@ from polars.testing import assert_frame_equal
 
 from bte_pipelines import InputError, run
 from bte_pipelines.config.settings import KEYS
-from bte_pipelines.engine import Inputs
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.engine.plan import Plan
 from bte_pipelines.engine.runner import bring_up_to_date
 from bte_pipelines.executors.in_process import InProcessExecutor

@@ -15,7 +15,8 @@ from bte.games.base import Game
 from bte.games.registry import GAMES
 from bte.policies.policy import Policy
 from bte_pipelines import import_episodes, registry, run
-from bte_pipelines.engine import POLICIES, Stage, Table
+from bte_pipelines.engine.capabilities import POLICIES
+from bte_pipelines.engine.stage import Stage, Table
 from bte_pipelines.sources.importers.origin import Origin
 from bte_pipelines.sources.importers.recording import Recording, store
 from bte_storage import Lake
@@ -38,12 +39,16 @@ effort = Stage(
     writes={"effort": Table(pa.schema({"steps": pa.int64(), "pairs": pa.int64()}))},
     requires=[POLICIES],
 )
+tally = Stage("tally", lambda *_: None, needs=["steps"])
+misspelt = Stage("misspelt", count_steps, needs=["episode"])
 nosy = Stage("nosy", lambda inputs, *_: inputs.table("pairs"), needs=["episodes"])
 
 
 def import_walks(source, *, name, lake, replace=False):
     walks = [np.loadtxt(file, ndmin=2) for file in sorted(Path(source).iterdir())]
-    labels = pl.DataFrame({"teammate": ["even", "odd"] * (len(walks) // 2), "partner": ""})
+    labels = pl.DataFrame(
+        {"teammate": ["even", "odd"] * (len(walks) // 2), "partner": "", "length": "long"}
+    )
     store(
         Recording(Origin(str(source)), walks, labels),
         Lake.of(lake).vacant(name, replace),
@@ -112,6 +117,18 @@ def test_a_stage_runs_only_where_it_can_and_reads_only_what_it_needs(lake, monke
         run("s", lake=lake, until="nosy")
 
 
+def test_a_stage_that_names_no_setting_still_follows_the_episodes(lake, monkeypatch):
+    monkeypatch.setattr(registry, "STAGES", [*registry.STAGES[:2], f"{__name__}:tally"])
+    changes = [{}, {}, {"episodes.val": 2}, {"teammates": TINY["teammates"][:1]}]
+
+    runs = [run("demo", lake=lake, overrides=TINY | change, until="tally") for change in changes]
+
+    assert ["tally" in each.computed for each in runs] == [True, False, True, True]
+    with_stage(monkeypatch, "misspelt")
+    with pytest.raises(LookupError, match="Did you mean 'episodes'"):
+        run("demo", lake=lake, overrides=TINY)
+
+
 def test_a_source_gets_its_command_its_function_and_the_lakes_guarantees(
     lake, tmp_path, monkeypatch
 ):
@@ -128,6 +145,7 @@ def test_a_source_gets_its_command_its_function_and_the_lakes_guarantees(
         2,
         3,
     ]
+    assert set(rows(lake, "s")["source_length"]) == {"long"}
     assert bte(lake, "check", "s").code == 0
 
 

@@ -15,7 +15,7 @@ from bte.boxnet.protocol import play
 from bte.boxnet.scripted import ScriptedTeam
 from bte.boxnet.trial import Condition
 from bte_pipelines import InputError, run
-from bte_pipelines.engine import Inputs
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.report.trial_headlines import of_trials
 from stand_in import answer
 from support import SECRET, assignments, bte, rows

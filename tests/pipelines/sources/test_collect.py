@@ -12,7 +12,8 @@ from polars.testing import assert_frame_equal
 from bte.encoder.task import Task
 from bte.rollout.turn import draw_start
 from bte_pipelines import InputError, run
-from bte_pipelines.engine import Inputs, StudyWriter
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.writer import StudyWriter
 from bte_pipelines.sources.rollouts.source import write_rollout
 from bte_pipelines.tables.episodes import sequences
 from bte_storage import Shard

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from bte_pipelines import InputError, import_episodes, replay, run
-from bte_pipelines.engine import Inputs
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.tables.sequences import read_sequences
 from bte_storage import Study
 from support import bte, rows

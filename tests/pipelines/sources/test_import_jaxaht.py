@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from bte_pipelines import InputError, import_jaxaht, run
-from bte_pipelines.engine import Inputs
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.sources.importers import safe_pickle
 from bte_pipelines.tables.training_data import read_for_training
 from support import bte, rows, written

@@ -10,8 +10,7 @@ from bte.seeding import RANDOM_SCHEME
 from bte.user_code import is_reference
 from bte_pipelines.config.relocation import home_of, modules_named
 from bte_pipelines.config.settings import Request
-from bte_pipelines.engine import Inputs
-from bte_pipelines.engine.inputs import stored_policy
+from bte_pipelines.engine.inputs import Inputs, stored_policy
 from bte_pipelines.engine.missing import checked_shards, missing_shards
 from bte_pipelines.engine.plan import Plan, keyed
 from bte_pipelines.engine.source import Admit

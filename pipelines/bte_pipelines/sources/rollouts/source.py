@@ -15,9 +15,11 @@ from bte.rollout.loop import line_up_of, max_episodes, roll_out, start_keys
 from bte.rollout.replay import partner_frames, replay
 from bte.rollout.turn import NO_ACTION
 from bte_pipelines.config.settings import Request
-from bte_pipelines.engine import POLICIES, TEAMMATES, Executor, Inputs, Source, StudyWriter
-from bte_pipelines.engine.source import Admit, Columns
-from bte_pipelines.engine.writer import Batch
+from bte_pipelines.engine.capabilities import POLICIES, TEAMMATES
+from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.source import Admit, Columns, Source
+from bte_pipelines.engine.writer import Batch, StudyWriter
+from bte_pipelines.executors.base import Executor
 from bte_pipelines.progress import bar
 from bte_pipelines.sources.rollouts import compatibility
 from bte_pipelines.tables.episodes import actions, episodes_table, frames, frames_column, logged

@@ -9,8 +9,8 @@ from bte.boxnet.language import LanguageTeam
 from bte.boxnet.protocol import AbortedError, Team, play
 from bte.boxnet.scripted import ScriptedTeam
 from bte.boxnet.trial import Condition
-from bte_pipelines.engine import Executor, StudyWriter
-from bte_pipelines.executors.base import Count
+from bte_pipelines.engine.writer import StudyWriter
+from bte_pipelines.executors.base import Count, Executor
 from bte_pipelines.progress import bar
 from bte_pipelines.sources.trials.conversation import Conversation
 from bte_pipelines.sources.trials.endpoint import Endpoint
