@@ -16,6 +16,7 @@ from bte_pipelines.engine.plan import keyed
 from bte_pipelines.engine.writer import Batch, write_study
 from bte_pipelines.progress import bar, say
 from bte_pipelines.sources.importers.actions import action_layout
+from bte_pipelines.sources.importers.columns import giving_way
 from bte_pipelines.sources.importers.origin import Origin
 from bte_pipelines.sources.importers.precision import INTEGERS, fits_float32, origins
 from bte_pipelines.sources.importers.splitting import (
@@ -52,7 +53,10 @@ class Recording:
 def store(recording: Recording, study: Study, seed: int, replace: bool) -> None:
     """Everything is checked first, and the study exists only once all of it is written."""
     layout = (inspected := _inspect(recording)).layout
-    rows = recording.rows.with_columns(
+    given = recording.rows.rename(
+        {"length": giving_way("length", recording.rows.columns)}, strict=False
+    )
+    rows = given.with_columns(
         pl.Series("length", [len(obs) for obs in recording.obs], pl.Int32),
         _row=pl.int_range(pl.len()),
     )
