@@ -98,9 +98,7 @@ def run(
 def import_(
     context: typer.Context,
     kind: Annotated[str, typer.Argument(help=f"What the source is: {', '.join(IMPORTERS)}.")],
-    source: Annotated[
-        str, typer.Argument(help="JaxAHT's dataset, a Parquet or .npz file, or RPLH's logs.")
-    ],
+    source: Annotated[str, typer.Argument(help="The file or folder to read.")],
     name: Annotated[str, typer.Option(metavar="STUDY", help="The study to make.")],
     labels: Annotated[
         list[str] | None,

@@ -63,9 +63,12 @@ def digest(lake):
     return hashlib.sha256(repr(stored).encode()).hexdigest()[:16]
 
 
-def keys(lake):
+def keys(lake, pinned):
+    """A new stage adds a key, and must change none."""
     return " ".join(
-        f"{name}={key[:6]}" for name, key in sorted(lake.study("s").record().keys.items())
+        f"{name}={key[:6]}"
+        for name, key in sorted(lake.study("s").record().keys.items())
+        if f"{name}=" in pinned
     )
 
 
@@ -73,14 +76,14 @@ def keys(lake):
 def test_played_episodes_and_their_result_keys(lake, game):
     collected(lake, game)
 
-    assert (digest(lake), keys(lake)) == (EPISODES[game], KEYS[game])
+    assert (digest(lake), keys(lake, KEYS[game])) == (EPISODES[game], KEYS[game])
 
 
 @pytest.mark.parametrize("kind", ["labelled", "unlabelled"])
 def test_the_result_keys_of_an_import(lake, kind):
     imported(lake, kind == "labelled")
 
-    assert keys(lake) == KEYS[kind]
+    assert keys(lake, KEYS[kind]) == KEYS[kind]
 
 
 def test_the_kinds_of_stored_policies():
