@@ -39,7 +39,7 @@ effort = Stage(
     writes={"effort": Table(pa.schema({"steps": pa.int64(), "pairs": pa.int64()}))},
     requires=[POLICIES],
 )
-tally = Stage("tally", lambda *_: None, needs=["steps"])
+tally = Stage("tally", lambda inputs, output, _: output.publish_notes([]), needs=["steps"])
 misspelt = Stage("misspelt", count_steps, needs=["episode"])
 nosy = Stage("nosy", lambda inputs, *_: inputs.table("pairs"), needs=["episodes"])
 
