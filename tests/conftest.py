@@ -35,6 +35,8 @@ def pytest_configure(config):
     os.environ.update(
         AWS_ACCESS_KEY_ID="test",
         AWS_SECRET_ACCESS_KEY=SECRET,
+        # Until `bucket` names the tests' server, so that no slip can reach Amazon's.
+        AWS_ENDPOINT_URL="http://127.0.0.1:9",
         AWS_REGION="us-east-1",
         AWS_EC2_METADATA_DISABLED="true",
     )

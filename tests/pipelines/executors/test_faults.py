@@ -28,9 +28,14 @@ ALONE = {"BTE_EXECUTOR": "in-process"}
 
 class Form(NamedTuple):
     overrides: dict
-    env: dict
+    quick: bool
     clean: pl.DataFrame
     """The episodes of a run without a fault."""
+
+    @property
+    def env(self):
+        """Made at each use, as a later fixture names the S3 server."""
+        return user_environment(**ALONE if self.quick else {})
 
 
 @pytest.fixture(scope="module", params=["quick", pytest.param("long", marks=pytest.mark.soak)])
@@ -38,7 +43,7 @@ def form(request, tmp_path_factory):
     quick = request.param == "quick"
     overrides = TINY | {"episodes.train": 9000 if quick else 40_000}
     lake = run("demo", lake=tmp_path_factory.mktemp("c"), overrides=overrides, until="collect").lake
-    return Form(overrides, user_environment(**ALONE if quick else {}), rows(lake))
+    return Form(overrides, quick, rows(lake))
 
 
 def test_a_killed_rollout_worker_and_a_killed_training_worker(lake, form):
@@ -133,11 +138,20 @@ def test_an_s3_outage(s3_server, bucket, form):
     assert_frame_equal(rows(lake, table="stored_episodes"), form.clean)
 
 
+def checkpoint_after_an_epoch(process, lake):
+    """On a busy machine, one is saved by the clock before any epoch ends."""
+    while True:
+        wait_for(process, lake, "results", "progress")
+        saved = Checkpoint.from_bytes(next(Path(lake.url).rglob("progress.msgpack")).read_bytes())
+        if saved.epochs:
+            return saved
+        time.sleep(0.05)
+
+
 def test_training_resumes_after_its_driver_is_killed(lake, finished):
     with running(lake, SMALL, "train", env=user_environment(**ALONE)) as process:
-        wait_for(process, lake, "results", "progress")
+        saved = checkpoint_after_an_epoch(process, lake)
         stop(process, signal.SIGKILL)
-    saved = Checkpoint.from_bytes(next(Path(lake.url).rglob("progress.msgpack")).read_bytes())
 
     resumed = run("demo", lake=lake, overrides=SMALL, until="train")
 
@@ -154,8 +168,7 @@ def test_training_resumes_after_its_worker_and_then_its_driver_are_killed(
         return [path.stat().st_mtime_ns for path in Path(lake.url).rglob("progress.msgpack")]
 
     with running(lake, LONG, "train") as process:
-        wait_for(process, lake, "results", "progress")
-        first = Checkpoint.from_bytes(next(Path(lake.url).rglob("progress.msgpack")).read_bytes())
+        first = checkpoint_after_an_epoch(process, lake)
         assert kill_worker(process, "ray::RayTrainWorker")
         time.sleep(1)
         before = progress()
