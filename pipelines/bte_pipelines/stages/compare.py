@@ -68,7 +68,12 @@ def _publish(inputs: Inputs, data: Comparable, output: Output) -> None:
                 figures.energy_figure, curves, *_energy_words(inputs, caption)
             )
         if any(null is not None for null in found.nulls):
-            drawings["nulls"] = partial(figures.nulls_figure, found.contrasts, found.nulls, caption)
+            drawings["nulls"] = partial(
+                figures.nulls_figure,
+                found.contrasts.with_columns(pl.col("level", "versus").replace(names)),
+                found.nulls,
+                caption,
+            )
         if len(importance):
             drawings["importance"] = partial(figures.importance_figure, importance, caption)
         images = {}
