@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+import scipy  # Which loads `stats` on first use, as every run imports this module.
 from scipy.special import fdtrc
-from scipy.stats import chi2_contingency, kruskal
 
 from bte.analysis.compare.roles import (
     determines,
@@ -189,7 +189,10 @@ def _depends(episodes: pl.DataFrame, numbers: str, factor: str, level: float) ->
     value = pl.col(numbers).cast(pl.Float64)
     groups = episodes.filter(value.is_finite()).group_by(as_text(factor).alias("_")).agg(value)
     varies = len(groups) > 1 and groups[numbers].explode().n_unique() > 1
-    return bool(varies and kruskal(*(some.to_numpy() for some in groups[numbers])).pvalue < level)
+    return bool(
+        varies
+        and scipy.stats.kruskal(*(some.to_numpy() for some in groups[numbers])).pvalue < level
+    )
 
 
 def _comparable(cells: pl.DataFrame, by: str, strata: Sequence[str]) -> float:
@@ -203,7 +206,10 @@ def _association(cells: pl.DataFrame, first: str, second: str) -> tuple[float, f
     rows, cols = (cells[name].rank("dense").to_numpy() - 1 for name in (first, second))
     table = np.zeros((rows.max() + 1, cols.max() + 1), int)
     np.add.at(table, (rows, cols), cells["_n"].to_numpy())
-    test, most = chi2_contingency(table, correction=False), table.sum() * (min(table.shape) - 1)
+    test, most = (
+        scipy.stats.chi2_contingency(table, correction=False),
+        table.sum() * (min(table.shape) - 1),
+    )
     found = np.sqrt(np.array([test.statistic, max(test.statistic - test.dof, 0)]) / max(most, 1))
     return float(found[0]), float(found[1]) * bool(test.pvalue < ALPHA or not table.all())
 
