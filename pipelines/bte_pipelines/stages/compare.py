@@ -65,7 +65,9 @@ def _publish(inputs: Inputs, data: Comparable, output: Output) -> None:
         drawings = {"means": partial(figures.means_figure, shown, caption)}
         if "auc_norm1" in data.available and len(curves := _curves(inputs, data, design)):
             drawings["energy"] = partial(
-                figures.energy_figure, curves, *_energy_words(inputs, caption)
+                figures.energy_figure,
+                curves.with_columns(pl.col("_level").replace(names)),
+                *_energy_words(inputs, caption),
             )
         if any(null is not None for null in found.nulls):
             drawings["nulls"] = partial(
