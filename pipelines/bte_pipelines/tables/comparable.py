@@ -54,7 +54,8 @@ def check_names(inputs: Inputs, asked: Comparison) -> Comparison:
     numbers = [
         new for old, new in own.items() if schema[old].is_numeric() or schema[old] == pl.Boolean
     ]
-    units = [*factors_of(inputs), *own.values(), EPISODE, *["start_state"] * inputs.has(TEXT)]
+    factors = factors_of(inputs)
+    units = [*factors, *own.values(), EPISODE, *["start_state"] * inputs.has(TEXT)]
 
     def known(kind: str, name: str, choices: Sequence[str]) -> str:
         found = name if name == EPISODE else own.get(name, name)
@@ -63,13 +64,13 @@ def check_names(inputs: Inputs, asked: Comparison) -> Comparison:
             raise InputError(f"In study {inputs.name!r}, {why}. {suggest(name, choices)}")
         return found
 
-    by = known("factor", asked.by, factors_of(inputs))
+    by = known("factor", asked.by, factors)
     metrics, targets = (
         tuple(known("metric", name, [*METRICS, *numbers]) for name in names)
         for names in (asked.metrics, asked.targets)
     )
     unit = asked.unit and known("unit", asked.unit, list(dict.fromkeys(units)))
-    hold = asked.hold and tuple(known("factor", name, factors_of(inputs)) for name in asked.hold)
+    hold = asked.hold and tuple(known("factor", name, factors) for name in asked.hold)
     if by in (unit, *(hold or ())):
         raise InputError(f"{by} is what is compared, so it cannot be the unit or be held fixed.")
     if len(asked.where or "") > MOST_WHERE_CHARACTERS:
@@ -81,9 +82,8 @@ def check_names(inputs: Inputs, asked: Comparison) -> Comparison:
 
 def comparable(inputs: Inputs, asked: Comparison) -> Comparable:
     asked, rows = check_names(inputs, asked), inputs.table("metrics")
-    if own := {
-        new: old for old, new in _own_names(inputs).items() if new not in factors_of(inputs)
-    }:
+    factors = factors_of(inputs)
+    if own := {new: old for old, new in _own_names(inputs).items() if new not in factors}:
         theirs = inputs.table("episodes").select("episode_id", **own)
         rows = rows.join(theirs, on="episode_id", maintain_order="left")
     episodes = rows.collect(engine="streaming")
@@ -103,7 +103,7 @@ def comparable(inputs: Inputs, asked: Comparison) -> Comparable:
             raise InputError(f"No episode meets --where {asked.where[:200]!r}.")
     if "aborted" in episodes.columns:
         episodes = episodes.filter(~pl.col("aborted"))
-    return Comparable(episodes, factors_of(inputs), available, asked)
+    return Comparable(episodes, factors, available, asked)
 
 
 def _own_names(inputs: Inputs) -> dict[str, str]:
