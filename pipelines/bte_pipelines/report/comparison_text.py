@@ -17,6 +17,7 @@ from bte_pipelines.report.text_tables import (
     decimals,
     estimate,
     interval_of,
+    number,
     or_undefined,
     partner_words,
 )
@@ -189,10 +190,6 @@ def spy_tables(inputs: Inputs) -> list[TextTable]:
     return [table for table in made if table.rows]
 
 
-def _number(value: float | None, form: str = ".3f") -> str:
-    return "undefined" if value is None else format(value, form)
-
-
 def _sized(row: Row, name: str) -> str:
     return estimate(row, name, decimals(row, name))
 
@@ -207,9 +204,9 @@ def _contrasts(contrasts: pl.DataFrame, record: StudyRecord, asked: Comparison) 
             [
                 " vs ".join(level_name(record, asked.by, row[s]) for s in ("level", "versus")),
                 row["metric"],
-                " vs ".join(_number(row[name], ".4g") for name in ("mean", "mean_versus")),
+                " vs ".join(number(row[name], ".4g") for name in ("mean", "mean_versus")),
                 _sized(row, "effect"),
-                *(_number(row[name], ".2g") for name in ("p_value", "p_holm")),
+                *(number(row[name], ".2g") for name in ("p_value", "p_holm")),
                 "*" * (row["p_holm"] is not None and row["p_holm"] < ALPHA),
                 f"{row['n']:,} + {row['n_versus']:,}",
                 counted_units(row["unit"], row) + ", paired" * row["paired"],

@@ -46,7 +46,11 @@ def interval_of(name: str, digits: int = 3) -> Cell:
 
 
 def or_undefined(name: str, form: str = "z.3f") -> Cell:
-    return lambda row: "undefined" if row[name] is None else format(row[name], form)
+    return lambda row: number(row[name], form)
+
+
+def number(value: float | None, form: str = "z.3f") -> str:
+    return "undefined" if value is None else format(value, form)
 
 
 def estimate(row: Row, name: str, digits: int = 3) -> str:
@@ -77,10 +81,6 @@ def listed(names: Sequence[str], most: int = _MOST_NAMED) -> str:
     return f"{', '.join(shown)} and {last}" if shown else last
 
 
-def _figure(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:z.3f}"
-
-
 def partner_words(record: StudyRecord) -> tuple[str, str]:
     """What a teammate's partner is called, in full and in short."""
     return ("best response", "BR") if record.has_best_responses else ("partner", "partner")
@@ -99,8 +99,8 @@ def summary_table(inputs: Inputs, with_baseline: bool) -> TextTable:
                 _POOLS[pool].format(short) if len(test) > 1 else "all classes",
                 estimate(train[pool], "accuracy"),
                 estimate(test[pool], "accuracy"),
-                *(_figure(scores[pool]["accuracy"]) for scores in simple),
-                _figure(test[pool]["chance"]),
+                *(number(scores[pool]["accuracy"]) for scores in simple),
+                number(test[pool]["chance"]),
                 f"{train[pool]['n']:,}",
                 f"{test[pool]['n']:,}",
             ]
@@ -229,5 +229,5 @@ def neighbours_table(neighbours: pl.DataFrame) -> TextTable:
     return TextTable(
         f"{neighbours['placed'][0]} against each teammate",
         ["teammate", "distance", "separability", "share named so by the encoder"],
-        [[row["teammate"], *(_figure(row[n]) for n in figures)] for row in neighbours.to_dicts()],
+        [[row["teammate"], *(number(row[n]) for n in figures)] for row in neighbours.to_dicts()],
     )
