@@ -12,20 +12,20 @@ CURVES_KEPT = 10
 """Whole curves are kept for so many episodes of each pair and split, and for every trial."""
 
 
-def own_columns(inputs: Inputs) -> list[str]:
+def plain_columns(schema: pl.Schema) -> list[str]:
     """The columns of an import's source that have one plain value for each episode."""
-    taken = {*EPISODES.names, *inputs.source.schema.names, "source_index"}
+    plain = (name for name, kind in schema.items() if not kind.is_nested() and kind != pl.Binary)
+    taken = {*EPISODES.names, "source_index"}
+    return [name for name in plain if name not in taken and not name.startswith("_")]
+
+
+def own_columns(inputs: Inputs) -> list[str]:
+    """A study's plain columns, less its source's and those that polars would read as patterns."""
+    taken = {*inputs.source.schema.names, "*"}
     if "partner" in inputs.source.factors(inputs):
         taken.add("label")  # JaxAHT's name for the pair.
-    return [
-        name
-        for name, kind in inputs.table("episodes").collect_schema().items()
-        if name not in taken
-        and not name.startswith(("_", "^"))
-        and name != "*"
-        and not kind.is_nested()
-        and kind != pl.Binary
-    ]
+    plain = plain_columns(inputs.table("episodes").collect_schema())
+    return [name for name in plain if name not in taken and not name.startswith("^")]
 
 
 def factors_of(inputs: Inputs) -> list[str]:

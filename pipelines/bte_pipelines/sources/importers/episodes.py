@@ -14,7 +14,8 @@ from bte_pipelines.sources.importers import readers
 from bte_pipelines.sources.importers.labels import is_blank, labelled
 from bte_pipelines.sources.importers.origin import Origin
 from bte_pipelines.sources.importers.recording import Recording, store
-from bte_pipelines.sources.importers.splitting import group_candidates, nested_group, parted_groups
+from bte_pipelines.sources.importers.splitting import nested_group, parted_groups
+from bte_pipelines.tables.columns import plain_columns
 from bte_schemas.errors import InputError, suggest
 from bte_storage import Lake
 
@@ -89,7 +90,7 @@ def import_episodes(
 
 def _checked_group(rows: pl.DataFrame, group: str, origin: Origin) -> str:
     """The name under which the group's column is stored."""
-    candidates = group_candidates(rows)
+    candidates = plain_columns(rows.schema)
     if not (name := next((n for n in (group, f"source_{group}") if n in candidates), None)):
         raise InputError(f"{origin} has no group column {group!r}. {suggest(group, candidates)}")
     origin.refuse_any(is_blank(rows[name]), f"has no {group}, which is the group")

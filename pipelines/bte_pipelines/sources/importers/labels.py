@@ -10,13 +10,13 @@ from bte_pipelines.sources.importers import actions
 from bte_pipelines.sources.importers.columns import giving_way
 from bte_pipelines.sources.importers.origin import Origin
 from bte_pipelines.sources.importers.precision import fits_float32
+from bte_pipelines.sources.importers.splitting import CLASS
 from bte_schemas.config import MAX_TEAMMATES, SPLITS
 from bte_schemas.errors import InputError, suggest
 from bte_schemas.names import check_teammate_name
 from bte_schemas.record import UNLABELLED
 from bte_schemas.tables import EPISODES
 
-_PAIR = ["teammate", "partner"]
 _SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
 _PASSED_ON: dict[str, pl.DataType] = {
     "episode_id": pl.String(),
@@ -44,23 +44,19 @@ def labelled(
     `labels` is None where none are wanted, and empty where they are to be found.
     """
     columns = columns.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
-    if labels is None:
-        chosen = _usable_roles(columns.drop([group] if group else [], strict=False))
-    else:
-        chosen = _label_columns(
-            columns.drop([group] if group else [], strict=False), list(labels), source
-        )
+    free = columns.drop([group] if group else [], strict=False)
+    chosen = _usable_roles(free) if labels is None else _label_columns(free, list(labels), source)
     for name in [*chosen, *({"split", "episode_id"} & set(columns.columns))]:
         role = ", which is taken as a label (see --label)" * (name in chosen)
         source.refuse_any(is_blank(columns[name]), f"has no {name}{role}")
-    if set(chosen) == set(_PAIR):
-        teammate, partner = (_names(columns, [role], prefix="agent") for role in _PAIR)
+    if set(chosen) == set(CLASS):
+        teammate, partner = (_names(columns, [role], prefix="agent") for role in CLASS)
     else:
         teammate = _names(columns, chosen) if chosen else pl.Series([UNLABELLED] * len(lengths))
         partner = pl.repeat("", len(lengths), eager=True)
     # What the lake works out for itself gives way, under another name.
     clashing = set(columns.columns) & set(EPISODES.names) - {*_PASSED_ON, "actions", "split"}
-    replaced = set(chosen) & set(_PAIR) if set(chosen) <= set(_PAIR) else set()
+    replaced = set(chosen) & set(CLASS) if set(chosen) <= set(CLASS) else set()
     rows = columns.drop(replaced).rename(
         {name: giving_way(name, columns.columns) for name in clashing - replaced}
     )
@@ -75,7 +71,7 @@ def is_blank(column: pl.Series) -> pl.Series:
 
 def _usable_roles(columns: pl.DataFrame) -> list[str]:
     """Unlearned, `teammate` and `partner` still name the episodes, if they could be classes."""
-    roles = [role for role in _PAIR if role in columns.columns]
+    roles = [role for role in CLASS if role in columns.columns]
     if "teammate" in roles and not any(
         columns[role].dtype.is_nested() or columns[role].has_nulls() for role in roles
     ):
@@ -90,14 +86,14 @@ def _label_columns(columns: pl.DataFrame, asked: list[str], source: Origin) -> l
     free = {
         name: kind
         for name, kind in columns.schema.items()
-        if not kind.is_nested() and (name in _PAIR or name not in EPISODES.names)
+        if not kind.is_nested() and (name in CLASS or name not in EPISODES.names)
     }
     for label in set(asked) - set(free):
         raise InputError(f"{source} has no label column {label!r}. {suggest(label, free)}")
     free = {name: kind for name, kind in free.items() if asked or not name.startswith("__index")}
     text = [name for name, kind in free.items() if kind == pl.String]
     whole = [name for name, kind in free.items() if kind.is_integer() or kind == pl.Boolean]
-    roles = [role for role in _PAIR if role in free] if "teammate" in free else []
+    roles = [role for role in CLASS if role in free] if "teammate" in free else []
     if asked or roles:
         return list(dict.fromkeys(asked)) or roles
     # Beside another label, a column that names recordings is their group and no class.

@@ -8,33 +8,21 @@ import polars as pl
 
 from bte.analysis.compare.roles import nested_in
 from bte.seeding import stream
+from bte_pipelines.tables.columns import plain_columns
 from bte_schemas.config import SPLITS
 from bte_schemas.errors import InputError
 from bte_schemas.record import UNLABELLED
-from bte_schemas.tables import EPISODES
 
 CLASS = ["teammate", "partner"]
 _SHARES = {"test": 0.2, "val": 0.1}
 _MOST_CLASSES = 0.51
 
 
-def group_candidates(rows: pl.DataFrame) -> list[str]:
-    taken = {*EPISODES.names, "source_index"}
-    return [
-        name
-        for name, kind in rows.schema.items()
-        if name not in taken
-        and not name.startswith("_")
-        and not kind.is_nested()
-        and kind != pl.Binary
-    ]
-
-
 def nested_group(rows: pl.DataFrame) -> str | None:
     """A column whose values each stay in one class. The encoder could learn those instead."""
     if rows.n_unique(CLASS) < 2:
         return None
-    whole = [name for name in group_candidates(rows) if not rows[name].has_nulls()]
+    whole = [name for name in plain_columns(rows.schema) if not rows[name].has_nulls()]
     return next(iter(nested_in(rows, CLASS, whole, _MOST_CLASSES)), None)
 
 
