@@ -1,6 +1,8 @@
 """Comparing the levels of a factor, and forgetting a comparison."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 from bte_pipelines.api.answers import Answer, Where, open_inputs
 from bte_pipelines.engine.inputs import Inputs
@@ -11,6 +13,7 @@ from bte_pipelines.executors.choice import executor_for
 from bte_pipelines.executors.gpus import driver_on_cpu
 from bte_pipelines.report.page import show_report
 from bte_pipelines.stages.compare import compare as compare_stage
+from bte_pipelines.stages.compare import publish_comparison
 from bte_pipelines.stages.metrics import metrics as metrics_stage
 from bte_pipelines.tables.comparable import check_names, comparable
 from bte_schemas.errors import InputError, suggest
@@ -56,15 +59,17 @@ def compare(
         # The record is saved only afterwards, so that a comparison that fails is not remembered.
         record.comparisons[by] = asked
         inputs = Inputs.of(found, with_keys_renewed(found, record, compare_stage))
-        outputs = {
-            c.by: compare_stage.output(found, inputs.record, c.by) for c in record.all_comparisons
-        }
-        if not outputs[by].table_urls("conditions"):
-            comparable(inputs, asked)  # Which refuses what the stage would only note.
-        for output in outputs.values():
+        result = compare_stage.output(found, inputs.record, by)
+        if not result.table_urls("conditions"):
+            # Loaded here, to refuse what the stage would only note.
+            loaded = partial(publish_comparison, comparable(inputs, asked))
+            stage = replace(compare_stage, run=loaded)
+            compute_unless_sealed(stage, inputs, result, executor, confirm)
+        for each in record.all_comparisons:
+            output = compare_stage.output(found, inputs.record, each.by)
             compute_unless_sealed(compare_stage, inputs, output, executor, confirm)
         found.save(inputs.record)
-        return Answer(outputs[by], outputs[by].notes(), show_report(found, inputs.record))
+        return Answer(result, result.notes(), show_report(found, inputs.record))
 
 
 def remove_comparison(study: str, by: str, *, lake: Where = None) -> str:

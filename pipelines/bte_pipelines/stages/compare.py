@@ -1,6 +1,6 @@
 """One comparison: its tables, its figures and its section of the report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 
 import polars as pl
@@ -31,10 +31,10 @@ def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
     except InputError as error:
         _publish_text(inputs, request, output, [f"This cannot be compared any more. {error}"], {})
     else:
-        _publish(inputs, data, output)
+        publish_comparison(data, inputs, output, executor)
 
 
-def _publish(inputs: Inputs, data: Comparable, output: Output) -> None:
+def publish_comparison(data: Comparable, inputs: Inputs, output: Output, _: Executor) -> None:
     """The first of its notes is the answer."""
     # Only a comparison that has work to do needs these, and they take a second to import.
     from bte.figures import comparisons as figures
@@ -46,11 +46,9 @@ def _publish(inputs: Inputs, data: Comparable, output: Output) -> None:
         return
     with bar("compare", 3, "parts") as advance:
         design = data.design(inputs)
-        found = contrasts.compare(data.episodes, design, data.measures(inputs), inputs.config.seed)
+        found = contrasts.compare(data.episodes, design, data.measures(), inputs.config.seed)
         advance(1)
-        importance = _importance(
-            inputs, data, request.targets or request.metrics or [data.main_metric]
-        )
+        importance = _importance(inputs, data)
         advance(1)
         about = {"factor": pl.lit(request.by), "agents": pl.lit(inputs.record.agents, pl.String)}
         made = {"conditions": found.means, "contrasts": found.contrasts, "importance": importance}
@@ -64,18 +62,12 @@ def _publish(inputs: Inputs, data: Comparable, output: Output) -> None:
         shown = found.means.with_columns(pl.col("level").replace(names))
         drawings = {"means": partial(figures.means_figure, shown, caption)}
         if "auc_norm1" in data.available and len(curves := _curves(inputs, data, design)):
-            drawings["energy"] = partial(
-                figures.energy_figure,
-                curves.with_columns(pl.col("_level").replace(names)),
-                *_energy_words(inputs, caption),
-            )
+            curves = curves.with_columns(pl.col("_level").replace(names))
+            words = _energy_words(inputs, caption)
+            drawings["energy"] = partial(figures.energy_figure, curves, *words)
         if any(null is not None for null in found.nulls):
-            drawings["nulls"] = partial(
-                figures.nulls_figure,
-                found.contrasts.with_columns(pl.col("level", "versus").replace(names)),
-                found.nulls,
-                caption,
-            )
+            tests = found.contrasts.with_columns(pl.col("level", "versus").replace(names))
+            drawings["nulls"] = partial(figures.nulls_figure, tests, found.nulls, caption)
         if len(importance):
             drawings["importance"] = partial(figures.importance_figure, importance, caption)
         images = {}
@@ -111,10 +103,11 @@ def _counts(inputs: Inputs) -> Iterator[str]:
                 yield f"{meaning}: {each}."
 
 
-def _importance(inputs: Inputs, data: Comparable, names: Sequence[str]) -> pl.DataFrame:
+def _importance(inputs: Inputs, data: Comparable) -> pl.DataFrame:
     from bte.analysis.compare import importance as forests
 
-    targets = {m.metric: m.value for m in data.measures(inputs, names) if m.tested}
+    names = data.asked.targets or data.asked.metrics or [data.main_metric]
+    targets = {m.metric: m.value for m in data.measures(names) if m.tested}
     sample, seed = data.episodes, inputs.config.seed
     if len(sample) > forests.MOST_EPISODES:
         sample = sample.sample(forests.MOST_EPISODES, seed=seed % 2**32)

@@ -8,6 +8,7 @@ import polars as pl
 
 from bte.analysis.compare.design import EPISODE, Design, choose_design
 from bte.analysis.compare.measures import METRICS, Measure, default_metrics, measures
+from bte.analysis.scale import Limits
 from bte_pipelines.engine.capabilities import RECORDED, TEXT
 from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.tables.columns import factors_of, limits_of, own_columns
@@ -30,15 +31,16 @@ class Comparable:
     """The metrics that have values."""
     asked: Comparison
     """With its columns as `episodes` names them."""
+    limits: dict[str, Limits]
 
     @property
     def main_metric(self) -> str:
         usual = (n for n in ("responses", "episode_return", "length") if n in self.available)
         return self.asked.metrics[0] if self.asked.metrics else next(usual)
 
-    def measures(self, inputs: Inputs, names: Sequence[str] = ()) -> list[Measure]:
+    def measures(self, names: Sequence[str] = ()) -> list[Measure]:
         names = names or self.asked.metrics or default_metrics(self.available)
-        return measures(names, "converged" in self.available, limits_of(inputs))
+        return measures(names, "converged" in self.available, self.limits)
 
     def design(self, inputs: Inputs) -> Design:
         own = _own_names(inputs)
@@ -103,7 +105,7 @@ def comparable(inputs: Inputs, asked: Comparison) -> Comparable:
             raise InputError(f"No episode meets --where {asked.where[:200]!r}.")
     if "aborted" in episodes.columns:
         episodes = episodes.filter(~pl.col("aborted"))
-    return Comparable(episodes, factors, available, asked)
+    return Comparable(episodes, factors, available, asked, limits_of(inputs))
 
 
 def _own_names(inputs: Inputs) -> dict[str, str]:
