@@ -43,14 +43,20 @@ def hit_counts(latents: pl.LazyFrame) -> pl.DataFrame:
     )
 
 
+def rates_over_units(
+    name: str, units: pl.DataFrame, hits: str, n: str, keys: Sequence[str] = ()
+) -> dict[str, pl.Series]:
+    """A proportion and its interval for each run of rows with the same `keys`."""
+    places = units.select(hits, n, _place=pl.struct(keys).rle_id() if keys else 0)
+    return with_interval(name, *rates(*(column.to_numpy() for column in places)))
+
+
 def pair_accuracy(counts: pl.DataFrame) -> pl.DataFrame:
     if GROUP not in counts.columns:
         return counts.with_columns(wilson("accuracy", pl.col("correct"), pl.col("n")))
     keys = ["split", *PAIR]
-    places = counts.select(pl.struct(keys).rle_id()).to_series().to_numpy()
-    found = rates(counts["correct"].to_numpy(), counts["n"].to_numpy(), places)
     pairs = counts.group_by(keys, maintain_order=True).agg(pl.col(_COUNTS).sum())
-    return pairs.with_columns(**with_interval("accuracy", *found))
+    return pairs.with_columns(**rates_over_units("accuracy", counts, "correct", "n", keys))
 
 
 def summarise(counts: pl.DataFrame, split: str) -> dict[str, Row]:
@@ -80,8 +86,7 @@ def _pooled(rows: pl.DataFrame, hits: str) -> Row:
     if GROUP not in rows.columns or rows.is_empty():
         return rows.select(wilson("accuracy", pl.sum(hits), pl.sum("n"))).row(0, named=True)
     groups = rows.group_by(GROUP, maintain_order=True).agg(pl.sum(hits, "n"))
-    found = rates(groups[hits].to_numpy(), groups["n"].to_numpy(), np.zeros(len(groups), int))
-    ends = pl.DataFrame(with_interval("accuracy", *found)).row(0, named=True)
+    ends = pl.DataFrame(rates_over_units("accuracy", groups, hits, "n")).row(0, named=True)
     return ends | {"groups": len(groups)}
 
 

@@ -22,17 +22,14 @@ def audit(episodes: pl.LazyFrame, limits: Limits = UNLIMITED, seed: int = 0) -> 
         .join(known.filter("own_br"), on="teammate", suffix="_own")
         .sort("teammate", "partner")
     )
-    other, own = (returns[rows[name].to_numpy()] for name in ("index", "index_own"))
+    places = rows.select("index", "index_own")
+    other, own = (returns[column.to_numpy()] for column in places)
     gain = other - own
-    two_sided, (values, places, _) = gain.p_values(), units(pairs, "episode_return")
+    two_sided, tester = gain.p_values(), Tester.for_family(seed, len(rows))
     # Relabelling has more power, and is worth its time only where the result could be significant.
     close = (gain.value > 0) & (gain.without_growth().p_values() * len(rows) < _WORTH_RELABELLING)
-    tester, each = (
-        Tester.for_family(seed, len(rows)),
-        np.split(values, np.flatnonzero(np.diff(places)) + 1),
-    )
-    for at in np.flatnonzero(close):
-        ours, theirs = (each[rows[name][int(at)]] for name in ("index", "index_own"))
+    for at in np.flatnonzero(close).tolist():
+        ours, theirs = (units(pairs[place], "episode_return")[0] for place in places.row(at))
         both = np.concatenate([ours, theirs])
         sides = Sides(both, np.arange(len(both)) < len(ours), np.zeros(len(both), int), False)
         two_sided[at] = tester.difference(sides, scale).p_value

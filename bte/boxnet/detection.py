@@ -6,8 +6,7 @@ import numpy as np
 import polars as pl
 from jaxtyping import Float
 
-from bte.analysis.intervals import rates
-from bte.analysis.pairs import with_interval
+from bte.analysis.accuracy import rates_over_units
 
 REFERENCES = {
     "spy_model": "Seems to be the spy agent, its goal is to prevent match targets.",
@@ -103,9 +102,7 @@ def detection(similarity: pl.DataFrame) -> pl.DataFrame:
     found = trials.drop("episode_id").group_by(keys).sum().join(texts, keys, nulls_equal=True)
     for name, among in {"precision": "suspected", "recall": "spies"}.items():
         rows = trials.filter(pl.col(among) > 0).sort(keys)
-        places = rows.select(pl.struct(keys).rle_id()).to_series().to_numpy()
-        figures = rates(rows["caught"].to_numpy(), rows[among].to_numpy(), places)
         shares = rows.select(keys).unique(maintain_order=True)
-        shares = shares.with_columns(**with_interval(name, *figures))
+        shares = shares.with_columns(**rates_over_units(name, rows, "caught", among, keys))
         found = found.join(shares, keys, "left", nulls_equal=True)
     return found.sort("condition")
