@@ -10,9 +10,11 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from jaxtyping import Int
 from scipy.stats import binom, sem
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import KFold
 
@@ -22,6 +24,7 @@ _COMPONENTS = (*range(1, 9), 10, 12, 15, 19, 24, 30, 38, 48, 64, 90, 128)
 _FEWEST_A_COMPONENT = 5
 _PATIENCE = 4
 _FOLDS = 3
+_TYPICAL = 3
 _SIGNIFICANCE = 0.015
 _LEAST_GAP = 2.8
 """In spreads. Two halves of one mass lie nearer, even where the fit has carved a dip."""
@@ -52,13 +55,28 @@ def find_clusters(latents: Latents, seed: int) -> Clustering:
         return ONE_CLUSTER
     mixture = _fitted(latents, count, seed, starts=4)
     component = mixture.predict(latents)
-    groups, owners = (
-        _merged(latents @ mixture.precisions_cholesky_, component),
-        np.zeros(count, int),
-    )
+    groups = _merged(latents @ mixture.precisions_cholesky_, component)
+    owners = np.zeros(count, int)
     for number, group in enumerate(sorted(groups, key=lambda g: -np.isin(component, g).sum())):
         owners[list(group)] = number
     return Clustering(mixture, owners)
+
+
+def typical_episodes(episodes: pl.DataFrame, latents: Latents) -> pl.DataFrame:
+    """For each `cluster`, the episodes nearest to its centre."""
+    rows = []
+    for (number,), members in episodes.with_row_index().group_by("cluster"):
+        own = latents[members["index"].to_numpy()]
+        far = np.linalg.norm(own - own.mean(0), axis=1)
+        rows.append((number, members["episode_id"].gather(far.argsort()[:_TYPICAL]).to_list()))
+    return pl.DataFrame(rows, ["cluster", "typical"], orient="row")
+
+
+def against_labels(episodes: pl.DataFrame) -> pl.DataFrame:
+    """How many episodes each `level` has in each `cluster`, and how well the two agree."""
+    agreement = adjusted_rand_score(episodes["level"].rank("dense"), episodes["cluster"])
+    counted = episodes.group_by("level", "cluster").len("n").sort("level", "cluster")
+    return counted.with_columns(adjusted_rand=agreement)
 
 
 def _fitted(latents: Latents, count: int, seed: int, starts: int = 1) -> GaussianMixture:

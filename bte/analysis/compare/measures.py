@@ -42,6 +42,12 @@ class Measure:
         return self.scope in (ALL, HORIZON)
 
 
+def steps_to_horizon(horizon: int) -> pl.Expr:
+    """An unfinished episode takes all the steps. Null where it is not known whether it finished."""
+    finished = pl.when("converged").then(pl.col("length").clip(0, horizon))
+    return finished.when(~pl.col("converged")).then(horizon)
+
+
 def default_metrics(available: Collection[str]) -> list[str]:
     # In BoxNet these two repeat `responses` and `boxes_to_targets`.
     repeats = {"length", "episode_return"} if "responses" in available else set()

@@ -1,7 +1,5 @@
 """Each episode's cluster, what the clusters are like, and how they line up with any labels."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import polars as pl
 
@@ -15,11 +13,7 @@ from bte_pipelines.report.cautions import found_behaviour
 from bte_pipelines.tables.columns import factors_of, limits_of, with_groups
 from bte_schemas import tables
 
-if TYPE_CHECKING:
-    from bte.analysis.clusters import Clustering
-
 _MOST_FITTED = 5000
-_TYPICAL = 3
 
 
 def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
@@ -29,7 +23,12 @@ def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
 
 
 def _cluster(inputs: Inputs, output: Output) -> None:
-    clustering, tested = _search(inputs), []
+    # Only workers need scikit-learn.
+    from bte.analysis.clusters import ONE_CLUSTER, find_clusters, typical_episodes
+
+    clustering, tested = ONE_CLUSTER, []
+    if found_behaviour(inputs):
+        clustering = find_clusters(_matrix(_sample(inputs)), inputs.config.seed)
     # A file at a time, which bounds the latents that are held.
     for number, part in enumerate(inputs.parts("latents")):
         rows = part.select("episode_id", "split", "latent").collect()
@@ -40,7 +39,8 @@ def _cluster(inputs: Inputs, output: Output) -> None:
     episodes = inputs.table("episodes").rename({"cluster": "source_cluster"}, strict=False)
     members = episodes.join(output.scan("clusters").drop("split"), on="episode_id")
     summary = pair_statistics(with_groups(inputs, members), ["cluster"], limits_of(inputs))
-    typical = _typical(pl.concat(tested))
+    test = pl.concat(tested)
+    typical = typical_episodes(test, _matrix(test))
     output.publish_table(
         "cluster_summary", summary.join(typical, "cluster", "left").sort("cluster")
     )
@@ -51,40 +51,25 @@ def _matrix(rows: pl.DataFrame) -> np.ndarray:
     return np.nan_to_num(rows["latent"].explode().to_numpy().reshape(len(rows), -1))
 
 
-def _search(inputs: Inputs) -> "Clustering":
-    # Only workers need scikit-learn.
-    from bte.analysis.clusters import ONE_CLUSTER, find_clusters
-
-    if not found_behaviour(inputs):
-        return ONE_CLUSTER
+def _sample(inputs: Inputs) -> pl.DataFrame:
+    """The first episodes of each class, outside the test split."""
     share = _MOST_FITTED / (inputs.record.count("train") + inputs.record.count("val"))
     most = np.ceil(share * max(inputs.record.counts("train")))
     known = inputs.table("latents").filter(
         pl.col("split") != "test", pl.col("episode_index") < most
     )
-    return find_clusters(_matrix(known.sort("episode_id").collect()), inputs.config.seed)
-
-
-def _typical(tested: pl.DataFrame) -> pl.DataFrame:
-    """The test episodes nearest to each cluster's centre."""
-    rows = []
-    for (number,), members in tested.group_by("cluster"):
-        far = np.linalg.norm(_matrix(members) - _matrix(members).mean(0), axis=1)
-        rows.append((number, members["episode_id"].gather(far.argsort()[:_TYPICAL]).to_list()))
-    return pl.DataFrame(rows, ["cluster", "typical"], orient="row")
+    return known.sort("episode_id").collect()
 
 
 def _line_up(inputs: Inputs, members: pl.LazyFrame) -> pl.DataFrame:
-    from sklearn.metrics import adjusted_rand_score
+    from bte.analysis.clusters import against_labels
 
     parts = [pl.DataFrame(tables.CLUSTER_LABELS.empty_table())]
     for factor in (name for name in factors_of(inputs) if name not in ("split", "own_br")):
         column = pl.col("source_cluster" if factor == "cluster" else factor)
         rows = members.select("cluster", level=column.cast(pl.String)).drop_nulls().collect()
         if rows["level"].n_unique() > 1:
-            agreement = adjusted_rand_score(rows["level"].rank("dense"), rows["cluster"])
-            counted = rows.group_by("level", "cluster").len("n").sort("level", "cluster")
-            parts.append(counted.with_columns(factor=pl.lit(factor), adjusted_rand=agreement))
+            parts.append(against_labels(rows).with_columns(factor=pl.lit(factor)))
     return pl.concat(parts, how="diagonal_relaxed")
 
 

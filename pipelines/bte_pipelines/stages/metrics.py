@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from bte.analysis.compare.measures import steps_to_horizon
 from bte.analysis.curves import summaries
 from bte_pipelines.engine.capabilities import ENERGY, TEAMMATES
 from bte_pipelines.engine.inputs import Inputs
@@ -49,12 +50,7 @@ def _measure(
         measured = measured.with_columns(start_energy=curves["norm1"][:, 0])
     measured = measured.with_columns(
         *(pl.lit(None).alias(name) for name in METRICS.names if name not in measured.columns)
-    ).with_columns(
-        steps_horizon=pl.when("converged")
-        .then(pl.col("length").clip(0, horizon))
-        .when(~pl.col("converged"))
-        .then(horizon)
-    )
+    ).with_columns(steps_horizon=steps_to_horizon(horizon))
     output.publish_table("metrics", measured.drop("terminated").fill_nan(None), number, others=True)
     if curves:
         sample = np.flatnonzero(
