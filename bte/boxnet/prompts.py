@@ -2,13 +2,12 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from bte.boxnet import world
 from bte.boxnet.protocol import Brief, Reply
 from bte.boxnet.world import Board, Plan
 
-Schema = dict[str, Any]
+Schema = dict[str, object]
 IDLE = "idle"
 
 RULES = (

@@ -14,6 +14,7 @@ from bte_schemas.errors import InputError
 _UNBOUNDED_NODES = 256
 
 Resources = Mapping[str, float]
+Settings = Mapping[str, Any]
 
 
 def possible_workers(ray: ModuleType) -> list[Resources]:
@@ -22,7 +23,7 @@ def possible_workers(ray: ModuleType) -> list[Resources]:
     return workers_in(config) if config else []
 
 
-def workers_in(config: Mapping[str, Any]) -> list[Resources]:
+def workers_in(config: Settings) -> list[Resources]:
     """The most that it allows, and of those the ones with most GPUs."""
     most = min(config.get("max_workers", _UNBOUNDED_NODES), _UNBOUNDED_NODES)
     nodes = [
@@ -36,11 +37,11 @@ def workers_in(config: Mapping[str, Any]) -> list[Resources]:
 
 
 @cache
-def _autoscaling_config(gcs_address: str, session: str) -> Any:
+def _autoscaling_config(gcs_address: str, session: str) -> Settings | None:
     """The autoscaler's settings, read on the head from where it reads them itself."""
     import ray
 
-    def read() -> Any:  # Local, so that its process imports nothing of ours.
+    def read() -> Settings | None:  # Local, so that its process imports nothing of ours.
         import psutil
         import yaml
 

@@ -25,6 +25,7 @@ from bte_storage.study import STAGING
 
 if TYPE_CHECKING:
     from ray.actor import ActorHandle
+    from ray.remote_function import RemoteFunction
 
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 WORKER_ENV = {
@@ -189,7 +190,7 @@ class RayExecutor(ExitStack, Executor):
         here = _on_node(ray.get_runtime_context().get_node_id(), soft=False)
         return ray.remote(num_cpus=0, scheduling_strategy=here)(Tally).remote()
 
-    def _remote(self, **options: object) -> Any:
+    def _remote(self, **options: object) -> "RemoteFunction":
         ray = self.ray()
         if not WORKER_ENV.items() <= ray.get_runtime_context().runtime_env.env_vars().items():
             options["runtime_env"] = {"env_vars": WORKER_ENV}

@@ -1,10 +1,9 @@
 """JaxAHT's held-out and best-response YAMLs, as they are."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from bte.games.base import Game
 from bte.games.overcooked.layout import LAYOUTS
@@ -128,9 +127,10 @@ class HeldOut:
             raise InputError(f"{location}: `{key}` must map each task to its entries.")
         return tasks
 
-    def _of_task(self, location: str, tasks: dict[Any, Any]) -> dict[str, object] | None:
+    def _of_task(self, location: str, tasks: Mapping[object, object]) -> dict[str, object] | None:
         wanted = _OLDER_NAMES.get(self.settings.task, self.settings.task)
-        for task in (self.settings.task, *(t for t in tasks if _OLDER_NAMES.get(t, t) == wanted)):
+        spellings = (t for t in tasks if _OLDER_NAMES.get(str(t), t) == wanted)
+        for task in (self.settings.task, *spellings):
             if task in tasks:
                 entries = tasks[task] or {}
                 if isinstance(entries, dict) and all(

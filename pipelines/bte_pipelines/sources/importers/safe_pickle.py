@@ -3,12 +3,16 @@
 import codecs
 import pickle
 from collections import OrderedDict
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from bte_schemas.errors import InputError
+
+Shape = tuple[int, ...]
+Order = Literal["C", "F"]
 
 
 class _Dtype:
@@ -19,7 +23,7 @@ class _Dtype:
         if self.value.kind not in "biuf":
             raise pickle.UnpicklingError(f"it holds arrays of {self.value}, which are not numbers")
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
+    def __setstate__(self, state: tuple[int, Literal["<", ">", "|"], *tuple[object, ...]]) -> None:
         self.value = self.value.newbyteorder(state[1])
 
 
@@ -31,38 +35,38 @@ class PickledArray:
     def __init__(self, *_: object) -> None:
         self.value = np.empty(0)
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
+    def __setstate__(self, state: tuple[int, Shape, _Dtype, bool, object]) -> None:
         _, shape, dtype, fortran, data = state
         self.value = _view(data, dtype, shape, "F" if fortran else "C")
 
 
-def _view(data: object, dtype: _Dtype, shape: Any, order: Any) -> np.ndarray:
+def _view(data: object, dtype: _Dtype, shape: Shape, order: Order) -> np.ndarray:
     if not isinstance(data, bytes | bytearray):
         raise pickle.UnpicklingError("an array's data is not bytes")
     return np.ndarray(shape, dtype.value, data, order=order)
 
 
-def _from_buffer(data: Any, dtype: _Dtype, shape: Any, order: object) -> PickledArray:
+def _from_buffer(data: object, dtype: _Dtype, shape: Shape, order: Order) -> PickledArray:
     array = PickledArray()
     array.value = _view(data, dtype, shape, order)
     return array
 
 
-_NUMPY: dict[str, Any] = {
+_NUMPY: dict[str, Callable[..., object]] = {
     "dtype": _Dtype,
     "ndarray": PickledArray,
     "_reconstruct": PickledArray,
     "_frombuffer": _from_buffer,
     "scalar": lambda dtype, data: _view(data, dtype, (), "C").item(),
 }
-_PLAIN: dict[tuple[str, str], Any] = {
+_PLAIN: dict[tuple[str, str], Callable[..., object]] = {
     ("collections", "OrderedDict"): OrderedDict,
     ("_codecs", "encode"): lambda text, _: codecs.encode(text, "latin-1"),
 }
 
 
 class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> Callable[..., object]:
         allowed = (
             _NUMPY.get(name) if module.partition(".")[0] == "numpy" else _PLAIN.get((module, name))
         )

@@ -2,12 +2,16 @@
 
 from collections import defaultdict
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from bte.boxnet.protocol import AbortedError
 from bte_pipelines.sources.trials.endpoint import Endpoint, Spend
 from bte_schemas.tables import Row
 from bte_storage.folder import Folder
 from bte_storage.replies import publish_reply, read_reply
+
+if TYPE_CHECKING:
+    from openai import OpenAI
 
 
 class Conversation:
@@ -38,7 +42,7 @@ class Conversation:
         return self._replayed
 
     @cached_property
-    def _client(self) -> object:
+    def _client(self) -> "OpenAI":
         return self._endpoint.client()
 
 

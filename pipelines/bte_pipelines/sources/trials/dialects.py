@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from bte_schemas.config import Llm
+from bte_schemas.tables import Row
 
 _SIZE_LIMITS = {"maxLength": "characters", "maxItems": "items"}
 
@@ -15,9 +16,7 @@ class Dialect:
     size_limits: bool = True
     """They keep a small model from running on, but Azure OpenAI's strict schemas have none."""
 
-    def request(
-        self, settings: Llm, system: str, prompt: str, schema: dict[str, object]
-    ) -> dict[str, object]:
+    def request(self, settings: Llm, system: str, prompt: str, schema: dict[str, object]) -> Row:
         shape = schema if self.size_limits else _with_limits_in_words(schema)
         return {
             "model": settings.model,

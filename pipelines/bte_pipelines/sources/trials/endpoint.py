@@ -7,13 +7,16 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import TYPE_CHECKING
 
 from bte.boxnet.protocol import AbortedError
 from bte_pipelines.sources.trials.dialects import Dialect
 from bte_schemas.config import Llm
 from bte_schemas.errors import InputError, UnfinishedError
 from bte_schemas.tables import Row
+
+if TYPE_CHECKING:
+    from openai import OpenAI
 
 KEY_VARIABLE = "OPENAI_API_KEY"
 _FATAL = {
@@ -40,7 +43,7 @@ class Endpoint:
     def named_by(cls, settings: Llm) -> "Endpoint":
         return cls(settings, os.environ.get(KEY_VARIABLE, "").strip())
 
-    def client(self) -> Any:
+    def client(self) -> "OpenAI":
         try:
             import openai
         except ImportError:
@@ -72,7 +75,7 @@ class Endpoint:
         return text.replace(self.key, "[key]") if len(self.key) >= 8 else text
 
     def complete(
-        self, client: Any, system: str, prompt: str, schema: dict[str, object], spend: Spend
+        self, client: "OpenAI", system: str, prompt: str, schema: dict[str, object], spend: Spend
     ) -> dict[str, object]:
         """The reply's `content`, `refusal`, `finish_reason` and `usage`."""
         import openai
@@ -124,7 +127,7 @@ class Endpoint:
             raise InputError(f"{self.settings.url} refused: {fault}. {_FATAL[status]}.")
 
 
-def _reply_in(body: Any) -> Row:
+def _reply_in(body: Row) -> Row:
     choice = body["choices"][0]
     if not isinstance(content := choice["message"].get("content"), str | None):
         raise TypeError
