@@ -9,10 +9,10 @@ import pyarrow as pa
 from bte.games.films import Film
 from bte.games.registry import draw_recorded
 from bte_pipelines.config.settings import Request
-from bte_pipelines.engine.capabilities import RECORDED, TEAMMATES, Capability
-from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine import RECORDED, TEAMMATES, Inputs, Source
+from bte_pipelines.engine.capabilities import Capability
 from bte_pipelines.engine.plan import keyed
-from bte_pipelines.engine.source import Admit, Source
+from bte_pipelines.engine.source import Admit
 from bte_pipelines.sources.importers.actions import action_layout
 from bte_pipelines.sources.importers.recording import require_training_episodes
 from bte_pipelines.sources.importers.splitting import nested_group

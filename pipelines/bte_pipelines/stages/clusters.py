@@ -4,10 +4,7 @@ import numpy as np
 import polars as pl
 
 from bte.analysis.pairs import pair_statistics
-from bte_pipelines.engine.capabilities import NO_LABELS, TEAMMATES
-from bte_pipelines.engine.inputs import Inputs
-from bte_pipelines.engine.stage import Output, Stage, Table
-from bte_pipelines.executors.base import Executor
+from bte_pipelines.engine import NO_LABELS, TEAMMATES, Executor, Inputs, Output, Stage, Table
 from bte_pipelines.progress import bar
 from bte_pipelines.report.cautions import found_behaviour
 from bte_pipelines.tables.columns import factors_of, limits_of, with_groups

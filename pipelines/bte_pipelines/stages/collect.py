@@ -1,10 +1,7 @@
 """Have the source make the episodes that the lake lacks."""
 
-from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine import Executor, Inputs, Stage, StudyWriter
 from bte_pipelines.engine.missing import checked_shards, missing_shards
-from bte_pipelines.engine.stage import Stage
-from bte_pipelines.engine.writer import StudyWriter
-from bte_pipelines.executors.base import Executor
 
 
 def _run(inputs: Inputs, writer: StudyWriter, executor: Executor) -> None:

@@ -8,10 +8,7 @@ import polars as pl
 from bte.analysis.compare import contrasts
 from bte.analysis.compare.design import Design
 from bte.analysis.compare.roles import is_outcome, without_joined_label
-from bte_pipelines.engine.capabilities import RECORDED, TEXT
-from bte_pipelines.engine.inputs import Inputs
-from bte_pipelines.engine.stage import Output, Stage, Table
-from bte_pipelines.executors.base import Executor
+from bte_pipelines.engine import RECORDED, TEXT, Executor, Inputs, Output, Stage, Table
 from bte_pipelines.progress import bar
 from bte_pipelines.report import comparison_text
 from bte_pipelines.report.contrast_sentences import answer

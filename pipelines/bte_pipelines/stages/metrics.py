@@ -6,10 +6,7 @@ import pyarrow as pa
 
 from bte.analysis.compare.measures import steps_to_horizon
 from bte.analysis.curves import summaries
-from bte_pipelines.engine.capabilities import ENERGY, TEAMMATES
-from bte_pipelines.engine.inputs import Inputs
-from bte_pipelines.engine.stage import Output, Stage, Table
-from bte_pipelines.executors.base import Executor
+from bte_pipelines.engine import ENERGY, TEAMMATES, Executor, Inputs, Output, Stage, Table
 from bte_pipelines.progress import bar
 from bte_pipelines.tables.columns import CURVES_KEPT, factors_of
 from bte_pipelines.tables.sequences import in_parts

@@ -8,10 +8,8 @@ import polars as pl
 from bte.boxnet.detection import describe, detection, similarities
 from bte.boxnet.spy_effects import spy_contrasts
 from bte.boxnet.world import agent_name
-from bte_pipelines.engine.capabilities import TEXT
-from bte_pipelines.engine.inputs import Inputs
-from bte_pipelines.engine.stage import Facts, Output, Stage, Table
-from bte_pipelines.executors.base import Executor
+from bte_pipelines.engine import TEXT, Executor, Inputs, Output, Stage, Table
+from bte_pipelines.engine.stage import Facts
 from bte_pipelines.progress import bar
 from bte_pipelines.sources.trials.sentence_model import embed, model_checksum, usable_model
 from bte_pipelines.sources.trials.tables import grid_shape

@@ -10,10 +10,9 @@ from pathlib import Path
 import polars as pl
 
 from bte.encoder.weights import weights_to_bytes
-from bte_pipelines.engine.capabilities import TEAMMATES
-from bte_pipelines.engine.inputs import Inputs
-from bte_pipelines.engine.stage import Facts, Output, Stage, Table
-from bte_pipelines.executors.base import Executor, Placement, WorkerLostError
+from bte_pipelines.engine import TEAMMATES, Executor, Inputs, Output, Stage, Table
+from bte_pipelines.engine.stage import Facts
+from bte_pipelines.executors.base import Placement, WorkerLostError
 from bte_pipelines.progress import Advance, bar, say
 from bte_pipelines.tables.encoder import CHECKPOINT
 from bte_pipelines.tables.sequences import replays_partner

@@ -1,9 +1,6 @@
 """The one-file page of a BoxNet study."""
 
-from bte_pipelines.engine.capabilities import TEXT
-from bte_pipelines.engine.inputs import Inputs
-from bte_pipelines.engine.stage import Output, Stage
-from bte_pipelines.executors.base import Executor
+from bte_pipelines.engine import TEXT, Executor, Inputs, Output, Stage
 from bte_pipelines.progress import bar
 from bte_pipelines.report import comparison_text
 from bte_pipelines.report.page import render_page

@@ -3,8 +3,7 @@
 import polars as pl
 
 from bte.analysis.accuracy import hit_counts, pair_accuracy, summarise
-from bte_pipelines.engine.inputs import Inputs
-from bte_pipelines.engine.stage import Output
+from bte_pipelines.engine import Inputs, Output
 from bte_pipelines.tables.columns import with_groups
 from bte_schemas.tables import Row
 

@@ -3,8 +3,7 @@
 import polars as pl
 
 from bte.analysis.scale import UNLIMITED, Limits
-from bte_pipelines.engine.capabilities import TEAMMATES
-from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine import TEAMMATES, Inputs
 from bte_schemas.config import MAX_TEAMMATES, SPLITS
 from bte_schemas.tables import EPISODES, GROUP, METRICS, TRIAL_METRICS
 

@@ -9,8 +9,7 @@ import polars as pl
 from bte.analysis.compare.design import EPISODE, Design, choose_design
 from bte.analysis.compare.measures import METRICS, Measure, default_metrics, measures
 from bte.analysis.scale import Limits
-from bte_pipelines.engine.capabilities import RECORDED, TEXT
-from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine import RECORDED, TEXT, Inputs
 from bte_pipelines.tables.columns import factors_of, limits_of, own_columns
 from bte_schemas import tables
 from bte_schemas.errors import InputError, suggest

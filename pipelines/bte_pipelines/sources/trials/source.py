@@ -13,12 +13,9 @@ from bte.boxnet.energy import Energy, energy
 from bte.boxnet.world import agent_cell, tally
 from bte.games.films import Film
 from bte_pipelines.config.settings import Request
-from bte_pipelines.engine.capabilities import ENERGY, RECORDED, TEXT
-from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine import ENERGY, RECORDED, TEXT, Executor, Inputs, Source, StudyWriter
 from bte_pipelines.engine.plan import keyed
-from bte_pipelines.engine.source import Admit, Columns, Source
-from bte_pipelines.engine.writer import StudyWriter
-from bte_pipelines.executors.base import Executor
+from bte_pipelines.engine.source import Admit, Columns
 from bte_pipelines.progress import say
 from bte_pipelines.sources.recorded import Recorded
 from bte_pipelines.sources.trials.compatibility import admit_trials, check_trials
