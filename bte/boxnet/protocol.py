@@ -67,10 +67,8 @@ def play(team: Team, condition: Condition, seed: int, max_steps: int) -> tuple[T
     meeting = _Meeting(team, trial, condition.system == "agent")
     turns = cycle(world.cells(start))
     while len(trial.plans) < max_steps and trial.boards[-1].any():
-        planner, said = (
-            next(cell for cell in turns if trial.boards[-1][cell].any()),
-            len(trial.texts),
-        )
+        planner = next(cell for cell in turns if trial.boards[-1][cell].any())
+        said = len(trial.texts)
         try:
             trial.advance(meeting.decide(world.agent_name(planner)))
         except AbortedError as reason:

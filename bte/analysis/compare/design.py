@@ -206,10 +206,8 @@ def _association(cells: pl.DataFrame, first: str, second: str) -> tuple[float, f
     rows, cols = (cells[name].rank("dense").to_numpy() - 1 for name in (first, second))
     table = np.zeros((rows.max() + 1, cols.max() + 1), int)
     np.add.at(table, (rows, cols), cells["_n"].to_numpy())
-    test, most = (
-        scipy.stats.chi2_contingency(table, correction=False),
-        table.sum() * (min(table.shape) - 1),
-    )
+    test = scipy.stats.chi2_contingency(table, correction=False)
+    most = table.sum() * (min(table.shape) - 1)
     found = np.sqrt(np.array([test.statistic, max(test.statistic - test.dof, 0)]) / max(most, 1))
     return float(found[0]), float(found[1]) * bool(test.pvalue < ALPHA or not table.all())
 

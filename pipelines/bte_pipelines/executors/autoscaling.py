@@ -50,9 +50,8 @@ def _autoscaling_config(gcs_address: str, session: str) -> Settings | None:
             flags = dict(
                 word.split("=", 1) for word in words if word.startswith("--") and "=" in word
             )
-            if any(w.endswith("/monitor.py") for w in words) and session in flags.get(
-                "--logs-dir", ""
-            ):
+            is_monitor = any(word.endswith("/monitor.py") for word in words)
+            if is_monitor and session in flags.get("--logs-dir", ""):
                 if not (path := flags.get("--autoscaling-config")):
                     return None
                 return yaml.safe_load(Path(process.cwd(), Path(path).expanduser()).read_bytes())

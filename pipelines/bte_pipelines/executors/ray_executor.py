@@ -113,10 +113,7 @@ class RayExecutor(ExitStack, Executor):
         return self.ray().put(value)
 
     def map(
-        self,
-        task: Callable[..., T],
-        arguments: Arguments,
-        waiting_only: int | None = None,
+        self, task: Callable[..., T], arguments: Arguments, waiting_only: int | None = None
     ) -> Iterator[T]:
         """A failure lets the tasks under way finish, as `ray.cancel` can crash the driver."""
         ray, setup = self.ray(), self.share(self.setup)
@@ -166,10 +163,8 @@ class RayExecutor(ExitStack, Executor):
 
     def train(self, loop: Callable[[Placement], None], workers: int) -> None:
         assert self._subject
-        resources, scratch = (
-            self.capacity().for_training(workers),
-            self._subject[0].folder / STAGING / "train",
-        )
+        resources = self.capacity().for_training(workers)
+        scratch = self._subject[0].folder / STAGING / "train"
         run_training(loop, self.setup, workers, resources, WORKER_ENV, scratch)
 
     def _tally(self) -> "ActorHandle":

@@ -68,13 +68,10 @@ def _loop(inputs: Inputs, output: Output, advance: Advance, placement: Placement
     report: Advance = advance if rank == 0 else lambda _: None
     report(len(saved.updates) if saved else 0)
     with tempfile.TemporaryDirectory(prefix="bte-train-") as spool:
-        data, encoder = (
-            read_for_training(inputs, Path(spool)),
-            build_encoder(inputs.recipe, inputs.task),
-        )
-        for latest in fit(
-            Learner(encoder, len(data.train)), data, inputs.config.seed, saved, report
-        ):
+        data = read_for_training(inputs, Path(spool))
+        encoder = build_encoder(inputs.recipe, inputs.task)
+        learner = Learner(encoder, len(data.train))
+        for latest in fit(learner, data, inputs.config.seed, saved, report):
             saved = latest
             if rank == 0:
                 output.folder.publish(PROGRESS, saved.to_bytes())

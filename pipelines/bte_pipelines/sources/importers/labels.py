@@ -18,17 +18,11 @@ from bte_schemas.record import UNLABELLED
 from bte_schemas.tables import EPISODES
 
 _SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
-_PASSED_ON: dict[str, pl.DataType] = {
-    "episode_id": pl.String(),
-    "episode_return": pl.Float64(),
-    "terminated": pl.Boolean(),
-    "rewards": pl.List(pl.Float64),
-}
-_MEANINGS = {
-    "episode_id": "one text or number for each episode",
-    "episode_return": "one number for each episode",
-    "terminated": "true or false for each episode",
-    "rewards": "one number for each step: the team's, not each agent's",
+_PASSED_ON: dict[str, tuple[pl.DataType, str]] = {
+    "episode_id": (pl.String(), "one text or number for each episode"),
+    "episode_return": (pl.Float64(), "one number for each episode"),
+    "terminated": (pl.Boolean(), "true or false for each episode"),
+    "rewards": (pl.List(pl.Float64), "one number for each step: the team's, not each agent's"),
 }
 
 
@@ -114,10 +108,8 @@ def _names(columns: pl.DataFrame, labels: list[str], prefix: str = "") -> pl.Ser
         for label in labels
     ]
     names = columns.select(pl.concat_str(parts, separator=" / ")).to_series()
-    if (
-        names.n_unique()
-        < columns.select(part.alias(str(at)) for at, part in enumerate(parts)).n_unique()
-    ):
+    apart = columns.select(part.alias(str(at)) for at, part in enumerate(parts))
+    if names.n_unique() < apart.n_unique():
         raise InputError(
             f"Two classes of {', '.join(labels)} get one name. Take ' / ' out of them."
         )
@@ -131,11 +123,12 @@ def _names(columns: pl.DataFrame, labels: list[str], prefix: str = "") -> pl.Ser
 
 def _checked(rows: pl.DataFrame, lengths: list[int], source: Origin) -> pl.DataFrame:
     for name in set(_PASSED_ON) & set(rows.columns):
+        kind, meaning = _PASSED_ON[name]
         try:
-            rows = rows.cast({name: _PASSED_ON[name]})
+            rows = rows.cast({name: kind})
         except pl.exceptions.PolarsError:
             raise InputError(
-                f"`{name}` in {source} must be {_MEANINGS[name]}. Mend or rename it."
+                f"`{name}` in {source} must be {meaning}. Mend or rename it."
             ) from None
     for name in sorted({*actions.COLUMNS, "rewards"} & set(rows.columns)):
         miscounted = rows[name].list.len() != pl.Series(lengths)

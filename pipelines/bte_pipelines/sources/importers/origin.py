@@ -24,6 +24,9 @@ class Origin:
             number -= count
         return f"Episode {number} of {self.source}"
 
+    def refusal(self, number: int, fault: str) -> InputError:
+        return InputError(f"{self.episode(number)} {fault}. Mend or remove it.")
+
     def refuse_any(self, faulty: pl.Series, fault: str) -> None:
         if faulty.any():
-            raise InputError(f"{self.episode(faulty.arg_true()[0])} {fault}. Mend or remove it.")
+            raise self.refusal(faulty.arg_true()[0], fault)

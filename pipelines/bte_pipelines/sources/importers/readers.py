@@ -54,9 +54,7 @@ def from_table(table: pa.Table, source: str) -> Episodes:
         steps = steps if spans is None else steps[slice(*spans[number])]
         widths = pc.unique(pc.list_value_length(steps)).to_pylist()
         if len(widths) > 1 or None in widths:
-            raise InputError(
-                f"{origin.episode(number)} has steps of mixed widths. Mend or remove it."
-            )
+            raise origin.refusal(number, "has steps of mixed widths")
         # A null becomes NaN here, which is refused later.
         values = steps.flatten().to_numpy(zero_copy_only=False)
         episodes.append(values.reshape(len(steps), *(widths or [0])))
@@ -208,7 +206,5 @@ def _as_array(steps: object, number: int, origin: Origin) -> np.ndarray:
     try:
         array = np.asarray(steps)
     except ValueError:
-        raise InputError(
-            f"{origin.episode(number)} has steps of mixed widths. Mend or remove it."
-        ) from None
+        raise origin.refusal(number, "has steps of mixed widths") from None
     return array.reshape(len(array), -1) if array.size and array.ndim else array.ravel()[:0]

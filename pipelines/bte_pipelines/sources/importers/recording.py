@@ -20,6 +20,7 @@ from bte_pipelines.sources.importers.columns import giving_way
 from bte_pipelines.sources.importers.origin import Origin
 from bte_pipelines.sources.importers.precision import INTEGERS, fits_float32, origins
 from bte_pipelines.sources.importers.splitting import (
+    CLASS,
     class_name,
     taking_turns,
     with_splits,
@@ -53,10 +54,8 @@ class Recording:
 def store(recording: Recording, study: Study, seed: int, replace: bool) -> None:
     """Everything is checked first, and the study exists only once all of it is written."""
     layout = (inspected := _inspect(recording)).layout
-    given = recording.rows.rename(
-        {"length": giving_way("length", recording.rows.columns)}, strict=False
-    )
-    rows = given.with_columns(
+    aside = {"length": giving_way("length", recording.rows.columns)}
+    rows = recording.rows.rename(aside, strict=False).with_columns(
         pl.Series("length", [len(obs) for obs in recording.obs], pl.Int32),
         _row=pl.int_range(pl.len()),
     )
@@ -157,9 +156,7 @@ def _record(
     counted = rows.group_by("teammate", "partner").agg(
         (pl.col("split") == s).sum().alias(s) for s in SPLITS
     )
-    if (
-        names := max(counted["teammate"].n_unique(), counted["partner"].n_unique())
-    ) > MAX_TEAMMATES:
+    if (names := max(counted[role].n_unique() for role in CLASS)) > MAX_TEAMMATES:
         raise InputError(
             f"The labels give {names:,} teammates or classes, over the limit of {MAX_TEAMMATES}. "
             "Choose fewer label columns with --label, or use --no-labels."
@@ -168,8 +165,7 @@ def _record(
     if not most["test"] or most["train"] < (1 if most["val"] else 2):
         raise InputError(
             f"{recording.origin} needs test episodes, and either val episodes or a class with two "
-            "in train. "
-            "Without a split column, a split is made for you."
+            "in train. Without a split column, a split is made for you."
         )
     config = PipelineConfig(
         game="imported",

@@ -29,6 +29,7 @@ _WORDS = {
     "spies": r"(?<![a-z])((?:no[_ -]?)?sp(?:y|ies))(?![a-z])",
     "max_boxes": r"(?<!\d)(\d{1,2})[_ -]?up(?![a-z])",
 }
+_NUMBERS = ("seed", "max_boxes")
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 _RESERVED = {*TRIALS.names, *METRICS.names, *TRIAL_METRICS} - {*TRIAL_FACTORS}
 
@@ -115,15 +116,11 @@ def _factor(key: str, value: str) -> tuple[str, str | int]:
     try:
         if key == "spies":
             return key, _TRUTH[value.lower()]
-        if key in ("seed", "max_boxes"):
+        if key in _NUMBERS:
             return key, range(10**9).index(int(value))
         return key, check_teammate_name(value)
     except (KeyError, ValueError) as error:
-        rule = {
-            "spies": "write true or false",
-            "seed": "write a number",
-            "max_boxes": "write a number",
-        }
+        rule = {"spies": "write true or false"} | dict.fromkeys(_NUMBERS, "write a number")
         raise InputError(f"The factor {key} is {value[:120]!r}: {rule.get(key, error)}.") from None
 
 

@@ -66,12 +66,8 @@ class _AnyTrials(Source):
             "responses_with_plan": [sum(plan is not None for plan in t["plans"]) for t in trials],
             "boxes_to_targets": delivered,
             "boxes_to_other": moved,
-        }
-        columns |= {
             "responses": lengths,
-            "boxes_to_targets_per_response": np.divide(
-                delivered, np.where(lengths, lengths, np.nan)
-            ),
+            "boxes_to_targets_per_response": delivered / np.where(lengths, lengths, np.nan),
         }
         return curves, {name: np.array(values) for name, values in columns.items()}
 
