@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
 
+import polars as pl
 import psutil
 
 from bte.games.registry import GAMES
@@ -96,3 +97,20 @@ def copy_study(source, target, name="demo"):
     for file in folder.files():
         if not file.startswith("."):
             target.place(name).folder.publish(file, folder.read(file))
+
+
+def rooms():
+    """`new` is worse by 1 in both rooms, but mostly plays in the easy one."""
+    counts = {("new", "easy"): 80, ("new", "hard"): 20, ("old", "easy"): 20, ("old", "hard"): 80}
+    return pl.DataFrame(
+        {
+            "method": method,
+            "room": room,
+            "episode_return": 5.0 * (room == "easy")
+            - (method == "new")
+            + (-1) ** i / 2
+            + (i // 10 % 2 - 0.5) / 4,
+        }
+        for (method, room), n in counts.items()
+        for i in range(n)
+    )

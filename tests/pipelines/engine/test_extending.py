@@ -14,13 +14,16 @@ import bte_pipelines
 from bte.games.base import Game
 from bte.games.registry import GAMES
 from bte.policies.policy import Policy
+from bte.rollout.loop import Episodes
 from bte_pipelines import import_episodes, registry, run
-from bte_pipelines.engine.capabilities import POLICIES
-from bte_pipelines.engine.stage import Stage, Table
+from bte_pipelines.engine import POLICIES, TEAMMATES, Source, Stage, StudyWriter, Table
 from bte_pipelines.sources.importers.origin import Origin
 from bte_pipelines.sources.importers.recording import Recording, store
+from bte_pipelines.tables.episodes import episodes_table
+from bte_schemas.errors import ContradictionError
+from bte_schemas.record import ObsLayout, PolicyRecord, StudyRecord
 from bte_storage import Lake
-from support import TINY, bte, rows
+from support import TINY, bte, rows, written
 
 
 def count_steps(inputs, output, executor):
@@ -87,6 +90,50 @@ class Tug(Game):
         return jnp.ones(2, bool)
 
 
+class Referee(Source):
+    """Plays in plain Python, with no rollout: a player pulls once for each letter of its name."""
+
+    capabilities = (TEAMMATES,)
+
+    def holds(self, config, imported):
+        return config.game == "refereed"
+
+    def game(self, inputs):
+        return Tug()
+
+    def admission(self, request, study, replace, until):
+        def admit(study):
+            config, obs = request.config, ObsLayout(dtype=Tug.obs_dtype, names=Tug.obs_names)
+            if study.exists and (seed := study.record().config.seed) != config.seed:
+                raise ContradictionError(study.name, f"seed {seed}", False)
+            record = StudyRecord(game_version=1, random_scheme=1, obs=obs, config=config)
+            keen = Tug.scripted["keen"]
+            for name in config.names:  # A study knows its teammates by their stored policies.
+                entry = PolicyRecord(kind=keen.kind, digest=keen.digest(), source=name)
+                StudyWriter(study, record).store_policy("teammates", name, keen, entry)
+
+        return admit
+
+    def shard_size(self, inputs):
+        return 4
+
+    def play(self, inputs, missing, writer, executor):
+        list(executor.map(writer.write, ([[(shard, refereed(shard))]] for shard in missing)))
+
+
+def refereed(shard):
+    count, pulls = len(shard.indices), len(shard.teammate) + len(shard.partner)
+    played = Episodes(
+        start_keys=np.zeros((count, 2), np.uint32),
+        lengths=np.ones(count, int),
+        terminated=np.full(count, pulls >= 5),
+        obs=np.zeros((count, 2), np.int8),
+        actions=np.ones((count, 3), np.int8),
+        rewards=np.full(count, pulls, np.float32),
+    )
+    return episodes_table(shard, played)
+
+
 def with_stage(monkeypatch, name):
     monkeypatch.setattr(registry, "STAGES", [f"{__name__}:{name}", *registry.STAGES])
 
@@ -129,7 +176,7 @@ def test_a_stage_that_names_no_setting_still_follows_the_episodes(lake, monkeypa
         run("demo", lake=lake, overrides=TINY)
 
 
-def test_a_source_gets_its_command_its_function_and_the_lakes_guarantees(
+def test_an_importer_gets_its_command_its_function_and_the_lakes_guarantees(
     lake, tmp_path, monkeypatch
 ):
     monkeypatch.setitem(registry.IMPORTERS, "walks", f"{__name__}:import_walks")
@@ -147,6 +194,29 @@ def test_a_source_gets_its_command_its_function_and_the_lakes_guarantees(
     ]
     assert set(rows(lake, "s")["source_length"]) == {"long"}
     assert bte(lake, "check", "s").code == 0
+
+
+def test_a_source_that_makes_episodes_is_asked_only_for_those_that_are_missing(lake, monkeypatch):
+    monkeypatch.setattr(registry, "SOURCES", [f"{__name__}:Referee", *registry.SOURCES])
+
+    def play(changes, **options):
+        overrides = TINY | {"game": "refereed", "teammates": ["i", "iii"], "episodes.train": 6}
+        return run("demo", lake=lake, overrides=overrides | changes, until="ceiling", **options)
+
+    first, again = play({}), play({})
+    kept = written(lake, "demo/episodes/train/*")
+    min(written(lake, "demo/episodes/val/*")).write_bytes(b"damaged")
+    assert bte(lake, "check", "demo").code == 1
+    grown = play({"episodes.train": 8})
+
+    assert (first.computed, again.computed) == (["collect", "stats", "metrics"], [])
+    assert kept.items() < written(lake, "demo/episodes/train/*").items()
+    pairs = grown.table("pairs").select("n", "mean_return").collect()
+    assert pairs.rows() == [(8 + 3 + 5, pulls) for pulls in (2, 4, 4, 6)]
+    assert bte(lake, "check", "demo").code == 0
+    with pytest.raises(ContradictionError, match="was made with seed 0"):
+        play({"seed": 1})
+    assert len(play({"seed": 1}, replace=True).table("stored_episodes").collect()) == 4 * 14
 
 
 def test_a_game_of_three_seats_is_learned_played_scored_and_replayed(lake, monkeypatch):
