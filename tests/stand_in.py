@@ -26,6 +26,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def do_GET(self):
+        """Like many, it lists no models. The client would wait and ask again after a 501."""
+        self.send_error(404)
+
     def do_POST(self):
         server, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
         with server.lock:
@@ -63,6 +67,6 @@ def stand_in():
         vars(server).update(requests=[], keys=set(), busy=0, most_busy=0, fault=lambda _: "")
         server.rewrite, server.retry_after = lambda *_: None, "0"
         server.lock, server.url = threading.Lock(), f"http://127.0.0.1:{server.server_port}/v1"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
