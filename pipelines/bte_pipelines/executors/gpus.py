@@ -82,15 +82,17 @@ def map_on_gpus(
 ) -> Iterator[T]:
     """Run tasks on one actor a GPU, so each compiles once and frees its memory at the end.
 
-    Ray's ActorPool would queue work on an actor that is still waiting for a node to start, and its
-    tasks would compile anew each time. Here work goes only to an actor that has answered.
+    Ray's own means do not fit. ActorPool binds a task to one actor, so a lost node fails it though
+    another GPU is free. A plain task compiles anew each time, or with `max_calls=0` leaves its
+    process on the GPU after the stage. Here work goes only to an actor that has answered.
     """
     import ray
+    from ray.actor import ActorHandle
 
     worker = ray.remote(num_gpus=1, num_cpus=0, runtime_env={"env_vars": {**env, **gpu_env()}})
     waiting, actors = deque((args, 0) for args in arguments), []
-    calls: dict[object, tuple[Any, tuple[tuple[object, ...], int] | None]] = {}
-    idle: list[Any] = []
+    calls: dict[object, tuple[ActorHandle, tuple[tuple[object, ...], int] | None]] = {}
+    idle: list[ActorHandle] = []
     unfinished, deaths_at_start = len(waiting), 0
 
     def hire() -> None:
