@@ -15,6 +15,12 @@ from bte_storage import Lake
 from s3 import S3Server
 from support import SECRET, SMALL, copy_study
 
+QUICK_COMPILER = (
+    "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=1 "
+    "--xla_llvm_disable_expensive_passes=true"
+)
+SHARED_RAY = RayExecutor("local")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -30,7 +36,10 @@ def pytest_configure(config):
     os.environ["BTE_EXECUTOR"] = "in-process"
     # Two processes share two cores, where threads that spin while they wait can stall both.
     os.environ.update(OMP_WAIT_POLICY="passive", OPENBLAS_NUM_THREADS="1")
-    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+    # The tests run each program so briefly that optimising it takes longer than it saves.
+    if config.option.markexpr != "soak":
+        os.environ.setdefault("XLA_FLAGS", QUICK_COMPILER)
     # Before any Ray starts, so that its workers have them too, and none looks for real ones.
     os.environ.update(
         AWS_ACCESS_KEY_ID="test",
@@ -53,6 +62,16 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(shared or item.path.stem))
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(nextitem):
+    """An idle Ray keeps polling, so it stops once the tests that share it have run."""
+    if "started_ray" not in getattr(nextitem, "fixturenames", ()):
+        # It puts back the environment that it started in, which may not name the S3 server.
+        kept = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+        SHARED_RAY.close()
+        os.environ.update(kept)
+
+
 @pytest.fixture(scope="session")
 def reference():
     root = os.environ.get("BTE_REFERENCE_DATA")
@@ -61,10 +80,9 @@ def reference():
     return Path(root, "jaxaht")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def started_ray():
-    with RayExecutor("local") as shared:
-        yield shared.ray()
+    return SHARED_RAY.ray()
 
 
 @pytest.fixture

@@ -3,6 +3,8 @@
 import hashlib
 import pkgutil
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ import pytest
 from bte.games.registry import GAMES
 from bte.policies.catalogue import bundled_policies
 from bte_pipelines import compare, import_episodes, run
-from support import ROOT, bte, rows
+from support import ROOT, bte, rows, user_environment
 
 # Scripted on both seats, as a network's rounding differs between processors.
 PLAYED = {
@@ -84,6 +86,29 @@ def test_the_result_keys_of_an_import(lake, kind):
     imported(lake, kind == "labelled")
 
     assert keys(lake, KEYS[kind]) == KEYS[kind]
+
+
+ALONE_AND_IN_A_BATCH = """
+from dataclasses import astuple
+import numpy as np
+from bte.games.registry import GAMES
+from bte.policies.catalogue import bundled_policies
+from bte.rollout.loop import roll_out, start_keys
+
+game, keys = GAMES["lbf_7x7"], start_keys(0, "a", "b", "train", range(1500))
+pair = [bundled_policies(game)[name] for name in ("seq_agent_nearest", "br_for_seq_agent_col")]
+whole = roll_out(game, pair, keys)
+for first, stop in [(191, 192), (7, 700), (600, 1500)]:
+    part = roll_out(game, pair, keys[first:stop])
+    np.testing.assert_equal(astuple(part), astuple(whole.between(first, stop)))
+"""
+
+
+def test_an_episode_does_not_depend_on_its_batch_when_fully_optimised():
+    """The other tests compile with less optimisation than a user's run does."""
+    command = [sys.executable, "-c", ALONE_AND_IN_A_BATCH]
+
+    subprocess.run(command, env=user_environment(XLA_FLAGS=""), check=True)
 
 
 def test_the_kinds_of_stored_policies():
