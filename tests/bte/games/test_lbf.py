@@ -1,5 +1,3 @@
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,7 +7,7 @@ from jumanji.environments.routing.lbf.generator import RandomGenerator
 from scipy.stats import chi2_contingency
 
 from bte.games.registry import GAMES
-from bte.rollout.turn import draw_start
+from bte.rollout.loop import draw_starts
 
 TASKS = {"lbf_7x7": "lbf_7x7_nolevels", "lbf_12x12": "lbf_12x12"}
 
@@ -21,10 +19,9 @@ def seen(game, board):
 
 
 def starts(game, keys):
-    boards = jax.jit(jax.vmap(partial(draw_start, game)))(keys).state
-    return np.asarray(jax.vmap(lambda board: game.observe_compact(board, 0))(boards)).reshape(
-        len(keys), -1, 3
-    )
+    boards = draw_starts(game, keys).state
+    frames = jax.jit(jax.vmap(lambda board: game.observe_compact(board, 0)))(boards)
+    return np.asarray(frames).reshape(len(keys), -1, 3)
 
 
 @pytest.mark.parametrize("name", TASKS)

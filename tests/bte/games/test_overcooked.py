@@ -13,8 +13,8 @@ from bte.games.registry import GAMES
 from bte.policies.base import PolicyInput
 from bte.policies.catalogue import bundled_policies
 from bte.policies.mlp import forward
-from bte.rollout.loop import roll_out, start_keys
-from bte.rollout.turn import draw_start
+from bte.rollout.loop import draw_starts, roll_out, start_keys
+from bte.trees import take
 
 RING = GAMES["coord_ring"]
 SCRIPTED = ["independent_agent_0", "onion_agent_0", "plate_agent_0"]
@@ -30,7 +30,7 @@ def kitchen(game, positions, facings, hands, pots):
 def recorded_starts(game, trace):
     fields = [trace[f"init_{key}"] for key in ("agent_pos", "agent_dir", "agent_inv")]
     order = np.argsort(trace["init_pot_pos"][0].astype(int) @ [1, game.layout.width])
-    return jax.vmap(partial(kitchen, game))(*fields, trace["init_pot_status"][:, order])
+    return jax.jit(jax.vmap(partial(kitchen, game)))(*fields, trace["init_pot_status"][:, order])
 
 
 def seen(game, state):
@@ -51,7 +51,8 @@ def test_recorded_traces_replay_bit_for_bit(reference, name):
         starts, trace["actions"].astype(int)
     )
 
-    np.testing.assert_array_equal(jax.vmap(partial(seen, game))(starts), trace["obs"][:, 0])
+    first = jax.jit(jax.vmap(partial(seen, game)))(starts)
+    np.testing.assert_array_equal(first, trace["obs"][:, 0])
     np.testing.assert_array_equal(obs, trace["obs"][:, 1:])
     np.testing.assert_array_equal(base, trace["reward_base"][..., 0])
     np.testing.assert_array_equal(shaped, trace["reward"])
@@ -61,7 +62,7 @@ def test_recorded_traces_replay_bit_for_bit(reference, name):
 def test_starts_are_the_recorded_ones_or_in_split_rooms_distributed_alike(reference, name):
     game, recorded = GAMES[name], np.load(reference / "traces" / f"resets_{name}.npz")
 
-    ours = jax.jit(jax.vmap(partial(draw_start, game)))(recorded["reset_key"]).state
+    ours = draw_starts(game, recorded["reset_key"]).state
 
     theirs = recorded_starts(game, recorded)
     if name == "coord_ring":
@@ -147,9 +148,8 @@ def test_a_rollout_stores_the_full_observations_that_its_policies_would_see():
         views = observe(RING, state, 0), RING.observe_compact(state, 0)
         return RING.step(state, tuple(actions))[0], views
 
-    _, (obs, compact) = jax.lax.scan(
-        step, draw_start(RING, keys[1]).state, played.actions.astype(int)
-    )
+    start = take(draw_starts(RING, keys).state, 1)
+    _, (obs, compact) = jax.lax.scan(step, start, played.actions.astype(int))
 
     np.testing.assert_array_equal(played.obs, obs)
     narrow = forward(teammate.seated(RING)[1], compact)

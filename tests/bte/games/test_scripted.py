@@ -72,13 +72,14 @@ def test_whole_episodes_match_the_recorded_statistics(reference, name, partner):
 def test_the_closed_form_path_length_is_the_shortest_path():
     cells = np.array(list(itertools.product(range(5), repeat=2)))
     adjacent = abs(cells[:, None] - cells).sum(-1) == 1
+    compiled = jax.jit(path_length)
     for blocked, goal in itertools.product(range(25), repeat=2):
         passable = (np.arange(25) != blocked) | (np.arange(25) == goal)
         expected = shortest_path(adjacent & passable & passable[:, None], indices=goal)
 
-        ours = path_length(Cell(*cells.T), Cell(*cells[goal]), Cell(*cells[blocked]))
+        ours = compiled(Cell(*cells.T), Cell(*cells[goal]), Cell(*cells[blocked]))
 
-        np.testing.assert_array_equal(ours[passable], expected[passable])
+        np.testing.assert_array_equal(np.asarray(ours)[passable], expected[passable])
 
 
 @pytest.mark.parametrize(

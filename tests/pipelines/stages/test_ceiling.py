@@ -164,11 +164,11 @@ def test_an_action_is_marked_as_having_no_effect_only_where_it_does_what_waiting
         idle = [(seat == seat[game.wait]).all((1, 2)) for seat in (every, every.swapaxes(0, 1))]
         return game.step(state, tuple(both))[0], (game.observe_compact(state, 0), jnp.stack(idle))
 
-    starts = jax.vmap(game.reset)(jax.random.split(jax.random.key(0), 100))
+    starts = jax.jit(jax.vmap(game.reset))(jax.random.split(jax.random.key(0), 100))
     taken = jax.random.randint(jax.random.key(1), (60, 100, 2), 0, 6)
-    obs, idle = jax.jit(lambda: jax.lax.scan(jax.vmap(step), starts, taken)[1])()
+    obs, idle = jax.lax.scan(jax.vmap(step), starts, taken)[1]
 
-    marked = np.asarray(game.no_effect(obs.reshape(6000, -1))).transpose(2, 0, 1)
+    marked = np.asarray(jax.jit(game.no_effect)(obs.reshape(6000, -1))).transpose(2, 0, 1)
 
     idle = np.asarray(idle).reshape(6000, 2, 6) & (np.arange(6) != game.wait)
     assert not (marked & ~idle).any()
