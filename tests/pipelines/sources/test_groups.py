@@ -1,5 +1,6 @@
 """Imports whose episodes come in groups, such as the windows of one recording."""
 
+import html
 from pathlib import Path
 
 import numpy as np
@@ -91,13 +92,17 @@ def test_a_group_that_cannot_work_is_refused(lake, more, options, cause):
     assert not Path(lake.url).exists()
 
 
-def test_labels_that_mean_nothing_are_not_learned_from_the_recordings(lake):
+def test_labels_that_mean_nothing_are_not_learned_and_a_short_reading_says_so(lake):
     import_episodes(recordings(tape=RECORDING), name="s", lake=lake)
 
-    said = bte(lake, "run", "s", "--set=train.epochs=2").out
+    said = bte(lake, "run", "s", "--set=train.epochs=2", "--set=train.max_steps=4").out
     chosen = bte(lake, "select", "s", "-k", 1)
 
     assert "Caution: the encoder is not clearly above chance" in said
     assert "over 4 values of tape; chance is 50.0%" in said
     assert "better than always naming the commonest class" in said
     assert ("cover" in said, chosen.code, "no better than chance" in chosen.err) == (False, 2, True)
+    assert lake.table("s", "accuracy_by_steps").collect()["steps"].max() == 4
+    first = html.unescape(Path(lake.url, "s", "report.html").read_text().split("<li>")[1])
+    assert first.startswith("Caution: the encoder is not clearly above chance")
+    assert "raise train.max_steps from 4" in first

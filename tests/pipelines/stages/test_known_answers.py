@@ -1,6 +1,5 @@
 """Imports whose right answers are known, run as a user runs them."""
 
-import html
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +46,7 @@ def test_without_labels_drifting_walkers_form_their_clusters(walkers):
     assert "form 3 clusters" in Path(outcome.report).read_text()
 
 
-def test_classes_that_part_late_are_named_and_a_short_reading_says_so(lake):
+def test_classes_that_part_late_are_named(lake):
     rng, team = np.random.default_rng(0), np.arange(400) % 2
     obs = (
         rng.normal(size=(400, 600, 3)) + 10 * team[:, None, None] * (np.arange(600) >= 450)[:, None]
@@ -60,13 +59,6 @@ def test_classes_that_part_late_are_named_and_a_short_reading_says_so(lake):
     by_steps = outcome.table("accuracy_by_steps").group_by("steps")
     shares = dict(by_steps.agg(pl.sum("correct") / pl.sum("n")).collect().rows())
     assert (shares[600], shares[256] < 0.8) == (1, True)
-
-    short = run("s", lake=lake, overrides={"train.epochs": 1, "train.max_steps": 20})
-
-    assert short.table("accuracy_by_steps").collect()["steps"].max() == 20
-    first = html.unescape(Path(short.report).read_text().split("<li>")[1])
-    assert first.startswith("Caution: the encoder is not clearly above chance")
-    assert "raise train.max_steps from 20" in first
 
 
 @pytest.mark.soak
