@@ -84,11 +84,9 @@ def assignments(overrides):
 
 def addresses(process):
     """Both ends of every socket of the process and its descendants."""
-    seen = set()
-    for member in [process, *process.children(recursive=True)]:
-        with contextlib.suppress(psutil.Error):
-            for link in member.net_connections():
-                seen |= {end.ip for end in (link.laddr, link.raddr) if end}
+    family = {member.pid for member in [process, *process.children(recursive=True)]}
+    links = (link for link in psutil.net_connections() if link.pid in family)
+    seen = {end.ip for link in links for end in (link.laddr, link.raddr) if end}
     return {ipaddress.ip_address(ip.removeprefix("::ffff:")) for ip in seen}
 
 

@@ -43,8 +43,11 @@ def addresses_in_use(process):
 
 
 @pytest.fixture(scope="module")
-def installed(tmp_path_factory):
-    """A run of the built wheel, with two training workers, from a folder full of name clashes."""
+def installed(tmp_path_factory, finished):
+    """A run of the built wheel, with two training workers, from a folder full of name clashes.
+
+    It follows `finished`, so that its workers find most of their programs compiled.
+    """
     place = tmp_path_factory.mktemp("wheel")
     site, folder, home = place / "site", place / "project", place / "home"
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", place, ROOT]
