@@ -55,7 +55,12 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     """Tests that share a costly fixture run in one process, and the rest beside them."""
     # The longest go first, so that neither process is left waiting for the other at the end.
-    items.sort(key=lambda item: "executors" not in item.path.parts)
+    # Those that share a Ray come next, in a row.
+    items.sort(
+        key=lambda item: (
+            1 if "started_ray" in item.fixturenames else 0 if "executors" in item.path.parts else 2
+        )
+    )
     for item in items:
         costly = ("scripted", "walkers", "installed", "nodes", "started_ray")
         shared = next((name for name in costly if name in item.fixturenames), None)
