@@ -11,6 +11,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    JsonValue,
     TypeAdapter,
     field_validator,
     model_validator,
@@ -24,10 +25,13 @@ SPLITS: tuple[Split, ...] = get_args(Split)
 REPORTED_SPLITS: tuple[Split, ...] = ("train", "test")
 
 BOXNET = "boxnet"
+GIVEN = "__python__"
+"""The module of an object that came with a call from Python, and has no file."""
 
 MAX_TRIALS = 10_000
 MAX_TEAMMATES = 128
 MAX_EPISODES_PER_PAIR = 10_000_000
+MAX_TIME_LIMIT = 10_000
 
 
 def _whole(value: object) -> object:
@@ -82,12 +86,36 @@ class Learn(Section):
         return self
 
 
+def _by_seat(value: object) -> object:
+    """A seat's number is read as a key like its name."""
+    each = list(value.values()) if isinstance(value, dict) else value
+    if not (
+        isinstance(value, str | None) or (isinstance(each, list) and {*map(type, each)} == {str})
+    ):
+        raise ValueError("give a name, a file or a module:function, or one for each seat")
+    return {str(seat): item for seat, item in value.items()} if isinstance(value, dict) else value
+
+
+PolicySource = str | list[str] | dict[str, str]
+"""One policy, or one for each seat."""
+
+
+def sources_in(source: PolicySource | None) -> list[str]:
+    if isinstance(source, dict):
+        return list(source.values())
+    return source if isinstance(source, list) else [source] if source else []
+
+
 class Teammate(Section):
+    """An entry of `teammates` or of `partners`."""
+
     name: Annotated[str, AfterValidator(check_teammate_name)]
-    policy: str | None = None
-    """A known policy's name, a `.safetensors` file or `module:function`. By default, `name`."""
+    policy: Annotated[PolicySource | None, BeforeValidator(_by_seat)] = None
+    """A known policy's name, a file or `module:function`. By default, `name`."""
+    args: dict[str, JsonValue] | None = None
+    """The keywords with which the `module:function` of `policy` is called, to make the policy."""
     learn: Learn | None = None
-    best_response: str | None = None
+    best_response: Annotated[PolicySource | None, BeforeValidator(_by_seat)] = None
     """Likewise. By default the bundled one, or else one that the `population` stage trains."""
 
     @model_validator(mode="before")
@@ -99,12 +127,17 @@ class Teammate(Section):
     def _one_source(self) -> "Teammate":
         if self.policy and self.learn:
             raise ValueError("it has both `policy` and `learn`. Keep one")
+        if self.args is not None and not any(
+            ":" in s for s in sources_in(self.policy or self.name)
+        ):
+            raise ValueError("`args` are for a `policy` that is a module:function. Name one")
         return self
 
     @property
     def sources(self) -> list[str]:
-        """The entry's `policy` and `best_response`, where they are given."""
-        return [source for source in (self.policy, self.best_response) if source]
+        """Every policy that the entry names."""
+        own = None if self.learn else self.policy or self.name
+        return [*sources_in(own), *sources_in(self.best_response)]
 
 
 class JaxAht(Section):
@@ -195,6 +228,11 @@ class PipelineConfig(Section):
     game: str = "lbf_7x7"
     seed: int = Field(default=0, ge=0, lt=2**63)
     teammates: list[Teammate] = Field(default=[], max_length=MAX_TEAMMATES)
+    partners: Literal["best_responses", "teammates"] | list[Teammate] | None = None
+    """None is best responses where the study can have them, and otherwise the teammates."""
+    seat: int | str = 0
+    time_limit: Count | None = Field(default=None, gt=0, le=MAX_TIME_LIMIT)
+    reward: Literal["team", "teammate"] | None = None
     jaxaht: JaxAht | None = None
     code: str = "."
     gpus: int | None = Field(default=None, ge=0, le=100_000)
@@ -206,11 +244,28 @@ class PipelineConfig(Section):
     llm: Llm | None = None
     similarity: Similarity = Similarity()
 
-    @field_validator("teammates")
+    @field_validator("partners", mode="before")
     @classmethod
-    def _distinct(cls, teammates: list[Teammate]) -> list[Teammate]:
+    def _kind_or_list(cls, given: object) -> object:
+        if isinstance(given, list) and 0 < len(given) <= MAX_TEAMMATES:
+            return TypeAdapter(list[Teammate]).validate_python(given)
+        kind = given.strip().lower().replace(" ", "_") if isinstance(given, str) else given
+        if kind not in (None, "best_responses", "teammates"):
+            raise ValueError(f"write best_responses, teammates or a list of 1 to {MAX_TEAMMATES}")
+        return kind
+
+    @field_validator("seat", mode="before")
+    @classmethod
+    def _number_or_name(cls, given: object) -> object:
+        if not (isinstance(given, str) or (type(given) is int and given >= 0)):
+            raise ValueError("give a seat's number, counted from 0, or its agent's name")
+        return given
+
+    @field_validator("teammates", "partners")
+    @classmethod
+    def _distinct(cls, teammates: object) -> object:
         seen: set[str] = set()
-        for teammate in teammates:
+        for teammate in teammates if isinstance(teammates, list) else ():
             if teammate.name in seen:
                 raise ValueError(f"{teammate.name!r} is listed twice. Remove or rename one")
             seen.add(teammate.name)
@@ -221,18 +276,33 @@ class PipelineConfig(Section):
         if self.game != BOXNET:
             if not self.teammates:
                 raise ValueError("teammates is missing or empty. List at least 1")
+            for entry in self.fixed_partners:
+                if entry.best_response:
+                    raise ValueError(f"partner {entry.name!r} can have no best_response. Remove it")
             foreign, remedy = ["boxnet", "llm", "similarity"], "Remove it"
+            foreign += [] if ":" in self.game else ["time_limit", "reward"]
         elif not self.boxnet:
             raise ValueError("boxnet.conditions is missing. Start from the boxnet preset")
         elif self.episodes != EpisodeCounts(test=min(self.episodes.test, MAX_TRIALS)):
             raise ValueError(f"boxnet takes episodes.test alone: up to {MAX_TRIALS:,} trials")
         else:
             foreign = ["teammates", "jaxaht", "population", "train", "embed"]
+            foreign += ["partners", "seat", "time_limit", "reward"]
             remedy = "Its keys are boxnet.*, llm.* and episodes.test"
         for key in foreign:
             if getattr(self, key) != PipelineConfig.model_fields[key].default:
                 raise ValueError(f"`{key}` does not apply to the game {self.game}. {remedy}")
         return self
+
+    @property
+    def fixed_partners(self) -> list[Teammate]:
+        return self.partners if isinstance(self.partners, list) else []
+
+    @property
+    def sources(self) -> list[str]:
+        """The game, and every policy that an entry names."""
+        entries = [*self.teammates, *self.fixed_partners]
+        return [self.game, *(source for entry in entries for source in entry.sources)]
 
     @property
     def names(self) -> list[str]:

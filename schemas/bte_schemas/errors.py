@@ -16,6 +16,10 @@ class UnloadableCodeError(InputError):
     """A user's module is missing, or fails on this machine."""
 
 
+class UserCodeError(InputError):
+    """A user's game or policy raised an exception, or broke a rule, while it played."""
+
+
 class ContradictionError(InputError):
     """The settings are sound, but the study's episodes were made under others."""
 

@@ -1,11 +1,12 @@
 """`study.json`: what a study's episodes depend on, and its present settings."""
 
+import math
 from itertools import product
 from typing import Literal, get_args
 
-from pydantic import BaseModel
+from pydantic import BaseModel, JsonValue, field_validator
 
-from bte_schemas.config import BOXNET, PipelineConfig, Split, Teammate
+from bte_schemas.config import BOXNET, GIVEN, PipelineConfig, Split, Teammate
 
 FORMAT_VERSION = 3
 
@@ -13,7 +14,7 @@ SCRIPTED = "scripted"
 UNLABELLED = "unlabelled"
 """The `teammate` of imported episodes that have no labels."""
 
-Role = Literal["teammates", "best_responses"]
+Role = Literal["teammates", "best_responses", "partners"]
 ROLES: tuple[Role, ...] = get_args(Role)
 
 
@@ -25,6 +26,39 @@ class CodeRecord(BaseModel, frozen=True):
     program: str
     """A hash of what they compute, with their weights and data."""
     tracer: str
+    answers: tuple[float, ...] = ()
+    """Of plain Python, which can hide its numbers: what it gave in some fixed trials."""
+
+    def matches(self, other: "CodeRecord") -> bool:
+        same = (self.source, self.program, self.tracer) == (
+            other.source,
+            other.program,
+            other.tracer,
+        )
+        return same and self.answers_as(other)
+
+    def answers_as(self, other: "CodeRecord") -> bool:
+        """But for rounding, which differs between processors."""
+        return len(self.answers) == len(other.answers) and all(
+            math.isclose(ours, theirs, rel_tol=1e-4, abs_tol=1e-4)
+            for ours, theirs in zip(self.answers, other.answers, strict=True)
+        )
+
+
+class SeatRecord(BaseModel, frozen=True):
+    name: str
+    place: int = 0
+    """Its number in the game's own order."""
+    width: int
+    """Of its observation."""
+    actions: int
+    """How many choices it has, or how many numbers its continuous action has."""
+    continuous: bool = False
+
+
+Reuse = Literal["reused", "fresh", "alone", "unrepeatable"]
+"""What it takes for a Python environment to repeat an episode: nothing, a new one for each
+episode, or also no other beside it."""
 
 
 class UserGame(BaseModel, frozen=True):
@@ -36,6 +70,11 @@ class UserGame(BaseModel, frozen=True):
     has_goal: bool
     clock: int | None
     """The step from which an ending is a time-out of the game's own."""
+    seats: tuple[SeatRecord, ...] = ()
+    """The teammate's first."""
+    reward: Literal["team", "teammate"] = "team"
+    reuse: Reuse | None = None
+    """None for a game in JAX."""
 
 
 class PolicyRecord(BaseModel):
@@ -45,6 +84,8 @@ class PolicyRecord(BaseModel):
     """Its name or file, or how the study trained it."""
     code: CodeRecord | None = None
     """Of a user's function. Format 2 has none."""
+    args: dict[str, JsonValue] | None = None
+    gives_chances: bool = True
 
 
 class ObsLayout(BaseModel):
@@ -118,7 +159,11 @@ class StudyRecord(BaseModel):
     obs: ObsLayout
     config: PipelineConfig
     policies: dict[Role, dict[str, PolicyRecord]] = {role: {} for role in ROLES}
-    """By teammate, for every teammate that the study has had."""
+    """By name, for every teammate and partner that the study has had."""
+    partner_role: Role | None = "best_responses"
+    """Whose policies fill the other seats. None in a game for one."""
+    failed_in_user_code: bool = False
+    """Whether the last run stopped so, in which case the next may bring mended code."""
     entries: dict[str, Teammate] = {}
     """The latest settings of each of those, which a bare name in `--set teammates` recalls."""
     user_game: UserGame | None = None
@@ -142,6 +187,15 @@ class StudyRecord(BaseModel):
     sentence_model: str | None = None
     sentence_model_checksum: str | None = None
 
+    @field_validator("policies")
+    @classmethod
+    def _with_every_role(cls, policies: dict[Role, object]) -> dict[Role, object]:
+        return {role: policies.get(role, {}) for role in ROLES}
+
+    @property
+    def game_name(self) -> str:
+        return "A game from Python" if self.config.game.startswith(GIVEN) else self.config.game
+
     @property
     def of_trials(self) -> bool:
         return self.config.game == BOXNET
@@ -149,6 +203,20 @@ class StudyRecord(BaseModel):
     @property
     def known_teammates(self) -> dict[str, Teammate]:
         return self.entries | {entry.name: entry for entry in self.config.teammates}
+
+    def known(self, role: Role) -> dict[str, Teammate]:
+        """The entries from which the policies of this role came."""
+        if role != "partners":
+            return self.known_teammates
+        return {entry.name: entry for entry in self.config.fixed_partners}
+
+    @property
+    def gives_chances(self) -> bool:
+        """Whether every policy that plays says how likely each of its actions was."""
+        if self.user_game and any(seat.continuous for seat in self.user_game.seats):
+            return False
+        stored = (self.policies[role].get(name) for role, name in self.players)
+        return all(policy.gives_chances for policy in stored if policy)
 
     @property
     def labelled(self) -> bool:
@@ -160,7 +228,29 @@ class StudyRecord(BaseModel):
 
     @property
     def has_best_responses(self) -> bool:
-        return not self.imported or self.imported.best_responses or bool(self.imported.classifier)
+        if not self.imported:
+            return self.partner_role == "best_responses"
+        return self.imported.best_responses or bool(self.imported.classifier)
+
+    @property
+    def cross_play(self) -> bool:
+        """Whether the teammates are each other's partners."""
+        return self.partner_role == "teammates"
+
+    @property
+    def partners(self) -> list[str]:
+        """Those that the settings select, in a study that plays its episodes."""
+        if self.of_trials or not self.partner_role:
+            return [""]
+        return sorted(entry.name for entry in self.config.fixed_partners) or self.config.names
+
+    @property
+    def players(self) -> list[tuple[Role, str]]:
+        """Each policy that the settings need."""
+        players: list[tuple[Role, str]] = [("teammates", name) for name in self.config.names]
+        if self.partner_role in ("best_responses", "partners"):
+            players += [(self.partner_role, name) for name in self.partners]
+        return players
 
     @property
     def remedy(self) -> str:
@@ -200,13 +290,16 @@ class StudyRecord(BaseModel):
         """Every teammate and partner that a stored shard can have."""
         if self.imported:
             return {name for c in self.imported.classes for name in (c.teammate, c.partner)}
-        return {*self.conditions, ""} if self.of_trials else set(self.policies["teammates"])
+        if self.of_trials:
+            return {*self.conditions, ""}
+        alone = [""] * (not self.partner_role)
+        return {*self.policies["teammates"], *self.policies["partners"], *alone}
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
         """Each (teammate, partner) that the settings select, in the order of the classes."""
         if not self.imported:
-            return list(product(self.config.names, [""] if self.of_trials else self.config.names))
+            return list(product(self.config.names, self.partners))
         left_out = {c.teammate for c in self.imported.classes} - set(self.config.names)
         pairs = ((c.teammate, c.partner) for c in self.imported.classes)
         return [pair for pair in pairs if left_out.isdisjoint(pair)]

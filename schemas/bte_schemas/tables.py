@@ -35,7 +35,9 @@ EPISODES = pa.schema(
     ]
 )
 PARTNER_OBS = pa.field("partner_obs", pa.list_(pa.binary()))
-"""Only in a user's game, where the partner can see what the teammate does not."""
+"""Only in a user's game, where the other seats can see what the teammate does not."""
+LEGAL = pa.field("legal", pa.list_(pa.binary()))
+"""Only in a Python game, which no stage replays: a bit for each seat and action."""
 ACTION_VALUES = pa.field("action_values", pa.list_(pa.list_(pa.list_(pa.float32()))))
 """Continuous actions, by step and seat. Only the shards of a study that has some hold it."""
 

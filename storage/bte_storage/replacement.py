@@ -27,7 +27,7 @@ from bte_storage.study import (
 
 SWAP = ".swap"
 _FORMAT_2_IMPORT = ".importing"
-_POLICY = re.compile(r"policies/(teammates|best_responses)/[^/]+\.safetensors")
+_POLICY = re.compile(r"policies/(teammates|best_responses|partners)/[^/]+\.safetensors")
 
 
 @contextmanager
