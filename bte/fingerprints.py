@@ -2,7 +2,7 @@
 
 import hashlib
 import importlib.metadata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import Enum
 from functools import cache
 from typing import Any
@@ -12,16 +12,37 @@ import numpy as np
 
 from bte_schemas.record import CodeRecord
 
-_SCHEME = 1
+_SCHEME = 2
 """Raise it when a change in `bte` alters what is traced, or how it is hashed."""
 _TRACED_LIBRARIES = ("jax", "flax", "jaxmarl", "jumanji")
 _IGNORED = {"precision", "name"}
 """A GPU worker sets the precision of products for itself."""
 
 
+PYTHON = "python"
+"""The tracer of code that is not traced."""
+
+
+def summaries(rows: np.ndarray) -> np.ndarray:
+    """One number for each row, which almost any change to it moves."""
+    return np.asarray(rows.astype(float) @ (1.5 + np.sin(np.arange(rows.shape[1]) + 1.0)))
+
+
 def code_record(source: str, traced: object, *more: np.ndarray) -> CodeRecord:
     return CodeRecord(
         source=source, program=_hash(_value(traced), *map(_array, more)), tracer=tracer()
+    )
+
+
+def combined(records: Sequence[CodeRecord], others: Sequence[str]) -> CodeRecord | None:
+    """One record for a policy in each seat. `others` are the digests of those that are no code."""
+    if not records:
+        return None
+    return CodeRecord(
+        source=_hash(*(record.source for record in records)),
+        program=_hash(*(record.program for record in records), *others),
+        tracer=min(record.tracer for record in records),
+        answers=tuple(answer for record in records for answer in record.answers),
     )
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from bte import user_code
+from bte.holdings import OURS
 from bte_schemas.errors import InputError
 from bte_storage import Study
 from bte_storage.folder import Folder
@@ -25,7 +26,7 @@ _passed: set[str] = set()
 
 
 def package_folders() -> list[Path]:
-    return [Path(importlib.import_module(name).__path__[0]) for name in sorted(user_code.OURS)]
+    return [Path(importlib.import_module(name).__path__[0]) for name in sorted(OURS)]
 
 
 @cache
@@ -44,6 +45,7 @@ class WorkerSetup:
     code_folder: str
     plug_ins: Mapping[str, bytes]
     """The source files of the user's policies and games."""
+    given_objects: Mapping[str, bytes]
     staging: Folder
     token: str
     """A file that the driver has put in the lake for its workers to find."""
@@ -52,9 +54,8 @@ class WorkerSetup:
     def publish(cls, study: Study, code_folder: str) -> "WorkerSetup":
         staging, token = study.folder / STAGING, uuid.uuid4().hex
         staging.publish(token, b"")
-        return cls(
-            code_versions(), code_folder, user_code.loaded_sources(code_folder), staging, token
-        )
+        sources, given = user_code.loaded_sources(code_folder), dict(user_code.given_objects)
+        return cls(code_versions(), code_folder, sources, given, staging, token)
 
     def withdraw(self) -> None:
         self.staging.remove(self.token)
@@ -68,6 +69,7 @@ class WorkerSetup:
             self._verify()
             _passed.add(self.token)
         user_code.receive(self.code_folder, self.plug_ins)
+        user_code.given_objects.update(self.given_objects)
 
     def _verify(self) -> None:
         for name, own in code_versions().items():
