@@ -1,4 +1,4 @@
-"""What a game with discrete actions declares: its rules, and whatever else it has to offer."""
+"""What a game declares: its rules, and whatever else it has to offer."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -10,10 +10,12 @@ from jaxtyping import Array, Bool, Float, Int, Num, PRNGKeyArray
 
 from bte.games.compact import Compact
 from bte.games.films import Film, shades
+from bte.games.spaces import ActionSpace, ObsSpace, Seat
 from bte_schemas.config import Learn
 from bte_schemas.record import UserGame
 
 if TYPE_CHECKING:
+    from bte.games.tables import Tables
     from bte.policies.base import Architecture
     from bte.policies.policy import Policy
 
@@ -25,6 +27,8 @@ Frames = Num[np.ndarray, "frames obs"]
 
 TEAMMATE, PARTNER = 0, 1
 """The partner's policy also fills any further seats."""
+IDLE = -1
+"""In place of the discrete action of a seat that did not act. A continuous one is NaN."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,10 @@ class Learning:
 
 
 class Game:
-    """Rules for one episode; callers `vmap`. A game is hashable, as it keys compiled programs."""
+    """Rules for one episode; callers `vmap`. A game is hashable, as it keys compiled programs.
+
+    Where seats differ, observations and actions are padded to those of the widest.
+    """
 
     name: str
     time_limit: int
@@ -56,6 +63,10 @@ class Game:
     """How many episodes a rollout plays side by side."""
     wait: int = 0
     """The action that does nothing. It matters only with `no_effect`."""
+    enforces_masks: bool = False
+    """Whether the chances that a user's function gives to illegal actions are dropped."""
+    open_tables: Callable[[int], "Tables"] | None = None
+    """Of a game in plain Python, in place of its rules: so many episodes side by side."""
     learning = Learning()
     facts: UserGame | None = None
     """What a study records of a game that is a user's code."""
@@ -93,6 +104,25 @@ class Game:
     def compact(self) -> Compact:
         return Compact.without({}, len(self.obs_names))
 
+    @property
+    def seating(self) -> tuple[Seat, ...]:
+        spaces = ObsSpace.flat(len(self.obs_names), self.obs_dtype), ActionSpace(self.actions)
+        return tuple(Seat(*spaces, str(place), place) for place in range(self.seats))
+
+    @property
+    def continuous(self) -> bool:
+        """Whether any seat's actions are, in which case all are rows of numbers."""
+        return any(seat.action.continuous for seat in self.seating)
+
+    @property
+    def in_python(self) -> bool:
+        return bool(self.facts and self.facts.reuse)
+
+    @property
+    def compiles(self) -> bool:
+        """Whether whole episodes can be one compiled program, which PPO also needs."""
+        return not (self.in_python or self.continuous)
+
     def reset(self, key: PRNGKeyArray) -> State:
         raise NotImplementedError
 
@@ -108,6 +138,10 @@ class Game:
     def legal(self, state: State, seat: int) -> Bool[Array, "actions"]:
         raise NotImplementedError
 
+    def acting(self, state: State, seat: int) -> Bool[Array, ""] | bool:
+        """False while a seat waits for its turn, and once it has left."""
+        return True
+
     def expired(self, state: State) -> Bool[Array, ""] | bool:
         """Whether a clock of the game's own has ended the episode, perhaps before `time_limit`."""
         return False
@@ -118,6 +152,10 @@ class Game:
 
     def draw(self, obs: Frames) -> Film:
         return shades(obs)
+
+    def rendering(self, key: np.ndarray, actions: np.ndarray, obs: Frames) -> Film | None:
+        """The environment's own pictures of a stored episode, if it has any."""
+        return None
 
     def recognises(self, obs: Frames) -> bool:
         """Whether recorded observations, of its own width and all whole, could be its own."""

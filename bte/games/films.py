@@ -32,6 +32,8 @@ class Film:
     frames: int
     layers: list[Layer]
     scenery: Sequence[tuple[Sprite, int, int]] = ()
+    pictures: Sequence[bytes] = ()
+    """An image file for each frame, in place of sprites."""
 
 
 def shades(obs: Num[np.ndarray, "frames obs"]) -> Film:
