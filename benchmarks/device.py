@@ -15,7 +15,8 @@ from bte.encoder.training import Learner
 from bte.games.base import Game
 from bte.games.registry import GAMES
 from bte.policies.catalogue import best_response_name, bundled_policies
-from bte.rollout.loop import Episodes, max_episodes, roll_out, slots_for, start_keys
+from bte.rollout.episodes import Episodes
+from bte.rollout.loop import max_episodes, roll_out, slots_for, start_keys
 from bte_schemas.config import Train
 
 TEAMMATE = "selfplay_s0_final"

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ RANDOM_SCHEME = 1
 """Raised whenever the same seed, pair, split and index would give another episode."""
 
 RawKey = UInt32[Array | np.ndarray, "2"]
+Counter = TypeVar("Counter", Array, np.ndarray)
 
 
 def stream(seed: int, *names: str) -> UInt32[np.ndarray, "2"]:
@@ -28,12 +30,12 @@ def derive(raw: RawKey, number: Array | int) -> UInt32[Array, "2"]:
     return jax.random.key_data(jax.random.fold_in(as_key(raw), number))
 
 
-def random_bits(raw: UInt32[Array, "2"], counter: Array) -> UInt32[Array, ""]:
+def random_bits(raw: RawKey, counter: Counter) -> Counter:
     """Draw number `counter` of a key's stream: two keyed rounds of MurmurHash3's finaliser.
 
     JAX's own generator is a loop of kernels on a CPU, which took a fifth of each rollout step.
     """
-    bits = counter.astype(jnp.uint32) * np.uint32(0x9E3779B9)
+    bits: Any = counter.astype(jnp.uint32) * np.uint32(0x9E3779B9)
     for word in raw:
         bits += word
         bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)

@@ -1,7 +1,6 @@
 """Many episodes of one line-up, in a compiled loop that refills each slot as its episode ends."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, Num, UInt32
 from bte.games.base import TEAMMATE, Game
 from bte.policies.base import Params
 from bte.policies.policy import Policy
+from bte.rollout.episodes import Episodes, episode_order
 from bte.rollout.turn import Match, Matchup, Start, draw_start
 from bte.seeding import derive, stream
 from bte.trees import select, take
@@ -21,48 +21,20 @@ from bte.trees import select, take
 # way for an episode however many others were asked for.
 MAX_EPISODES = 4096
 _MAX_OBS_BYTES = 64 << 20
+_MAX_PYTHON_STEPS = 32_768  # Some seconds' work, which is all that an interruption loses.
 _STEPS_PER_REFILL = 4  # A refill costs a third of a step, and a slot waits 1.5 steps for one.
 _REFILLS_PER_CALL = 8
 _STARTS_PER_CALL = 256
-_IDLE = np.iinfo(np.int32).max
-
-
-@dataclass(frozen=True)
-class Episodes:
-    """Whole episodes, with their steps laid end to end."""
-
-    start_keys: UInt32[np.ndarray, "episodes 2"]
-    lengths: Int[np.ndarray, "episodes"]
-    terminated: Bool[np.ndarray, "episodes"]
-    obs: Num[np.ndarray, "steps obs"]
-    actions: Int[np.ndarray, "steps seats"]
-    rewards: Float[np.ndarray, "steps"]
-
-    @property
-    def offsets(self) -> Int[np.ndarray, "episodes+1"]:
-        return np.concatenate([[0], np.cumsum(self.lengths)])
-
-    @property
-    def returns(self) -> Float[np.ndarray, "episodes"]:
-        sums = np.add.reduceat(self.rewards, self.offsets[:-1], dtype=np.float64)
-        return sums.astype(np.float32)
-
-    def between(self, first: int, stop: int) -> "Episodes":
-        rows, steps = slice(first, stop), slice(*self.offsets[[first, stop]])
-        return Episodes(
-            self.start_keys[rows],
-            self.lengths[rows],
-            self.terminated[rows],
-            self.obs[steps],
-            self.actions[steps],
-            self.rewards[steps],
-        )
+_VACANT = np.iinfo(np.int32).max
 
 
 def max_episodes(game: Game) -> int:
     """The most that one rollout takes, which bounds its memory."""
     size = game.time_limit * len(game.obs_names) * np.dtype(game.obs_dtype).itemsize
-    return min(MAX_EPISODES, max(_MAX_OBS_BYTES // size // game.slots, 1) * game.slots)
+    fitting = _MAX_OBS_BYTES // size // (game.seats if game.facts else 1)
+    if game.in_python:
+        return max(min(fitting, _MAX_PYTHON_STEPS // game.time_limit, MAX_EPISODES), game.slots)
+    return min(MAX_EPISODES, max(fitting // game.slots, 1) * game.slots)
 
 
 def slots_for(game: Game, backend: str) -> int:
@@ -79,10 +51,6 @@ def start_keys(
     return np.asarray(_derive_all(pair_key, numbers))[: len(indices)]
 
 
-def line_up_of(game: Game, teammate: Policy, partner: Policy) -> list[Policy]:
-    return [teammate, *[partner] * (game.seats - 1)]
-
-
 def roll_out(
     game: Game,
     line_up: Sequence[Policy],
@@ -91,7 +59,7 @@ def roll_out(
 ) -> Episodes:
     """Play the episode of each key to its end, from fresh policy memory, `width` side by side."""
     count = len(keys)
-    players, params = zip(*(policy.seated(game) for policy in line_up), strict=True)
+    players, params = zip(*(p.seated(game, seat) for seat, p in enumerate(line_up)), strict=True)
     matchup = Matchup(game, players)
     params, queue = jax.device_put((params, _queue(game, keys)))
     slots, pieces = (
@@ -161,7 +129,7 @@ def _advance(
 ) -> tuple[_Slots, _Steps]:
     def step(slots: _Slots, _: None) -> tuple[_Slots, _Steps]:
         matches, turn = jax.vmap(partial(matchup.play_turn, params))(slots.matches)
-        return _Slots(matches, jnp.where(turn.over, _IDLE, slots.episode), slots.dealt), _Steps(
+        return _Slots(matches, jnp.where(turn.over, _VACANT, slots.episode), slots.dealt), _Steps(
             slots.episode,
             slots.matches.t,
             jnp.asarray(turn.inputs[TEAMMATE].compact, matchup.game.obs_dtype),
@@ -172,7 +140,7 @@ def _advance(
 
     def play_and_refill(slots: _Slots, _: None) -> tuple[_Slots, _Steps]:
         slots, steps = jax.lax.scan(step, slots, length=_STEPS_PER_REFILL)
-        idle = slots.episode == _IDLE
+        idle = slots.episode == _VACANT
         episode = jnp.where(idle, slots.dealt + jnp.cumsum(idle) - 1, slots.episode)
         fresh = jax.vmap(matchup.begin)(take(queue, episode))
         matches = jax.vmap(select)(idle, fresh, slots.matches)
@@ -186,16 +154,11 @@ def _in_episode_order(
 ) -> Episodes:
     flat = _Steps(*(column.reshape(-1, *column.shape[3:]) for column in steps))
     # Slots that are idle or find the queue empty play filler, numbered past the last episode.
-    real = np.flatnonzero(flat.episode < len(keys))
-    episode = flat.episode[real]
-    lengths = np.bincount(episode, minlength=len(keys))
-    ends = np.cumsum(lengths)
-    order = np.empty_like(real)
-    order[(ends - lengths)[episode] + flat.t[real]] = real
+    order, lengths = episode_order(np.asarray(flat.episode), np.asarray(flat.t), len(keys))
     return Episodes(
         keys,
         lengths,
-        np.take(flat.terminated, order[ends - 1]),
+        np.take(flat.terminated, order[np.cumsum(lengths) - 1]),
         game.compact.expand_rows(np.take(flat.obs, order, axis=0)),
         np.take(flat.actions, order, axis=0),
         np.take(flat.reward, order),

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Int, Num, UInt32
 
 from bte.games.base import PARTNER, TEAMMATE, Game, State
+from bte.rollout.episodes import Episodes
 from bte.rollout.loop import draw_starts, padded
 
 
@@ -17,8 +18,11 @@ from bte.rollout.loop import draw_starts, padded
 class Logged:
     start_keys: UInt32[np.ndarray, "episodes 2"]
     lengths: Int[np.ndarray, "episodes"]
-    actions: Int[np.ndarray, "episodes time seats"]
+    actions: Num[np.ndarray, "episodes time seats *values"]
     """Padded to the game's time limit."""
+    obs: Num[np.ndarray, "episodes time seats obs"] | None = None
+    """Only of a game in Python, which is never replayed. It has `legal` too."""
+    legal: Bool[np.ndarray, "episodes time seats actions"] | None = None
 
     @classmethod
     def of(
@@ -26,14 +30,24 @@ class Logged:
         game: Game,
         start_keys: UInt32[np.ndarray, "episodes 2"],
         lengths: Int[np.ndarray, "episodes"],
-        actions: Int[np.ndarray, "steps seats"],
+        *by_step: np.ndarray,
     ) -> "Logged":
-        by_episode = np.zeros((len(lengths), game.time_limit, game.seats), np.int8)
-        by_episode[np.arange(game.time_limit) < lengths[:, None]] = actions
-        return cls(start_keys, lengths, by_episode)
+        """From the actions, and perhaps `obs` and `legal`, with the episodes laid end to end."""
+        real, columns = np.arange(game.time_limit) < lengths[:, None], []
+        for column in by_step:
+            columns.append(np.zeros((*real.shape, *column.shape[1:]), column.dtype))
+            columns[-1][real] = column
+        return cls(start_keys, lengths, *columns)
+
+    @classmethod
+    def of_played(cls, game: Game, played: Episodes) -> "Logged":
+        by_step = [played.actions]
+        if game.in_python and played.others is not None and played.legal is not None:
+            by_step += [np.hstack([played.obs[:, None], played.others]), played.legal]
+        return cls.of(game, played.start_keys, played.lengths, *by_step)
 
     def take(self, rows: Int[np.ndarray, "n"]) -> "Logged":
-        return Logged(self.start_keys[rows], self.lengths[rows], self.actions[rows])
+        return Logged(*(part[rows] for part in vars(self).values() if part is not None))
 
 
 class Seen(NamedTuple):
@@ -46,6 +60,11 @@ class Seen(NamedTuple):
 
 def replay(game: Game, logged: Logged) -> Seen:
     """What was seen in up to `game.slots` episodes, padded so that one compile serves all."""
+    if logged.obs is not None and logged.legal is not None:
+        obs, legal = (
+            padded(part, game.slots).swapaxes(0, 2) for part in (logged.obs, logged.legal)
+        )
+        return Seen(obs, legal, np.zeros_like(legal))
     states = jax.tree.map(
         lambda rows: padded(rows, game.slots), draw_starts(game, logged.start_keys).state
     )
@@ -59,7 +78,9 @@ def _replay(game: Game, states: State, actions: Int[Array, "time slots seats"]) 
         views = [
             jnp.asarray(game.observe_compact(state, s), game.obs_dtype) for s in range(game.seats)
         ]
-        following = game.step(state, tuple(taken.astype(jnp.int32)))[0]
+        following = game.step(state, tuple(taken if game.continuous else taken.astype(jnp.int32)))[
+            0
+        ]
         return following, [views, [game.legal(state, s) for s in range(game.seats)]]
 
     compact, legal = map(jnp.stack, jax.lax.scan(jax.vmap(step), states, actions)[1])
@@ -69,11 +90,11 @@ def _replay(game: Game, states: State, actions: Int[Array, "time slots seats"]) 
     return [compact, legal, flags.swapaxes(1, 2).reshape(legal.shape)]
 
 
-def partner_frames(game: Game, logged: Logged) -> Num[np.ndarray, "steps compact"]:
-    """What the partner saw before each action, with the episodes laid end to end."""
+def others_frames(game: Game, logged: Logged) -> Num[np.ndarray, "steps seats-1 compact"]:
+    """What the other seats saw before each action, with the episodes laid end to end."""
     parts = []
     for first in range(0, len(logged.lengths), game.slots):
         block = logged.take(np.arange(first, min(first + game.slots, len(logged.lengths))))
-        seen = replay(game, block).compact[PARTNER].swapaxes(0, 1)[: len(block.lengths)]
+        seen = replay(game, block).compact[PARTNER:].swapaxes(0, 2)[: len(block.lengths)]
         parts.append(seen[np.arange(seen.shape[1]) < block.lengths[:, None]])
     return np.concatenate(parts)

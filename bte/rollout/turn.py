@@ -10,11 +10,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, UInt32
 
-from bte.games.base import Game, Scalar, State, observe
+from bte.games.base import IDLE, Game, Scalar, State, observe
 from bte.policies.base import Architecture, Memory, Params, PolicyInput
 from bte.seeding import RawKey, as_key, derive, random_bits
 
-NO_ACTION = -1
+INVALID = -2
 """What is sampled from numbers that are no distribution, so that the caller can refuse them."""
 
 
@@ -61,7 +61,11 @@ def sample(probabilities: Float[Array, "actions"], bits: UInt32[Array, ""]) -> S
     point = (bits >> 9).astype(jnp.float32) * 2.0**-23 * whole
     action = sum((bound <= point for bound in bounds), jnp.int32(0))
     valid = (whole > 0) & (whole < jnp.inf) & (reduce(jnp.minimum, probabilities) >= 0)
-    return jnp.where(valid, action, NO_ACTION)
+    return jnp.where(valid, action, INVALID)
+
+
+def _if_acting(acting: Bool[Array, ""] | bool, action: Scalar) -> Scalar:
+    return action if acting is True else jnp.where(acting, action, IDLE)
 
 
 @dataclass(frozen=True)
@@ -95,7 +99,9 @@ class Matchup:
             *(self.players[s].act(params[s], match.memories[s], inputs[s]) for s in seats),
             strict=True,
         )
-        actions = tuple(sample(probabilities[s], bits[s]) for s in seats)
+        actions = tuple(
+            _if_acting(game.acting(state, s), sample(probabilities[s], bits[s])) for s in seats
+        )
         state, reward, terminated = game.step(state, actions)
         over = terminated | game.expired(state) | (match.t + 1 >= game.time_limit)
         return (
