@@ -100,10 +100,15 @@ def share_of_ceiling(accuracy: float, chance: float, ceiling: float) -> float:
 
 
 def own_br_table(accuracy: pl.DataFrame) -> pl.DataFrame:
-    """Each own-BR pair, or each class where there are no pairs."""
+    """Each own-BR pair. Where there are none, each class or each teammate."""
+
+    own = accuracy.filter(pl.col("own_br").fill_null(True))
+    if own.is_empty():
+        pooled = accuracy.group_by("split", "teammate").agg(pl.sum("n", "correct"))
+        own = pooled.with_columns(wilson("accuracy", pl.col("correct"), pl.col("n")))
 
     def of(split: str) -> pl.DataFrame:
-        return accuracy.filter(pl.col("own_br").fill_null(True), split=split).select(
+        return own.filter(split=split).select(
             "teammate",
             pl.col("accuracy", "accuracy_low", "accuracy_high").name.prefix(f"{split}_"),
             pl.col("n").alias(f"n_{split}"),

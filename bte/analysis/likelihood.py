@@ -5,7 +5,7 @@ independently. So a pair's likelihood is its teammate's times its partner's.
 """
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import jax
@@ -14,11 +14,14 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Num
 from scipy.special import softmax
 
-from bte.games.base import PARTNER, TEAMMATE, Game
+from bte.games.base import IDLE, PARTNER, TEAMMATE, Game
+from bte.games.tables import PlayError
+from bte.generators import until_settled
 from bte.policies.base import Architecture, Memory, Params, PolicyInput
+from bte.policies.players import Asked, fresh_memories
 from bte.policies.policy import Policy
 from bte.rollout.loop import padded
-from bte.rollout.replay import Logged, replay
+from bte.rollout.replay import Logged, Seen, replay
 
 _CHUNK = 16
 # Finite, so that an episode that rounding makes impossible for everyone still has a best guess.
@@ -51,9 +54,9 @@ def score(
     `played` is each episode's teammate, as a place in the first. An action that can have no effect
     counts as waiting.
     """
-    seated = [[policy.seated(game) for policy in roster] for roster in rosters]
     totals = [np.zeros((len(played), len(cuts), len(roster))) for roster in rosters]
     gaps = np.empty((len(played), len(rosters[TEAMMATE])))
+    seated = cache(lambda policy, seat: policy.for_seat(seat).seated(game, seat))
     # Episodes of like length share a block, which then stops at its longest.
     order = np.argsort(logged.lengths, kind="stable")
     for first in range(0, len(order), game.slots):
@@ -62,21 +65,30 @@ def score(
         seen, steps = replay(game, block), int(block.lengths.max())
         real = np.arange(steps)[:, None] < block.lengths
         for seat in range(game.seats if rosters[1:] else 1):
-            role = min(seat, PARTNER)
-            chunks = [
-                jax.device_put([padded(part[seat, at : at + _CHUNK], _CHUNK) for part in seen])
-                for at in range(0, steps, _CHUNK)
-            ]
-            taken, roots = block.actions[:, :steps, seat].T[..., None], []
-            futile = np.take_along_axis(seen.no_effect[seat, :steps, : len(rows)], taken, axis=-1)
-            taken = np.where(futile, game.wait, taken)[None]
-            for index, (architecture, params) in enumerate(seated[role]):
-                chances = _chances(game, architecture, params, chunks)[:, :steps, : len(rows)]
+            role, taken, roots = min(seat, PARTNER), block.actions[:, :steps, seat].T, []
+            # A turn on which a seat does not act is no evidence about it.
+            turns, taken = real & (taken != IDLE), taken[..., None]
+            views = Seen(*(part[seat] for part in seen))
+            futile = np.take_along_axis(views.no_effect[:steps, : len(rows)], taken, axis=-1)
+            taken, chunks = np.where(futile, game.wait, taken)[None], list[Sequence[Array]]()
+            for index, policy in enumerate(rosters[role]):
+                if policy.compiles and not game.in_python:
+                    chunks = chunks or _chunks(views, steps)
+                    architecture, params = seated(policy, seat)
+                    chances = _chances(game, architecture, params, chunks)[:, :steps, : len(rows)]
+                else:
+                    try:
+                        asked = turns if game.in_python else real
+                        chances = until_settled(partial(_asked, game, policy, seat, views, asked))
+                    except PlayError as error:
+                        found = PlayError(error.fault, rows[error.episode], seat)
+                        found.candidate = index
+                        raise found from error.__cause__
                 totals[role][rows, :, index] += _log_likelihood(
-                    np.take_along_axis(chances, taken, axis=-1)[..., 0], real, cuts
+                    np.take_along_axis(chances, taken, axis=-1)[..., 0], turns, cuts
                 )
                 if seat == TEAMMATE:
-                    weighted = chances.mean(0) * (real / block.lengths)[..., None]
+                    weighted = chances.mean(0) * (turns / turns.sum(0).clip(1))[..., None]
                     roots.append(np.sqrt(weighted, dtype=np.float32).swapaxes(0, 1))
             if roots:
                 stacked = np.stack(roots).reshape(len(roots), len(rows), -1)
@@ -112,16 +124,39 @@ def _chances(
 ) -> Float[np.ndarray, "draws time slots actions"]:
     params, pieces = jax.device_put(params), []
     for draw in range(architecture.draws):
-        memories = _fresh_memories(architecture, game.slots)
+        memories = fresh_memories(architecture, game.slots)
         for chunk in chunks:
             memories, chances = _act(game, architecture, params, memories, draw, *chunk)
             pieces.append(chances)
     return np.concatenate(pieces).reshape(architecture.draws, -1, game.slots, game.actions)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _fresh_memories(architecture: Architecture, slots: int) -> Memory:
-    return jax.vmap(architecture.fresh_memory, axis_size=slots)()
+def _asked(
+    game: Game, policy: Policy, seat: int, views: Seen, asked: Bool[np.ndarray, "time episodes"]
+) -> Float[np.ndarray, "1 time episodes actions"]:
+    """What `_chances` gives, by asking from Python at each step."""
+    player = policy.for_seat(seat).player(game, seat, game.slots)
+    chances = np.zeros((*asked.shape, game.actions), np.float32)
+    nothing = np.zeros(game.slots, np.uint32), np.zeros(game.slots, bool)
+    player.begin(np.arange(game.slots), nothing[0])
+    for t in np.flatnonzero(asked.any(1)):
+        rows, obs = np.flatnonzero(asked[t]), game.compact.expand_rows(views.compact[t])
+        answers = player.answer(Asked(rows, obs, views.legal[t], *nothing))
+        chances[t, rows, : answers.shape[1]] = answers
+    with np.errstate(all="ignore"):
+        chances = np.nan_to_num(
+            chances.clip(0) / chances.sum(-1, keepdims=True), posinf=0, neginf=0
+        )
+    futile = views.no_effect[: len(asked), : asked.shape[1]]
+    chances[..., game.wait] += (chances * futile).sum(-1)
+    return np.where(futile, 0, chances)[None]
+
+
+def _chunks(views: Seen, steps: int) -> list[Sequence[Array]]:
+    return [
+        jax.device_put([padded(part[at : at + _CHUNK], _CHUNK) for part in views])
+        for at in range(0, steps, _CHUNK)
+    ]
 
 
 @partial(jax.jit, static_argnums=(0, 1))

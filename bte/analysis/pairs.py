@@ -72,7 +72,7 @@ def has_cross_play(pairs: pl.DataFrame) -> bool:
     return not pairs["partner"].has_nulls() and not pairs["mean_return"].has_nulls()
 
 
-def cross_play(pairs: pl.DataFrame) -> pl.DataFrame:
-    """Mean returns, a row for each teammate and a column for each best response."""
-    named = pairs.sort(PAIR).with_columns(partner="br_for_" + pl.col("partner"))
+def cross_play(pairs: pl.DataFrame, prefix: str = "br_for_") -> pl.DataFrame:
+    """Mean returns, a row for each teammate and a column for each partner."""
+    named = pairs.sort(PAIR).with_columns(partner=prefix + pl.col("partner"))
     return named.pivot("partner", index="teammate", values="mean_return", sort_columns=True)

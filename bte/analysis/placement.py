@@ -16,9 +16,9 @@ from bte.rollout.replay import Logged
 class Placement:
     """The newcomer is the last of the `teammates`, and has no partner of its own."""
 
-    def __init__(self, game: Game, teammates: Sequence[Policy]) -> None:
+    def __init__(self, game: Game, teammates: Sequence[Policy], partners: int) -> None:
         self._game, self._teammates, n = game, teammates, len(teammates)
-        self._sums, self._counts = np.zeros((2, n, n - 1, n)), np.zeros((n, n - 1), int)
+        self._sums, self._counts = np.zeros((2, n, partners, n)), np.zeros((n, partners), int)
 
     def add(self, teammate: int, partner: int, episodes: Logged) -> None:
         who, cuts = np.full(len(episodes.lengths), teammate), [self._game.time_limit]
@@ -31,7 +31,7 @@ class Placement:
         return int(self._sums[0, -1, :, :-1].sum(0).argmin())
 
     def neighbours(self, owned: Bool[np.ndarray, "n partners"]) -> pl.DataFrame:
-        owned = np.vstack([owned, np.arange(owned.shape[1]) == self.borrowed()])
+        owned = np.vstack([owned, owned[self.borrowed()]])
         found = likeness.exact_likeness(self._sums, self._counts, owned)
         distance, separability = (square[-1, :-1] for square in found)
         return pl.DataFrame({"distance": distance, "separability": separability}).with_columns(

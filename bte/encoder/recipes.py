@@ -97,7 +97,9 @@ def _fast(settings: Train, task: Task, episodes: int, steps: int) -> Recipe:
         max_steps=steps,
         reads=reads,
         # In the bundled games, the teammate sees all that its partner does.
-        partner_view=bool(labels and reads == "actions" and task.game and not task.game.describe),
+        partner_view=bool(
+            labels and reads == "actions" and task.paired and task.game and not task.game.describe
+        ),
         labels=labels,
         patience=5,
         updates_per_call=10,

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 from scipy.sparse import csr_array
 
 from bte.encoder.network import Head, Heads, Network, information, rough_product
-from bte.encoder.sequences import Sequences
+from bte.encoder.sequences import MISSING, Sequences
 from bte.encoder.targets import reads_changes
 from bte.encoder.weights import Weights
 from bte.encoder.windows import Rows, covering
@@ -70,7 +70,16 @@ class Scored:
         each = partial(_survey, self._network, self._weights)
         gaps, fishers = zip(*map(each, self._heads, blocks), strict=True)
         totals = np.stack([self._totals @ kind for kind in np.concatenate(gaps, axis=1)])
-        return totals / self.episodes.lengths[:, None], np.sum(fishers, axis=0)
+        return totals / self._turns[:, None], np.sum(fishers, axis=0)
+
+    @property
+    def _turns(self) -> Int[np.ndarray, "episodes"]:
+        """How often the teammate acted, as the steps at which it did not say nothing of it."""
+        if self._network.recipe.reads != "actions":
+            return self.episodes.lengths
+        own = self.episodes.actions[:, 0]
+        acted = own != MISSING if self._network.task.actions.choices else ~np.isnan(own)
+        return np.asarray(np.add.reduceat(acted, self.episodes.starts, dtype=int).clip(1))
 
     @cached_property
     def _totals(self) -> csr_array:

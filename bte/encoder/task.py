@@ -26,6 +26,8 @@ class Task:
     @classmethod
     def of_game(cls, game: Game, pairs: tuple[tuple[str, str], ...]) -> "Task":
         actions = ActionLayout(seats=game.seats, choices=tuple(range(game.actions)))
+        if game.continuous:
+            actions = ActionLayout(seats=game.seats, values=game.actions)
         return cls(pairs, game.compact, game.time_limit, actions, game)
 
     def without_labels(self) -> "Task":
