@@ -12,14 +12,14 @@ from bte_storage import Study
 
 def modules_named(config: PipelineConfig) -> set[str]:
     """The top-level modules of the user's game and policies."""
-    sources = [config.game, *(s for e in config.teammates for s in e.sources)]
-    return {s.partition(":")[0].partition(".")[0] for s in sources if is_reference(s)}
+    return {s.partition(":")[0].partition(".")[0] for s in config.sources if is_reference(s)}
 
 
 def home_of(study: Study, config: PipelineConfig) -> str | None:
     """Where the study is. None if its settings name no file, so a copy needs no rewriting."""
-    sources = (s for e in config.teammates for s in e.sources)
-    names_files = any(Path(s).is_absolute() for s in (*sources, config.similarity.model) if s)
+    names_files = any(
+        Path(s).is_absolute() for s in (*config.sources, config.similarity.model) if s
+    )
     return study.home if names_files or config.jaxaht or modules_named(config) else None
 
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from bte_pipelines.config.entries import prepared, reference_to
 from bte_pipelines.config.relocation import relocated
 from bte_pipelines.config.yaml_input import MAX_BYTES, parse_yaml
 from bte_schemas.config import JaxAht, Learn, PipelineConfig, Section, Teammate
@@ -23,7 +24,9 @@ _SECTIONS = {
     name: list(kind.model_fields)
     for name, field in PipelineConfig.model_fields.items()
     for kind in (field.annotation, *get_args(field.annotation))
-    if name != "teammates" and isinstance(kind, type) and issubclass(kind, Section)
+    if name not in ("teammates", "partners")
+    and isinstance(kind, type)
+    and issubclass(kind, Section)
 }
 KEYS = [
     *(name for name in PipelineConfig.model_fields if name not in _SECTIONS),
@@ -33,6 +36,7 @@ KEYS = [
 
 _PATHS = ["code", "jaxaht.settings", "jaxaht.best_responses", "jaxaht.root"]
 
+Pipeline = str | os.PathLike[str] | Mapping[str, object]
 Model = TypeVar("Model", bound=Section)
 
 
@@ -56,10 +60,6 @@ def presets() -> list[str]:
     return sorted(preset.name.removesuffix(".yaml") for preset in _PRESETS.iterdir())
 
 
-def is_weights_file(source: str) -> bool:
-    return source.lower().endswith(".safetensors")
-
-
 def parse_assignments(assignments: Iterable[str]) -> dict[str, object]:
     overrides: dict[str, object] = {}
     for assignment in assignments:
@@ -75,17 +75,25 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, object]:
 
 
 def load(
-    pipeline: str | os.PathLike[str],
+    pipeline: Pipeline,
     overrides: Mapping[str, object],
     lake: Lake,
     study: str | None = None,
 ) -> Request:
     """`study` is the name that the run was given, if any."""
-    name, origin, folder = os.fspath(pipeline), None, Path.cwd()
+    if not isinstance(pipeline, str | os.PathLike | Mapping):
+        raise InputError(
+            f"The pipeline is {type(pipeline).__name__}. Give a name, a path or a dict."
+        )
+    name = "study" if isinstance(pipeline, Mapping) else os.fspath(pipeline)
+    origin, folder = None, Path.cwd()
+    document: object
     path, source, known = Path(name).expanduser(), name, {}
     # No preset or file could be run into an import, so its name can only mean itself.
     imported = study in (None, name) and lake.holds_import(name)
-    if name in presets() and not imported:
+    if isinstance(pipeline, Mapping):
+        document, source = pipeline, "The pipeline"
+    elif name in presets() and not imported:
         document = parse_yaml((_PRESETS / f"{name}.yaml").read_bytes(), name)
     elif path.exists() and not (path.is_dir() or imported):
         with path.open("rb") as file:
@@ -101,13 +109,15 @@ def load(
         hint = suggest(name, [*presets(), *lake.studies()])
         raise InputError(f"{name!r} is not a file, a preset or a study in {lake.url}. {hint}")
     given, changed = _by_key(document, source), _by_key(overrides, "--set")
-    given = _anchored({"code": "."} | given, folder)
-    values = given | _with_known_entries(_anchored(changed, Path.cwd()), given, known)
+    given = _anchored({"code": "."} | given, folder, study or name)
+    values = given | _with_known_entries(
+        _anchored(changed, Path.cwd(), study or name), given, known
+    )
     retrain = any(key.startswith("train.") for key in changed) and "train.recipe" not in changed
     if retrain and values.get("train.recipe") == "imported":
         values["train.recipe"] = "fast"
     if any(key.startswith("jaxaht.") for key in values):
-        values = _with_jaxaht(_anchored({"jaxaht.root": "."}, folder) | values)
+        values = _with_jaxaht({"jaxaht.root": str(folder)} | values)
     return Request(_validate(PipelineConfig, values), name, origin)
 
 
@@ -130,11 +140,17 @@ def _with_known_entries(
     changed: dict[str, object], given: Mapping[str, object], earlier: Mapping[str, object]
 ) -> dict[str, object]:
     """In `--set teammates`, a bare name means the entry that the file or the study has for it."""
-    before, after = given.get("teammates"), changed.get("teammates")
-    if not (isinstance(before, list) and isinstance(after, list)):
-        return changed
-    known = {**earlier, **{str(e.get("name")): e for e in before if isinstance(e, dict)}}
-    return changed | {"teammates": [known.get(e, e) if isinstance(e, str) else e for e in after]}
+    for role in ("teammates", "partners"):
+        before, after = given.get(role), changed.get(role)
+        if isinstance(before, list) and isinstance(after, list):
+            known: dict[str, object] = {
+                str(e.get("name")): e for e in before if isinstance(e, dict)
+            }
+            known = {**earlier, **known} if role == "teammates" else known
+            changed = changed | {
+                role: [known.get(e, e) if isinstance(e, str) else e for e in after]
+            }
+    return changed
 
 
 def _with_jaxaht(values: dict[str, object]) -> dict[str, object]:
@@ -209,22 +225,21 @@ def _explain(error: ErrorDetails) -> str:
     return f"{key} is {shown}, but {rule}."
 
 
-def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+def _anchored(values: dict[str, Any], folder: Path, study: str) -> dict[str, Any]:
     """Make file paths absolute, so that the stored settings work from any folder."""
 
     def absolute(value: Any) -> Any:
-        local = isinstance(value, str) and not value.startswith("hf://")
+        local = isinstance(value, os.PathLike) or (
+            isinstance(value, str) and not value.startswith("hf://")
+        )
         return str(folder / Path(value).expanduser()) if local else value
-
-    def entry(teammate: Any) -> object:
-        if not isinstance(teammate, dict):
-            return teammate
-        sources = {key: teammate.get(key) for key in ("policy", "best_response")}
-        return teammate | {k: absolute(v) for k, v in sources.items() if is_weights_file(str(v))}
 
     values = values | {key: absolute(values[key]) for key in _PATHS if key in values}
     if isinstance(model := values.get("similarity.model"), str) and Path(absolute(model)).is_dir():
         values["similarity.model"] = absolute(model)
-    if isinstance(values.get("teammates"), list):
-        values["teammates"] = [entry(teammate) for teammate in values["teammates"]]
+    for role in ("teammates", "partners"):
+        if isinstance(values.get(role), list | tuple):
+            values[role] = prepared(values[role], role, folder, study)
+    if callable(game := values.get("game")) or hasattr(game, "reset") or hasattr(game, "env"):
+        values["game"] = reference_to(game, "game", study)
     return values
