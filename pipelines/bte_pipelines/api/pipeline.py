@@ -1,8 +1,8 @@
 """Running a pipeline: check everything, then do what the lake lacks."""
 
 import os
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import polars as pl
@@ -19,7 +19,7 @@ from bte_pipelines.report.headlines import duplicates
 from bte_pipelines.report.page import show_report
 from bte_pipelines.sources.trials.playing import about_aborted
 from bte_schemas.config import PipelineConfig
-from bte_schemas.errors import InputError, UnfinishedError
+from bte_schemas.errors import InputError, UnfinishedError, UserCodeError
 from bte_storage import Lake, Study
 from bte_storage.replacement import discard_successor, successor, swap_in_successor, writing
 from bte_storage.study import SHARD_LISTING
@@ -44,7 +44,7 @@ class Outcome:
 
 @driver_on_cpu()
 def run(
-    pipeline: str | os.PathLike[str],
+    pipeline: settings.Pipeline,
     *,
     name: str | None = None,
     lake: Lake | str | os.PathLike[str] | None = None,
@@ -53,7 +53,10 @@ def run(
     address: str | None = None,
     replace: bool = False,
 ) -> Outcome:
-    """Do what `bte run` does. `overrides` maps dotted keys to values, as `--set` does."""
+    """Do what `bte run` does. `overrides` maps dotted keys to values, as `--set` does.
+
+    A pipeline can also be a dict of a file's keys, in which the game and policies can be objects.
+    """
     lake = Lake.of(lake)
     request = settings.load(pipeline, overrides or {}, lake, name)
     config = request.config
@@ -76,9 +79,12 @@ def run(
                     say("note", sentence)
                 inputs = Inputs.of(target, record)
                 stages = Plan(inputs.capabilities).until(until)
-                computed = [
-                    s.name for s in stages if bring_up_to_date(s, target, inputs, executor, confirm)
-                ]
+                with _noting_user_faults(target):
+                    computed = [
+                        s.name
+                        for s in stages
+                        if bring_up_to_date(s, target, inputs, executor, confirm)
+                    ]
             aborted = list(source.unfinished(target, record).values())
             if replacing and aborted:
                 raise UnfinishedError(
@@ -90,6 +96,16 @@ def run(
             names = [stage.name for stage in stages]
             report = show_report(study, record) if "report" in names else None
     return Outcome(lake, study.name, names, computed, report, aborted)
+
+
+@contextmanager
+def _noting_user_faults(study: Study) -> Iterator[None]:
+    """So that the next run can go on with mended code, which would otherwise be another policy."""
+    try:
+        yield
+    except UserCodeError:
+        study.save(study.record().model_copy(update={"failed_in_user_code": True}))
+        raise
 
 
 def _admit(study: Study, admit: Admit, config: PipelineConfig) -> None:

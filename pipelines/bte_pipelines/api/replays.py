@@ -25,7 +25,9 @@ def replay(study: str, episode_id: str, *, lake: Where = None) -> bytes:
         series = (*(name or "" for name in [*names, None][:2]), split)
         for shard in found.shards(inputs.record):
             if shard.series == series and number in shard.indices:
-                rows = found.read_shard(shard, ["length", "obs", *inputs.source.film_columns])
+                rows = found.read_shard(
+                    shard, list({"length", "obs", *inputs.source.film_columns(inputs)})
+                )
                 (film,) = inputs.source.films(inputs, rows.slice(number - shard.first, 1))
                 return gif(film, episode_id + whose_agents(inputs.record))
     example = stored.select(pl.first("episode_id")).collect().item()

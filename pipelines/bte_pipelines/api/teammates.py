@@ -3,11 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
+from bte.games.base import TEAMMATE
 from bte_pipelines.api.answers import Answer, Where, open_inputs
 from bte_pipelines.config import settings
+from bte_pipelines.config.entries import prepared
 from bte_pipelines.config.relocation import modules_named
 from bte_pipelines.engine.capabilities import POLICIES
-from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.inputs import Guest, Inputs
 from bte_pipelines.engine.missing import require_whole
 from bte_pipelines.engine.plan import keyed, with_keys_renewed
 from bte_pipelines.engine.runner import compute_unless_sealed
@@ -15,7 +17,7 @@ from bte_pipelines.executors.gpus import driver_on_cpu
 from bte_pipelines.executors.in_process import InProcessExecutor
 from bte_pipelines.report.page import show_report
 from bte_pipelines.sources.rollouts.compatibility import with_code
-from bte_pipelines.sources.rollouts.policies import load_teammate
+from bte_pipelines.sources.rollouts.loading import Loader
 from bte_pipelines.stages.place import place as place_stage
 from bte_schemas.errors import InputError
 from bte_schemas.names import check_teammate_name
@@ -44,19 +46,14 @@ def select(study: str, k: int, *, lake: Where = None) -> dict[str, object]:
 
 
 @driver_on_cpu()
-def place(study: str, policy: str, *, name: str | None = None, lake: Where = None) -> Answer:
+def place(study: str, policy: object, *, name: str | None = None, lake: Where = None) -> Answer:
     """Do what `bte place` does. Its tables are `neighbours` and `placed`."""
     found = Lake.of(lake).study(study)
     with writing(found) as confirm:
         inputs = open_inputs(found)
         if not inputs.has(POLICIES):
             raise InputError(f"Study {study!r} has no policies for a new teammate to play with.")
-        try:
-            name = check_teammate_name(
-                name or (Path(policy).stem if settings.is_weights_file(policy) else policy)
-            )
-        except ValueError as error:
-            raise InputError(f"--name: {error}.") from None
+        name, source = _named(policy, name, study)
         if keyed(found, inputs.record).keys["embed"] != inputs.record.keys["embed"]:
             raise InputError(f"Study {study!r} has an earlier bte's encoder. Run the study again.")
         require_whole(found, inputs)
@@ -64,12 +61,36 @@ def place(study: str, policy: str, *, name: str | None = None, lake: Where = Non
         for needed in ("curves", "latents", "tsne", "distances", beside):
             Views(found, inputs.record).verify_result(needed)
         if modules_named(inputs.config):
-            with_code(settings.Request(inputs.config, study, found))(found)
+            with_code(settings.Request(inputs.config, study, found), inputs.record.partner_role)(
+                found
+            )
             inputs = Inputs.of(found)
-        newcomer = load_teammate(policy, inputs.config, inputs.game)
-        inputs.record.placements[name] = newcomer.digest()
+        here = inputs.config.model_copy(update={"code": str(Path.cwd())})
+        newcomer = Loader(here, inputs.game).load(f"teammate {name!r}", source, [TEAMMATE])
+        assert newcomer.policy
+        answers = newcomer.code.answers if newcomer.code else ()
+        inputs.record.placements[name] = newcomer.policy.digest() + "".join(
+            f"{x:.3g}" for x in answers
+        )
         found.save(record := with_keys_renewed(found, inputs.record, place_stage))
         output = place_stage.output(found, record, name)
-        inputs = replace(inputs, record=record, guest=newcomer)
+        inputs = replace(
+            inputs, record=record, guest=Guest(newcomer.policy, newcomer.gives_chances)
+        )
         compute_unless_sealed(place_stage, inputs, output, InProcessExecutor(), confirm)
         return Answer(output, output.notes(), show_report(found, record))
+
+
+def _named(policy: object, name: str | None, study: str) -> tuple[str, str]:
+    """What to call it, and the source that loads it."""
+    given = {"name": name, "policy": policy} if name else policy
+    entry, *more = prepared([given], "placed teammates", Path.cwd(), study)
+    name, source = (entry["name"], entry["policy"]) if isinstance(entry, dict) else (entry, entry)
+    if more or not isinstance(source, str):
+        raise InputError(
+            "Place one policy at a time: a name, a file, module:function or a callable."
+        )
+    try:
+        return check_teammate_name(name or ""), source
+    except ValueError as error:
+        raise InputError(f"--name: {error}.") from None

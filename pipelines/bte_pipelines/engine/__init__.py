@@ -1,6 +1,7 @@
 """The stage graph: plan, key, resume and seal. Stages and sources are written with these."""
 
 from bte_pipelines.engine.capabilities import (
+    CHANCES,
     ENERGY,
     GROUPS,
     LABELS,
@@ -17,6 +18,7 @@ from bte_pipelines.engine.writer import StudyWriter
 from bte_pipelines.executors.base import Executor
 
 __all__ = [
+    "CHANCES",
     "ENERGY",
     "GROUPS",
     "LABELS",

@@ -8,6 +8,8 @@ class Capability(Enum):
 
     TEAMMATES = "BoxNet has no pairs of teammates"
     POLICIES = "imports come without policies"
+    CHANCES = "not every one of its policies gives the chances of its actions"
+    NO_CHANCES = "its policies' chances give exact ones"
     RECORDED = "its episodes were played here"
     TEXT = "only BoxNet trials have texts"
     ENERGY = "its game defines no distance to a goal"
@@ -16,4 +18,6 @@ class Capability(Enum):
     NO_LABELS = "it learns its labels. Run it with --set train.labels=false"
 
 
-TEAMMATES, POLICIES, RECORDED, TEXT, ENERGY, GROUPS, LABELS, NO_LABELS = Capability
+TEAMMATES, POLICIES, CHANCES, NO_CHANCES, RECORDED, TEXT, ENERGY, GROUPS, LABELS, NO_LABELS = (
+    Capability
+)

@@ -1,10 +1,11 @@
 """What a stage is given to read: the settings, the episodes and the tables that it declared."""
 
+import json
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import polars as pl
 import pyarrow as pa
@@ -12,15 +13,18 @@ from safetensors import SafetensorError
 
 from bte.encoder.recipes import Recipe, choose_recipe
 from bte.encoder.task import Task
-from bte.games.adapter import recall_game
+from bte.games.adapters.loading import Choice, recall_game
 from bte.games.base import Game
 from bte.games.compact import Compact
 from bte.games.registry import GAMES
+from bte.games.reseated import reseated
 from bte.policies.policy import Policy
 from bte_pipelines.engine.capabilities import (
+    CHANCES,
     ENERGY,
     GROUPS,
     LABELS,
+    NO_CHANCES,
     NO_LABELS,
     POLICIES,
     Capability,
@@ -35,6 +39,13 @@ from bte_storage.study import IMPORTED_CHECKPOINT
 from bte_storage.views import Views
 
 
+class Guest(NamedTuple):
+    """A policy from outside the study, which a command has brought."""
+
+    policy: Policy
+    gives_chances: bool
+
+
 @dataclass(frozen=True)
 class Inputs:
     _study: Study
@@ -42,8 +53,7 @@ class Inputs:
     source: Source
     readable: Collection[str] | None = None
     """The stages whose results it may read. None for all."""
-    guest: Policy | None = None
-    """A policy from outside the study, which a command has brought."""
+    guest: Guest | None = None
 
     @classmethod
     def of(cls, study: Study, record: StudyRecord | None = None) -> "Inputs":
@@ -66,7 +76,13 @@ class Inputs:
     def capabilities(self) -> set[Capability]:
         game, labels = self.source.game(self), LABELS if self.record.labelled else NO_LABELS
         optional = {ENERGY: game and game.energy, GROUPS: self.record.group}
-        return {*self.source.capabilities, labels, *filter(optional.get, optional)}
+        exact = POLICIES in self.source.capabilities and self.record.gives_chances
+        return {
+            *self.source.capabilities,
+            labels,
+            CHANCES if exact else NO_CHANCES,
+            *filter(optional.get, optional),
+        }
 
     def has(self, capability: Capability) -> bool:
         return capability in self.capabilities
@@ -74,9 +90,11 @@ class Inputs:
     @property
     def game(self) -> Game:
         """The game with its rules, which can be a user's code."""
-        name = self.config.game
-        known = self.record.game_version, self.record.user_game
-        return GAMES.get(name) or recall_game(name, self.config.code, *known)
+        if game := GAMES.get(self.config.game):
+            return reseated(game, self.config.seat)
+        return recall_game(
+            game_choice(self.config), self.record.game_version, self.record.user_game
+        )
 
     @cached_property
     def task(self) -> Task:
@@ -98,15 +116,15 @@ class Inputs:
 
     @property
     def distance_kind(self) -> Literal["exact", "learned", "mean-latent"]:
-        if self.has(POLICIES):
+        if self.has(CHANCES):
             return "exact"
         return "learned" if self.recipe.name == "fast" and self.recipe.labels else "mean-latent"
 
     @property
-    def untrained(self) -> list[str]:
-        """The teammates that lack their own policy or a best response."""
-        names, stored = self.config.names * self.has(POLICIES), self.record.policies.values()
-        return [name for name in names if not all(name in role for role in stored)]
+    def untrained(self) -> list[tuple[Role, str]]:
+        """The policies that the settings need and the study lacks."""
+        players = self.record.players * self.has(POLICIES)
+        return [(role, name) for role, name in players if name not in self.record.policies[role]]
 
     @property
     def horizon(self) -> int:
@@ -154,11 +172,16 @@ class Inputs:
         return views
 
 
+def game_choice(config: PipelineConfig) -> Choice:
+    return Choice(config.game, config.code, config.seat, config.time_limit, config.reward)
+
+
 def stored_policy(study: Study, record: StudyRecord, role: Role, name: str) -> Policy | None:
     """The study's own copy, unless it is missing or damaged."""
     with suppress(KeyError, FileNotFoundError, SafetensorError):
         entry = record.policies[role][name]
         policy = Policy.from_bytes(entry.kind, study.folder.read(study.policy_path(role, name)))
         if policy.digest() == entry.digest:
-            return replace(policy, folder=record.config.code)
+            args = None if entry.args is None else json.dumps(entry.args, sort_keys=True)
+            return replace(policy, folder=record.config.code, args=args)
     return None

@@ -90,9 +90,8 @@ def keyed(study: Study, record: StudyRecord) -> StudyRecord:
     inputs, config = Inputs.of(study, record), record.config
     plan, keys = Plan(inputs.capabilities), {}
     # Within a study a name always means the same episodes, so names stand in for them.
-    identities: dict[str, object] = dict.fromkeys(
-        SELECTED, (config.game, config.seed, config.names)
-    )
+    names = [config.names, *[record.partners] * bool(config.fixed_partners)]
+    identities: dict[str, object] = dict.fromkeys(SELECTED, (config.game, config.seed, *names))
     for stage in (s for s in plan.ordered if plan.applies(s) and not s.grows):
         # Unless it says which of the episodes it reads, a change to any must run it again.
         says_which = any(name.startswith("episodes") for name in stage.reads)

@@ -34,8 +34,6 @@ class Source:
     capabilities: Collection[Capability] = ()
     """Those that do not depend on the study."""
     schema = EPISODES
-    film_columns: Sequence[str] = ()
-    """What `films` needs, besides the length and the observations."""
 
     def holds(self, config: PipelineConfig, imported: bool) -> bool:
         raise NotImplementedError
@@ -70,6 +68,10 @@ class Source:
     def measures(self, inputs: "Inputs", shards: list[Shard]) -> tuple[Columns, Columns]:
         """Energy curves and columns of `metrics`, for the selected episodes of these shards."""
         return {}, {}
+
+    def film_columns(self, inputs: "Inputs") -> Sequence[str]:
+        """What `films` needs, besides the length and the observations."""
+        return ()
 
     def films(self, inputs: "Inputs", rows: pa.Table) -> Iterator[Film]:
         raise NotImplementedError

@@ -12,7 +12,7 @@ from bte.analysis import likeness
 from bte.analysis.accuracy import hit_counts, named
 from bte.analysis.likelihood import step_cuts
 from bte.encoder.sequences import Sequences
-from bte_pipelines.engine.capabilities import GROUPS, LABELS, RECORDED, TEAMMATES
+from bte_pipelines.engine.capabilities import GROUPS, LABELS, NO_CHANCES, TEAMMATES
 from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.engine.stage import Output, Stage, Table
 from bte_pipelines.executors.base import Executor
@@ -56,7 +56,7 @@ def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
         early = pl.concat(rows for part in parts for rows in part.by_steps)
         counted = early.group_by(keys).agg(pl.sum("n"), pl.sum("^correct.*$"))
         output.publish_table("accuracy_by_steps", counted.sort(keys))
-    if inputs.has(RECORDED):
+    if inputs.has(NO_CHANCES):
         learned = inputs.distance_kind == "learned"
         rows = (
             _learned_distances(inputs, parts)
@@ -136,7 +136,7 @@ encode = Stage(
         "accuracy": Table(tables.ACCURACY, [LABELS]),
         "accuracy_by_steps": Table(tables.ACCURACY_BY_STEPS, [LABELS]),
         "accuracy_by_group": Table(tables.ACCURACY_BY_GROUP, [GROUPS, LABELS]),
-        "distances": Table(tables.DISTANCES, [RECORDED]),
+        "distances": Table(tables.DISTANCES, [NO_CHANCES]),
     },
     requires=[TEAMMATES],
     learns=True,

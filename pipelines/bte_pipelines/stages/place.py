@@ -6,12 +6,16 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from bte.analysis.likeness import ALIKE_DISTANCE
 from bte.analysis.placement import Placement
 from bte.encoder.sequences import Sequences
-from bte.rollout.loop import Episodes, line_up_of, max_episodes, roll_out, start_keys
-from bte.rollout.replay import Logged, partner_frames
-from bte.rollout.turn import NO_ACTION
-from bte_pipelines.engine.capabilities import POLICIES, TEAMMATES
+from bte.games.tables import PlayError
+from bte.policies.policy import Policy
+from bte.rollout.episodes import Episodes
+from bte.rollout.loop import max_episodes, start_keys
+from bte.rollout.play import line_up_of, play
+from bte.rollout.replay import Logged, others_frames
+from bte_pipelines.engine.capabilities import CHANCES, POLICIES, TEAMMATES
 from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.engine.stage import Output, Stage, Table
 from bte_pipelines.executors.base import Executor
@@ -19,14 +23,15 @@ from bte_pipelines.progress import bar
 from bte_pipelines.report.cautions import cautions
 from bte_pipelines.report.page import publish_section
 from bte_pipelines.report.text_tables import neighbours_table
+from bte_pipelines.sources.rollouts.loading import player_name
 from bte_pipelines.tables.encoder import map_note, trained_weights
-from bte_pipelines.tables.episodes import logged
+from bte_pipelines.tables.episodes import logged, logged_columns
 from bte_pipelines.tables.sequences import as_the_encoder_reads
 from bte_schemas import tables
-from bte_schemas.errors import InputError
+from bte_schemas.errors import UserCodeError
 
 _EPISODES = 100
-"""With each best response."""
+"""With each partner."""
 _VARIANT = 0.5
 """Of the usual distance between a teammate and its nearest."""
 
@@ -34,55 +39,101 @@ _VARIANT = 0.5
 def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
     from bte.encoder.building import build_encoder
 
-    name, newcomer = output.variant, inputs.guest
-    assert newcomer
-    game, names, count = inputs.game, inputs.config.names, min(_EPISODES, max_episodes(inputs.game))
-    placement = Placement(game, [*(inputs.policy("teammates", other) for other in names), newcomer])
-    encoder, weights = build_encoder(inputs.recipe, inputs.task), trained_weights(inputs)
-    n, latents, votes = len(names), {}, np.zeros(len(names))
-    with bar("place", count * n, "episodes") as advance:
-        for place, partner in enumerate(names):
-            keys = start_keys(inputs.config.seed, "", partner, "placed", range(count))
-            played = roll_out(
-                game, line_up_of(game, newcomer, inputs.policy("best_responses", partner)), keys
-            )
-            if (played.actions == NO_ACTION).any():
-                raise InputError(f"{name} gave action chances that are negative, NaN or all zero.")
-            placement.add(n, place, log := Logged.of(game, keys, played.lengths, played.actions))
-            encoded = encoder.encode(weights, _sequences(inputs, played, log))
+    name, guest, task = output.variant, inputs.guest, inputs.task
+    assert guest
+    encoder, weights = build_encoder(inputs.recipe, task), trained_weights(inputs)
+    names, logs, latents, votes = task.teammates, [], {}, np.zeros(len(task.teammates))
+    count = min(_EPISODES, max_episodes(inputs.game))
+    with bar("place", count * len(task.partners), "episodes") as advance:
+        for partner in task.partners:
+            played = _play(inputs, name, guest.policy, partner, count)
+            logs.append(Logged.of_played(inputs.game, played))
+            encoded = encoder.encode(weights, _sequences(inputs, played, logs[-1]))
             latents[partner] = encoded.latents
-            votes += np.bincount(inputs.task.places[0][encoded.predictions], minlength=n)
+            votes += np.bincount(task.places[0][encoded.predictions], minlength=len(names))
             advance(count)
-        nearest = names[placement.borrowed()]
-        for shard in inputs.shards():
-            theirs = shard.partner in (shard.teammate, nearest)
-            if theirs and shard.split == "test" and shard.first < count:
-                rows = inputs.read(shard, ["start_key", "length", "actions"])
-                pair = names.index(shard.teammate), names.index(shard.partner)
-                placement.add(*pair, logged(rows.slice(0, count - shard.first), game))
-    named = {
-        "teammate": pl.Series(names),
-        "named_share": votes / (count * n) if inputs.recipe.labels else None,
-    }
-    neighbours = placement.neighbours(inputs.task.owned).with_columns(placed=pl.lit(name), **named)
+        if guest.gives_chances and inputs.has(CHANCES):
+            nearest, neighbours = _by_chances(inputs, name, guest.policy, logs)
+        else:
+            nearest, neighbours = _by_latents(inputs, np.vstack(list(latents.values())))
+    shares = pl.Series(votes / votes.sum()) if inputs.recipe.labels else None
+    neighbours = neighbours.with_columns(
+        placed=pl.lit(name), teammate=pl.Series(names), named_share=shares
+    )
     neighbours = neighbours.sort("distance", "teammate")
     output.publish_table("neighbours", neighbours)
     notes = list(_verdict(inputs, name, neighbours))
-    images = _map(inputs, name, nearest, latents[nearest], output)
+    partners = [nearest] if nearest in latents else task.partners
+    images = _map(inputs, name, {partner: latents[partner] for partner in partners}, output)
     output.publish_notes(notes)
     table = neighbours_table(neighbours)
     publish_section(output, "place", name=name, notes=notes, tables=[table], images=images)
 
 
+def _play(inputs: Inputs, name: str, newcomer: Policy, partner: str, count: int) -> Episodes:
+    game, role = inputs.game, inputs.record.partner_role
+    keys = start_keys(inputs.config.seed, "", partner, "placed", range(count))
+    try:
+        return play(game, line_up_of(game, newcomer, role and inputs.policy(role, partner)), keys)
+    except PlayError as error:
+        who = player_name(role, partner) if role and error.seat else name
+        episode = f"{error.episode} with {partner}" if partner else str(error.episode)
+        raise error.named("the game" if error.seat is None else who, episode) from error.__cause__
+
+
+def _by_chances(
+    inputs: Inputs, name: str, newcomer: Policy, logs: list[Logged]
+) -> tuple[str, pl.DataFrame]:
+    """The teammate that it acts most like, and its exact distance from each."""
+    game, names, partners = inputs.game, inputs.task.teammates, inputs.task.partners
+    policies = [*(inputs.policy("teammates", other) for other in names), newcomer]
+    placement, count = Placement(game, policies, len(partners)), len(logs[0].lengths)
+    try:
+        for place, log in enumerate(logs):
+            placement.add(len(names), place, log)
+        nearest = names[placement.borrowed()]
+        for shard in inputs.shards():
+            theirs = shard.partner in (shard.teammate, nearest) or nearest not in partners
+            if theirs and shard.split == "test" and shard.first < count:
+                rows = inputs.read(shard, logged_columns(game))
+                pair = names.index(shard.teammate), partners.index(shard.partner)
+                placement.add(*pair, logged(rows.slice(0, count - shard.first), game))
+    except PlayError as error:
+        who = [*names, name][error.candidate]
+        raise UserCodeError(
+            f"Asked what it would have done, {who} {error.fault}."
+        ) from error.__cause__
+    return nearest, placement.neighbours(inputs.task.owned)
+
+
+def _by_latents(inputs: Inputs, latents: np.ndarray) -> tuple[str, pl.DataFrame]:
+    """The same from mean latents, which lie at about the learned distances."""
+    tested = inputs.table("latents").filter(split="test").group_by("teammate").agg("latent")
+    centres = [np.mean(some, 0) for some in tested.sort("teammate").collect()["latent"].to_list()]
+    distance = np.linalg.norm(np.array(centres) - latents.mean(0), axis=1)
+    learned = inputs.recipe.name == "fast" and inputs.recipe.labels
+    return inputs.task.teammates[distance.argmin()], pl.DataFrame(
+        {"distance": distance}
+    ).with_columns(
+        separability=None, alike=False, near_copy=pl.Series((distance <= ALIKE_DISTANCE) & learned)
+    )
+
+
 def _sequences(inputs: Inputs, played: Episodes, log: Logged) -> Sequences:
     frames = inputs.task.compact.narrow_rows(played.obs)
-    whole = Sequences.of(frames, played.lengths, actions=played.actions)
-    return as_the_encoder_reads(inputs, whole, partial(partner_frames, inputs.game, log))
+    whole = Sequences.of(frames, played.lengths, actions=played.actions.reshape(len(frames), -1))
+
+    def others() -> np.ndarray:
+        return others_frames(inputs.game, log) if played.others is None else played.others
+
+    return as_the_encoder_reads(inputs, whole, others)
 
 
 def _verdict(inputs: Inputs, name: str, neighbours: pl.DataFrame) -> Iterator[str]:
     nearest = neighbours.head(3).select("teammate", "distance").rows()
     yield f"Nearest to {name}: {', '.join(f'{other} ({far:.2f})' for other, far in nearest)}."
+    if not neighbours["separability"].count():
+        yield "These distances are between mean latents, as not all the chances are known."
     if alike := neighbours.filter("alike")["teammate"].to_list():
         yield f"{name} cannot be told apart from {' or '.join(alike)}."
         return
@@ -104,9 +155,9 @@ def _usual_spacing(inputs: Inputs) -> float | None:
 
 
 def _map(
-    inputs: Inputs, name: str, partner: str, latents: np.ndarray, output: Output
+    inputs: Inputs, name: str, by_partner: dict[str, np.ndarray], output: Output
 ) -> dict[str, bytes]:
-    """The map shows own best responses, so the newcomer gets that of its nearest teammate."""
+    """The map shows own partners, if there are any, so the newcomer gets its nearest teammate's."""
     # Every run reads this stage's declaration, and these take seconds to import.
     from bte.analysis.embedding import place_on_map
     from bte.figures.maps import tsne_figure
@@ -121,16 +172,19 @@ def _map(
         .collect()
     )
     x, y = np.empty((2, 0))
+    latents, (partner, *more) = np.vstack(list(by_partner.values())), by_partner
     if len(points):
         x, y = place_on_map(
             np.array(points["latent"].to_list()), points["x", "y"].to_numpy(), latents
         ).T
+    partners = [partner or None for partner, some in by_partner.items() for _ in some]
     placed = pl.DataFrame({"x": x, "y": y}).with_columns(
-        placed=pl.lit(name), partner=pl.lit(partner)
+        placed=pl.lit(name), partner=pl.Series(partners[: len(x)], dtype=pl.String)
     )
     output.publish_table("placed", placed)
     quality = map_note(inputs, "test")
-    title = f"{name}, with the best response to {partner}"
+    whose = f"the best response to {partner}" if inputs.record.has_best_responses else partner
+    title = f"{name}, with {'each partner' if more else whose}" if partner else name
     files = render(
         partial(tsne_figure, points, inputs.config.names, title, quality, cautions(inputs), placed)
     )

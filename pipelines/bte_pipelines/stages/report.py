@@ -7,7 +7,7 @@ from functools import partial
 from bte.analysis.accuracy import confusions, own_br_table
 from bte.analysis.pairs import cross_play, has_cross_play
 from bte.games.base import Game
-from bte_pipelines.engine.capabilities import POLICIES, TEAMMATES
+from bte_pipelines.engine.capabilities import CHANCES, TEAMMATES
 from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.engine.stage import Output, Stage
 from bte_pipelines.executors.base import Executor
@@ -56,6 +56,7 @@ def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
         record=inputs.record,
         task=inputs.task,
         legend=(inputs.task.game or Game).legend,
+        partner=text_tables.partner_words(inputs.record)[0],
         counts={split: inputs.record.count(split) for split in SPLITS},
         headlines=findings,
         cautions=cautions(inputs),
@@ -78,10 +79,9 @@ def _publish_accuracy(inputs: Inputs, output: Output) -> dict[str, object]:
     """Write its files, and return its tables for the page."""
     folder = output.folder
     accuracy = inputs.table("accuracy").collect()
-    ceiling = inputs.table("ceiling").collect() if inputs.has(POLICIES) else None
     summary = {split: pooled_accuracy(inputs, "accuracy", split) for split in REPORTED_SPLITS} | {
         name: pooled_accuracy(inputs, name)
-        for name in ["baseline", *["ceiling"] * (ceiling is not None)]
+        for name in ["baseline", *["ceiling"] * inputs.has(CHANCES)]
     }
     folder.publish("summary.json", json.dumps(summary, indent=1).encode())
     for name, table in {
@@ -90,7 +90,7 @@ def _publish_accuracy(inputs: Inputs, output: Output) -> dict[str, object]:
     }.items():
         folder.publish(f"{name}.csv", table.write_csv().encode())
     tables = [text_tables.summary_table(inputs, True), text_tables.teammate_table(inputs)]
-    against = ceiling is not None and text_tables.ceiling_table(accuracy, ceiling)
+    against = inputs.has(CHANCES) and text_tables.ceiling_table(inputs)
     return {"accuracy_tables": tables, "ceiling_table": against}
 
 
@@ -135,7 +135,7 @@ def _make(inputs: Inputs, output: Output, name: str) -> dict[str, object] | None
             draw = partial(curve_figure, inputs.table("curves").collect(), measure)
         case ["steps"]:
             curves = {"encoder": inputs.table("accuracy_by_steps").collect()}
-            if inputs.has(POLICIES):
+            if inputs.has(CHANCES):
                 curves["ceiling"] = inputs.table("ceiling_by_steps").collect()
             draw = partial(steps_figure, curves)
         case ["distances"]:

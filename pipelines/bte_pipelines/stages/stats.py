@@ -20,7 +20,10 @@ def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
         pairs = pair_statistics(with_groups(inputs, episodes), limits=limits_of(inputs))
         output.publish_table("pairs", pairs)
         if has_cross_play(pairs):
-            output.folder.publish("cross_play.csv", cross_play(pairs).write_csv().encode())
+            prefix = (
+                "br_for_" if inputs.record.has_best_responses or inputs.record.imported else "with_"
+            )
+            output.folder.publish("cross_play.csv", cross_play(pairs, prefix).write_csv().encode())
         advance(len(pairs))
 
 

@@ -3,17 +3,22 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from jaxtyping import Int, Num
+from jaxtyping import Bool, Int, Num
 
 from bte.encoder.sequences import MISSING, Sequences
 from bte.encoder.task import Task
-from bte.games.base import Game
-from bte.rollout.loop import Episodes
+from bte.games.base import IDLE, Game
+from bte.rollout.episodes import Episodes, acted
 from bte.rollout.replay import Logged
 from bte_schemas.names import slug
 from bte_schemas.record import ActionLayout, ObsLayout, StudyRecord
-from bte_schemas.tables import EPISODES
+from bte_schemas.tables import ACTION_VALUES, EPISODES, LEGAL, PARTNER_OBS
 from bte_storage import Shard
+
+
+def episode_id(shard: Shard, index: int | str) -> str:
+    names = map(slug, filter(None, (shard.teammate, shard.partner)))
+    return "/".join([*names, shard.split, str(index)])
 
 
 def identity_columns(shard: Shard) -> dict[str, object]:
@@ -21,9 +26,9 @@ def identity_columns(shard: Shard) -> dict[str, object]:
         return pa.repeat(pa.scalar(value, kind), len(indices))
 
     indices = np.arange(shard.first, shard.stop)
-    prefix = "/".join([*map(slug, filter(None, (shard.teammate, shard.partner))), shard.split])
+    prefix = episode_id(shard, "")
     return {
-        "episode_id": pc.binary_join_element_wise(prefix, pc.cast(indices, pa.string()), "/"),
+        "episode_id": pc.binary_join_element_wise(prefix, pc.cast(indices, pa.string()), ""),
         "split": constant(shard.split, pa.string()),
         "teammate": constant(shard.teammate, pa.string()),
         "partner": constant(shard.partner or None, pa.string()),
@@ -40,42 +45,107 @@ def frames_column(
     return pa.ListArray.from_arrays(offsets, pa.Array.from_buffers(pa.binary(), len(obs), buffers))
 
 
-def episodes_table(shard: Shard, episodes: Episodes) -> pa.Table:
-    offsets, actions, seats = episodes.offsets, episodes.actions.ravel(), episodes.actions.shape[1]
-    edges = np.arange(0, len(actions) + 1, seats, dtype=np.int32)
-    by_step = pa.ListArray.from_arrays(edges, actions)
+def episodes_table(shard: Shard, episodes: Episodes, game: Game) -> pa.Table:
+    """Each seat's observations and actions are stored at their own width, without padding."""
+    offsets, widths = episodes.offsets, [seat.obs.width for seat in game.seating]
     high, low = episodes.start_keys.astype(np.uint64).T
+    taken = pa.ListArray.from_arrays(offsets, _by_step(episodes.actions, game))
     columns = {
         **identity_columns(shard),
         "length": episodes.lengths,
         "episode_return": episodes.returns,
         "terminated": episodes.terminated,
         "start_key": high << 32 | low,
-        "obs": frames_column(episodes.obs, offsets),
-        "actions": pa.ListArray.from_arrays(offsets, by_step),
+        "obs": frames_column(episodes.obs[:, : widths[0]], offsets),
+        "actions": pa.nulls(len(high), EPISODES.field("actions").type)
+        if game.continuous
+        else taken,
         "rewards": pa.ListArray.from_arrays(offsets, episodes.rewards),
     }
-    return pa.table(columns, EPISODES)
+    fields = [f.with_type(taken.type) if columns[f.name] is taken else f for f in EPISODES]
+    table = pa.table(columns, pa.schema(fields))
+    if game.continuous:
+        table = table.append_column(ACTION_VALUES, taken)
+    if episodes.others is not None:
+        joined = episodes.others[:, _others_numbers(game)]
+        table = table.append_column(PARTNER_OBS, frames_column(joined, offsets))
+    if game.in_python and episodes.legal is not None:
+        bits = np.packbits(episodes.legal.reshape(len(episodes.legal), -1), axis=1)
+        table = table.append_column(LEGAL, frames_column(bits, offsets))
+    return table
+
+
+def _by_step(taken: Num[np.ndarray, "steps seats *values"], game: Game) -> pa.Array:
+    idle = ~acted(taken).ravel()
+    if game.continuous:
+        known = ~np.isnan(taken)
+        edges = np.concatenate([[0], known.sum(2).ravel().cumsum()]).astype(np.int32)
+        by_seat = pa.ListArray.from_arrays(edges, taken[known], mask=pa.array(idle))
+    else:
+        by_seat = pa.array(taken.ravel(), mask=idle if idle.any() else None)
+    return pa.ListArray.from_arrays(
+        np.arange(0, len(idle) + 1, game.seats, dtype=np.int32), by_seat
+    )
+
+
+def _others_numbers(game: Game) -> Bool[np.ndarray, "seats-1 obs"]:
+    """Which numbers of the other seats' observations are no padding."""
+    widths = np.array([seat.obs.width for seat in game.seating[1:]], int)
+    return np.arange(len(game.obs_names)) < widths[:, None]
+
+
+def others_frames_in(rows: pa.Table, game: Game) -> Num[np.ndarray, "steps seats-1 obs"]:
+    real = _others_numbers(game)
+    padded = np.zeros((pc.sum(rows["length"]).as_py(), *real.shape), game.obs_dtype)
+    if real.size:
+        padded[:, real] = _numbers(
+            rows[PARTNER_OBS.name].combine_chunks(), real.sum(), game.obs_dtype
+        )
+    return padded
+
+
+def _widened(obs: Num[np.ndarray, "steps obs"], width: int) -> Num[np.ndarray, "steps width"]:
+    return obs if obs.shape[1] == width else np.pad(obs, ((0, 0), (0, width - obs.shape[1])))
 
 
 def frames(obs: pa.Array, layout: ObsLayout) -> Num[np.ndarray, "steps obs"]:
     """A column of episodes' frames, laid end to end and not copied."""
-    flat, width = obs.flatten(), len(layout.names)
-    if not len(flat):
-        return np.empty((0, width), layout.dtype)
+    return _numbers(obs, len(layout.names), layout.dtype)
+
+
+def _numbers(column: pa.Array, width: int, dtype: str) -> Num[np.ndarray, "steps width"]:
+    if not len(flat := column.flatten()):
+        return np.empty((0, width), dtype)
     start = int(np.frombuffer(flat.buffers()[1], np.int32)[flat.offset])
-    numbers = np.frombuffer(flat.buffers()[2], layout.dtype, len(flat) * width, start)
+    numbers = np.frombuffer(flat.buffers()[2], dtype, len(flat) * width, start)
     return numbers.reshape(-1, width)
 
 
 def actions(rows: pa.Table) -> Int[np.ndarray, "steps seats"]:
     steps = rows["actions"].combine_chunks().flatten()
-    return np.asarray(steps.flatten()).reshape(len(steps), -1)
+    return np.asarray(steps.flatten().fill_null(IDLE)).reshape(len(steps), -1)
+
+
+def logged_columns(game: Game) -> list[str]:
+    """What `logged` reads."""
+    seen = ["obs", LEGAL.name, *[PARTNER_OBS.name] * (game.seats > 1)] if game.in_python else []
+    return ["start_key", "length", ACTION_VALUES.name if game.continuous else "actions", *seen]
 
 
 def logged(rows: pa.Table, game: Game) -> Logged:
     keys = np.stack(np.divmod(rows["start_key"].to_numpy(), 1 << 32), axis=1).astype(np.uint32)
-    return Logged.of(game, keys, rows["length"].to_numpy(), actions(rows))
+    lengths, shape = rows["length"].to_numpy(), (-1, game.seats, game.actions)
+    if game.continuous:
+        layout = ActionLayout(seats=game.seats, values=game.actions)
+        values = _actions_by_seat(rows[ACTION_VALUES.name].combine_chunks(), lengths, layout)
+    by_step = [values.reshape(shape) if game.continuous else actions(rows)]
+    if game.in_python:
+        own = _numbers(rows["obs"].combine_chunks(), game.seating[0].obs.width, game.obs_dtype)
+        seen = _widened(own, len(game.obs_names))[:, None], others_frames_in(rows, game)
+        count = game.seats * game.actions
+        bits = _numbers(rows[LEGAL.name].combine_chunks(), -(-count // 8), "uint8")
+        by_step += [np.hstack(seen), np.unpackbits(bits, 1, count).reshape(shape).astype(bool)]
+    return Logged.of(game, keys, lengths, *by_step)
 
 
 def sequences(rows: pa.Table, record: StudyRecord, task: Task, label: int) -> Sequences:
@@ -89,6 +159,7 @@ def sequences(rows: pa.Table, record: StudyRecord, task: Task, label: int) -> Se
         seen = seen.astype(float)
         seen[:, list(origins)] -= list(origins.values())
     seen = seen.astype(np.float32) if seen.itemsize > 4 else seen
+    seen = _widened(seen, len(task.compact.source))
     return Sequences.of(task.compact.narrow_rows(seen), lengths, label, taken)
 
 
@@ -101,15 +172,17 @@ def _actions_by_seat(
     given = np.zeros((lengths.sum(), layout.seats), bool)
     recorded = np.repeat(episodes.is_valid().to_numpy(zero_copy_only=False), lengths)
     given[recorded] = np.arange(layout.seats) < seats[:, None]
-    acted = steps.flatten()
-    if acted.null_count:
-        given[given] = acted.is_valid().to_numpy(zero_copy_only=False)
-        acted = acted.drop_null()
+    taken = steps.flatten()
+    if taken.null_count:
+        given[given] = taken.is_valid().to_numpy(zero_copy_only=False)
+        taken = taken.drop_null()
     if layout.choices:
         places = np.full(given.shape, MISSING, np.min_scalar_type(-len(layout.choices)))
-        places[given] = np.searchsorted(layout.choices, acted.to_numpy())
+        places[given] = np.searchsorted(layout.choices, taken.to_numpy())
         return places
     numbers = np.full((*given.shape, layout.values or 1), np.nan, np.float32)
-    values = (acted.flatten() if layout.values else acted).to_numpy(zero_copy_only=False)
-    numbers[given] = values.reshape(-1, numbers.shape[-1])
+    sizes = pc.list_value_length(taken).to_numpy() if layout.values else np.ones(len(taken))
+    filled = np.zeros(numbers.shape, bool)
+    filled[given] = np.arange(numbers.shape[-1]) < sizes[:, None]
+    numbers[filled] = (taken.flatten() if layout.values else taken).to_numpy(zero_copy_only=False)
     return numbers.reshape(len(given), -1)

@@ -7,9 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from bte.encoder.sequences import Sequences
-from bte.rollout.replay import partner_frames
+from bte.games.base import PARTNER
+from bte.rollout.episodes import acted
+from bte.rollout.replay import others_frames
 from bte_pipelines.engine.inputs import Inputs
-from bte_pipelines.tables.episodes import frames, logged, sequences
+from bte_pipelines.tables.episodes import logged, others_frames_in, sequences
 from bte_schemas.tables import PARTNER_OBS
 from bte_storage import Shard
 
@@ -25,27 +27,31 @@ def read_sequences(
     stored = "action_values" if task.actions.values else "actions"
     taken = [stored] if (task.actions.seats if whole else recipe.reads == "actions") else []
     if recipe.partner_view and not whole:
-        taken += [PARTNER_OBS.name] if inputs.record.stores_partner_obs else ["start_key", "length"]
+        taken += ["length", PARTNER_OBS.name if inputs.record.stores_partner_obs else "start_key"]
     rows = inputs.read(shard, [*columns, "obs", *taken], per_pair)
     label = task.classes[shard.teammate, shard.partner] if recipe.labels else 0
     episodes = sequences(rows, inputs.record, task, label)
     if not whole:
-        episodes = as_the_encoder_reads(inputs, episodes, partial(_partner_frames, inputs, rows))
+        episodes = as_the_encoder_reads(inputs, episodes, partial(_others_frames, inputs, rows))
     return rows.select(columns), episodes
 
 
 def as_the_encoder_reads(
-    inputs: Inputs, episodes: Sequences, partners: Callable[[], np.ndarray]
+    inputs: Inputs, episodes: Sequences, others: Callable[[], np.ndarray]
 ) -> Sequences:
     if inputs.recipe.partner_view:
-        episodes = episodes.widened(partners())
+        # Where the other seats take turns, the view is that of the one whose turn it is.
+        taken = episodes.actions.reshape(len(episodes.actions), inputs.task.actions.seats, -1)
+        moving = acted(taken if taken.dtype.kind == "f" else taken[..., 0])[:, PARTNER:].argmax(1)
+        episodes = episodes.widened(others()[np.arange(len(moving)), moving])
     return episodes.opening(inputs.recipe.max_steps)
 
 
-def _partner_frames(inputs: Inputs, rows: pa.Table) -> np.ndarray:
+def _others_frames(inputs: Inputs, rows: pa.Table) -> np.ndarray:
     if inputs.record.stores_partner_obs:
-        return frames(rows[PARTNER_OBS.name].combine_chunks(), inputs.record.obs)
-    return partner_frames(inputs.game, logged(rows, inputs.game))
+        assert inputs.task.game
+        return others_frames_in(rows, inputs.task.game)
+    return others_frames(inputs.game, logged(rows, inputs.game))
 
 
 def in_parts(shards: Iterable[Shard], most: int) -> Iterator[list[Shard]]:

@@ -1,25 +1,30 @@
 """Bringing a study up to new settings, unless they contradict what it stores."""
 
 import dataclasses
+from collections.abc import Iterator
 from functools import partial
 
-from bte.games.adapter import load_game
+from bte.games.adapters.loading import load_game
 from bte.games.base import Game
 from bte.games.registry import GAMES
+from bte.games.reseated import reseated
+from bte.policies.loading import try_out
+from bte.policies.policy import ONNX
 from bte.seeding import RANDOM_SCHEME
 from bte.user_code import is_reference
 from bte_pipelines.config.relocation import home_of, modules_named
 from bte_pipelines.config.settings import Request
-from bte_pipelines.engine.inputs import Inputs, stored_policy
+from bte_pipelines.engine.inputs import Inputs, game_choice, stored_policy
 from bte_pipelines.engine.missing import checked_shards, missing_shards
 from bte_pipelines.engine.plan import Plan, keyed
 from bte_pipelines.engine.source import Admit
 from bte_pipelines.progress import say
 from bte_pipelines.sources.rollouts.contradictions import contradictions
-from bte_pipelines.sources.rollouts.policies import Roster, resolve
-from bte_schemas.config import BOXNET, PipelineConfig, Teammate
+from bte_pipelines.sources.rollouts.loading import player_name, refusing
+from bte_pipelines.sources.rollouts.policies import Roster, resolve, seats_of
+from bte_schemas.config import BOXNET, GIVEN, PipelineConfig, Teammate
 from bte_schemas.errors import ContradictionError, InputError, UnloadableCodeError, suggest
-from bte_schemas.record import ObsLayout, StudyRecord, UserGame
+from bte_schemas.record import ObsLayout, Role, StudyRecord
 from bte_storage import Study
 
 
@@ -33,7 +38,7 @@ def admission(request: Request, study: Study, replace: bool, until: str) -> Admi
     if origin and not replace and (admit := _without_code(request, study, until)):
         return admit
     try:
-        return with_code(request)
+        return with_code(request, _earlier_partners(request, study, replace))
     except UnloadableCodeError as error:
         if replace or not (admit := _without_code(request, study, until)):
             raise
@@ -41,12 +46,20 @@ def admission(request: Request, study: Study, replace: bool, until: str) -> Admi
         return admit
 
 
-def with_code(request: Request) -> Admit:
+def with_code(request: Request, earlier: Role | None) -> Admit:
     config = request.config
-    if request.origin and modules_named(config):
+    if request.origin and modules_named(config) - {GIVEN}:
         say("note", f"Loading your code from {config.code}.")
-    game = _find_game(config, request.origin.record().user_game if request.origin else None)
-    return partial(_admit, config, game, resolve(request, game))
+    game = _find_game(config)
+    return partial(_admit, config, game, resolve(request, game, earlier), True)
+
+
+def _earlier_partners(request: Request, study: Study, replace: bool) -> Role | None:
+    """The kind that the study took by default, which it keeps as teammates come and go."""
+    if replace or not study.exists:
+        return None
+    before = study.record()
+    return before.partner_role if before.names - {""} and not before.config.partners else None
 
 
 def _without_code(request: Request, study: Study, until: str) -> Admit | None:
@@ -55,12 +68,12 @@ def _without_code(request: Request, study: Study, until: str) -> Admit | None:
     if not (modules_named(config) and study.exists):
         return None
     before = study.record()
+    entries: list[tuple[Role, Teammate]] = [("teammates", entry) for entry in config.teammates]
+    entries += [("partners", entry) for entry in config.fixed_partners]
     if (
-        (before.config.game, before.config.seed) != (config.game, config.seed)
+        _terms(before.config) != _terms(config)
         or (is_reference(config.game) and not before.user_game)
-        or any(
-            _code_of(before.known_teammates.get(e.name)) != _code_of(e) for e in config.teammates
-        )
+        or any(_code_of(before.known(role).get(e.name)) != _code_of(e) for role, e in entries)
     ):
         return None
     inputs = Inputs.of(study, keyed(study, before.model_copy(update={"config": config})))
@@ -73,47 +86,74 @@ def _without_code(request: Request, study: Study, until: str) -> Admit | None:
         return None
     outline = inputs.task.game
     assert outline
-    roster = resolve(dataclasses.replace(request, origin=study), outline, check_code=False)
-    return partial(_admit, config, outline, roster)
+    from_study = dataclasses.replace(request, origin=study)
+    return partial(
+        _admit, config, outline, resolve(from_study, outline, before.partner_role, False), False
+    )
 
 
-def _code_of(entry: Teammate | None) -> list[str]:
-    return list(filter(is_reference, entry.sources)) if entry else []
+def _terms(config: PipelineConfig) -> object:
+    partners = "a list" if config.fixed_partners else config.partners
+    return config.game, config.seed, config.seat, config.time_limit, config.reward, partners
 
 
-def _find_game(config: PipelineConfig, known: UserGame | None) -> Game:
+def _code_of(entry: Teammate | None) -> object:
+    return entry if entry and any(map(is_reference, entry.sources)) else None
+
+
+def _find_game(config: PipelineConfig) -> Game:
     if is_reference(config.game):
-        return load_game(config.game, config.code, known)
+        return load_game(game_choice(config))
     if config.game not in GAMES:
         raise InputError(
             f"Unknown game {config.game[:100]!r}. {suggest(config.game, [*GAMES, BOXNET])}"
         )
-    return GAMES[config.game]
+    return reseated(GAMES[config.game], config.seat)
 
 
-def _admit(config: PipelineConfig, game: Game, roster: Roster, study: Study) -> None:
+def _admit(config: PipelineConfig, game: Game, roster: Roster, loaded: bool, study: Study) -> None:
     """Store the settings and a copy of every policy that exists so far."""
-    facts = game.facts
     record = StudyRecord(
         game_version=game.version,
         random_scheme=RANDOM_SCHEME,
-        obs=ObsLayout(dtype=game.obs_dtype, names=list(game.obs_names)),
+        obs=ObsLayout(dtype=game.obs_dtype, names=list(filter(None, game.obs_names))),
         config=config,
-        stores_partner_obs=bool(facts),
+        partner_role=roster.partner_role,
+        stores_partner_obs=bool(game.facts) and game.seats > 1,
     )
     if study.exists and (before := study.record()).names - {""}:
         if changes := list(contradictions(study, before, config, game, roster)):
             more = f" (and {len(changes) - 1} more changes)" if len(changes) > 1 else ""
             raise ContradictionError(study.name, changes[0] + more, bool(before.imported))
-        record = before.model_copy(update={"config": config, "entries": before.known_teammates})
-    record.entries, record.user_game = record.known_teammates, facts
+        kept = {"config": config, "entries": before.known_teammates, "game_version": game.version}
+        record = before.model_copy(update=kept)
+        # Only a run that has loaded the code can have brought it mended.
+        record.failed_in_user_code &= not loaded
+    else:
+        for note in _about(game, config):
+            say("note", note)
+    record.entries, record.user_game = record.known_teammates, game.facts
     record.home = home_of(study, config) or record.home
-    ready = [(r, name, m) for r in roster for name, m in roster[r].items() if m.policy]
+    ready = [(r, n, m) for r, some in roster.members.items() for n, m in some.items() if m.policy]
     for role, name, member in ready:
+        new, seats = name not in record.policies[role], seats_of(role, roster.partner_role, game)
+        if new and member.policy and (member.code or member.policy.kind == ONNX):
+            with refusing(player_name(role, name), game, seats):
+                try_out(member.policy, game, seats)
         # A user's function that still plays the same can have a newer fingerprint.
-        if member.code or name not in record.policies[role]:
+        if new or member.code:
             record.policies[role][name] = member.record()
     study.save(keyed(study, record))
     for role, name, member in ready:
         if member.policy and not stored_policy(study, record, role, name):
             study.folder.publish(study.policy_path(role, name), member.policy.to_bytes())
+
+
+def _about(game: Game, config: PipelineConfig) -> Iterator[str]:
+    if game.facts and game.facts.reward == "teammate" and not config.reward:
+        yield "The seats' rewards add up to 0, so returns are the teammate's own."
+    if game.facts and game.facts.reuse == "unrepeatable":
+        yield (
+            "The environment plays otherwise each time, whatever its seed. So its episodes are "
+            "played one at a time, and a lost one is replaced by another."
+        )

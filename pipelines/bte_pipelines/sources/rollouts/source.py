@@ -1,19 +1,23 @@
-"""Episodes that each teammate plays with each best response. The driver sees only counts."""
+"""Episodes that each teammate plays with each partner. The driver sees only counts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from bte.analysis.curves import padded_curves
-from bte.games.adapter import Outline
+from bte.games.adapters.outline import Outline
 from bte.games.base import TEAMMATE, Frames, Game
-from bte.games.films import Film
+from bte.games.films import Film, shades
+from bte.games.tables import PlayError
 from bte.policies.policy import Policy
-from bte.rollout.loop import line_up_of, max_episodes, roll_out, start_keys
-from bte.rollout.replay import partner_frames, replay
-from bte.rollout.turn import NO_ACTION
+from bte.rollout.loop import max_episodes, start_keys
+from bte.rollout.play import line_up_of, play
+from bte.rollout.replay import Logged, others_frames, replay
 from bte_pipelines.config.settings import Request
 from bte_pipelines.engine.capabilities import POLICIES, TEAMMATES
 from bte_pipelines.engine.inputs import Inputs
@@ -22,18 +26,24 @@ from bte_pipelines.engine.writer import Batch, StudyWriter
 from bte_pipelines.executors.base import Executor
 from bte_pipelines.progress import bar
 from bte_pipelines.sources.rollouts import compatibility
-from bte_pipelines.tables.episodes import actions, episodes_table, frames, frames_column, logged
+from bte_pipelines.sources.rollouts.loading import player_name
+from bte_pipelines.tables.episodes import (
+    actions,
+    episode_id,
+    episodes_table,
+    frames,
+    logged,
+    logged_columns,
+)
 from bte_pipelines.tables.sequences import in_parts
 from bte_schemas.config import PipelineConfig
 from bte_schemas.errors import InputError
-from bte_schemas.record import ROLES, StudyRecord
-from bte_schemas.tables import PARTNER_OBS
+from bte_schemas.record import Role, StudyRecord
 from bte_storage import Shard, Study
 
 
 class Rollouts(Source):
     capabilities = (TEAMMATES, POLICIES)
-    film_columns = ("start_key", "actions")
 
     def holds(self, config: PipelineConfig, imported: bool) -> bool:
         return not imported
@@ -57,8 +67,7 @@ class Rollouts(Source):
         return max_episodes(self.game(inputs))
 
     def terms(self, record: StudyRecord, shard: Shard) -> object:
-        players = zip(ROLES, (shard.teammate, shard.partner), strict=True)
-        policies = [record.policies[role].get(name) for role, name in players]
+        policies = [record.policies[role].get(name) for role, name in _players(record, shard)]
         return (
             record.config.game,
             record.game_version,
@@ -72,20 +81,19 @@ class Rollouts(Source):
     ) -> None:
         if not missing:
             return
-        players = {
-            pair for s in missing for pair in zip(ROLES, (s.teammate, s.partner), strict=True)
-        }
+        players = {player for shard in missing for player in _players(inputs.record, shard)}
         policies = {player: inputs.policy(*player) for player in players}
+        run = runner_for(self.game(inputs), policies.values(), executor)
         with bar("collect", sum(len(shard.indices) for shard in missing), "episodes") as advance:
             shared = executor.share(inputs), executor.share(writer)
             policies = {player: executor.share(policy) for player, policy in policies.items()}
             # A pair's small shards share a rollout, which otherwise spends its time draining slots.
             tasks = (
-                (*shared, part, *(policies[player] for player in zip(ROLES, pair, strict=True)))
-                for pair, shards in groupby(missing, lambda shard: (shard.teammate, shard.partner))
+                (*shared, part, *(policies[player] for player in _players(inputs.record, part[0])))
+                for _, shards in groupby(missing, lambda shard: (shard.teammate, shard.partner))
                 for part in in_parts(shards, self.shard_size(inputs))
             )
-            for count in executor.accelerate(write_rollout, tasks):
+            for count in run(write_rollout, tasks):
                 advance(count)
 
     def measures(self, inputs: Inputs, shards: list[Shard]) -> tuple[Columns, Columns]:
@@ -103,37 +111,74 @@ class Rollouts(Source):
             for n in range(2)
         }, {}
 
+    def film_columns(self, inputs: Inputs) -> Sequence[str]:
+        return logged_columns(self.game(inputs))
+
     def films(self, inputs: Inputs, rows: pa.Table) -> Iterator[Film]:
         game, obs = self.game(inputs), frames(rows["obs"].combine_chunks(), inputs.record.obs)
         episodes = np.split(obs, np.cumsum(rows["length"])[:-1])
-        if not game.facts:  # A user's game is drawn without its code.
+        if game.in_python:
+            return _rendered(inputs, rows, episodes)
+        if not game.facts:  # A user's game in JAX is drawn without its code.
             episodes = list(
                 map(np.vstack, zip(episodes, _final_frames(game, obs, rows), strict=True))
             )
         return map(game.draw, episodes)
 
 
+def runner_for(
+    game: Game, policies: Iterable[Policy], executor: Executor
+) -> Callable[..., Iterator[Any]]:
+    """Plain Python gains nothing from a GPU, and needs every core."""
+    compiled = game.compiles and all(policy.compiles for policy in policies)
+    return executor.accelerate if compiled else executor.map
+
+
+def _rendered(inputs: Inputs, rows: pa.Table, episodes: list[Frames]) -> Iterator[Film]:
+    """The environment's own pictures, for as long as it gives them. Its code may not be here."""
+    game = None
+    with suppress(InputError):
+        game = inputs.game
+    for at, obs in enumerate(episodes):
+        film = None
+        if game:
+            log = logged(rows.slice(at, 1), game)
+            film = game.rendering(log.start_keys[0], log.actions[0, : len(obs)], obs)
+        game = game if film else None
+        yield film or shades(obs)
+
+
+def _players(record: StudyRecord, shard: Shard) -> list[tuple[Role, str]]:
+    partners = [(record.partner_role, shard.partner)] if record.partner_role else []
+    return [("teammates", shard.teammate), *partners]
+
+
 def write_rollout(
-    inputs: Inputs, writer: StudyWriter, shards: list[Shard], teammate: Policy, partner: Policy
+    inputs: Inputs,
+    writer: StudyWriter,
+    shards: list[Shard],
+    teammate: Policy,
+    partner: Policy | None = None,
 ) -> int:
-    game, first = inputs.game, shards[0]
+    game, record = inputs.game, inputs.record
     keys = [start_keys(inputs.config.seed, *shard.series, shard.indices) for shard in shards]
-    episodes = roll_out(game, line_up_of(game, teammate, partner), np.concatenate(keys))
-    for seat in np.flatnonzero((episodes.actions == NO_ACTION).any(0)):
-        who = f"The best response to {first.partner}" if seat else first.teammate
-        raise InputError(
-            f"{who} gave action chances that are negative, NaN or all zero. Mend the policy, and "
-            "run with --replace."
-        )
+    try:
+        episodes = play(game, line_up_of(game, teammate, partner), np.concatenate(keys))
+    except PlayError as error:
+        who = "the game"
+        if error.seat is not None:
+            who = player_name(*_players(record, shards[0])[min(error.seat, 1)])
+        ids = [episode_id(shard, index) for shard in shards for index in shard.indices]
+        raise error.named(who, ids[error.episode]) from error.__cause__
+    if not record.stores_partner_obs:
+        episodes = replace(episodes, others=None)
+    elif episodes.others is None:
+        episodes = replace(episodes, others=others_frames(game, Logged.of_played(game, episodes)))
 
     def batches(done: int = 0) -> Iterator[Batch]:
         for shard in shards:
             rows = episodes.between(done, done := done + len(shard.indices))
-            table = episodes_table(shard, rows)
-            if inputs.record.stores_partner_obs:
-                seen = partner_frames(game, logged(table, game))
-                table = table.append_column(PARTNER_OBS, frames_column(seen, rows.offsets))
-            yield shard, table
+            yield shard, episodes_table(shard, rows, game)
 
     writer.write(batches())
     return len(episodes.lengths)

@@ -37,7 +37,6 @@ from bte_storage.set_aside import set_aside
 
 class _AnyTrials(Source):
     schema = TRIALS
-    film_columns = ("final_obs", "spy_agents")
 
     def factors(self, inputs: Inputs) -> list[str]:
         return TRIAL_FACTORS
@@ -70,6 +69,9 @@ class _AnyTrials(Source):
             "boxes_to_targets_per_response": delivered / np.where(lengths, lengths, np.nan),
         }
         return curves, {name: np.array(values) for name, values in columns.items()}
+
+    def film_columns(self, inputs: Inputs) -> list[str]:
+        return ["final_obs", "spy_agents"]
 
     def films(self, inputs: Inputs, rows: pa.Table) -> Iterator[Film]:
         for row in rows.to_pylist():
