@@ -15,9 +15,11 @@ _MILLISECONDS = 200
 def gif(film: Film, caption: str) -> bytes:
     cell = _SIDE // max(film.shape)
     height, width = (count * cell for count in film.shape)
+    pictures = [Image.open(io.BytesIO(file)) for file in film.pictures]
+    width, height = pictures[0].size if pictures else (width, height)
     board = Image.new("RGB", (width + 1, height + _FOOT), "white")
     pen = ImageDraw.Draw(board)
-    for top in range(0, height, cell):
+    for top in range(0, 0 if pictures else height, cell):
         for left in range(0, width, cell):
             pen.rectangle((left, top, left + cell, top + cell), outline="#d5dae1")
     for sprite, row, col in film.scenery:
@@ -25,6 +27,8 @@ def gif(film: Film, caption: str) -> bytes:
 
     def frame(number: int) -> Image.Image:
         pen = ImageDraw.Draw(image := board.copy())
+        if pictures:
+            image.paste(pictures[number])
         for sprite, places in film.layers:
             for _, row, col in places[places[:, 0] == number].tolist():
                 _draw(pen, sprite, row, col, cell)

@@ -287,7 +287,10 @@ def place(
     context: typer.Context,
     study: StudyArgument,
     policy: Annotated[
-        str, typer.Argument(help="A bundled policy, a .safetensors file or a module:function.")
+        str,
+        typer.Argument(
+            help="A bundled policy, a .safetensors or .onnx file, or a module:function."
+        ),
     ],
     name: Annotated[str | None, typer.Option(help="What to call it. Default: the policy.")] = None,
     lake: LakeOption = None,

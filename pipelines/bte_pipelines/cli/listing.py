@@ -31,12 +31,14 @@ def list_lake(lake: Lake) -> None:
 def list_study(lake: Lake, name: str) -> None:
     views = lake.views(name)
     study, config = views.study, views.record.config
-    print(f"{study.folder.url()}: {config.game}, seed {config.seed}")
+    print(f"{study.folder.url()}: {views.record.game_name}, seed {config.seed}")
     if views.record.agents:
         print(f"Agents: {views.record.agents}")
     print(f"{'Conditions' if config.boxnet else 'Teammates'}: {', '.join(config.names)}")
     if unselected := sorted(views.record.policies["teammates"].keys() - set(config.names)):
         print(f"Stored but not selected: {', '.join(unselected)}")
+    if config.fixed_partners or views.record.cross_play:
+        print(f"Partners: {', '.join(views.record.partners)}")
     if responses := views.record.policies["best_responses"]:
         sources = ([teammate, entry.source] for teammate, entry in sorted(responses.items()))
         print_table(["teammate", "its best response"], sources, "Policies")

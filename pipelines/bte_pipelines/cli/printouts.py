@@ -25,13 +25,12 @@ def after_run(outcome: Outcome) -> None:
         tables = [text_tables.cluster_table(outcome.table("cluster_summary").collect())]
         tables += text_tables.line_up_tables(outcome.table("cluster_labels").collect())[:1]
     elif "encode" in stages and inputs.record.labelled:
-        accuracy = outcome.table("accuracy").collect()
         tables = [
             text_tables.teammate_table(inputs),
             text_tables.summary_table(inputs, "baseline" in stages),
         ]
         if "ceiling" in stages:
-            tables.append(text_tables.ceiling_table(accuracy, outcome.table("ceiling").collect()))
+            tables.append(text_tables.ceiling_table(inputs))
     elif "stats" in stages:
         tables = [text_tables.play_table(inputs)]
     if outcome.report:

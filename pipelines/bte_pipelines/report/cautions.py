@@ -8,7 +8,7 @@ import polars as pl
 from scipy.spatial.distance import cdist
 
 from bte.analysis.accuracy import above_chance, hit_counts, share_of_ceiling, summarise
-from bte_pipelines.engine.capabilities import POLICIES, RECORDED
+from bte_pipelines.engine.capabilities import CHANCES, RECORDED
 from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.tables.accuracy import pooled_accuracy
 from bte_pipelines.tables.columns import with_groups
@@ -28,7 +28,7 @@ def found_behaviour(inputs: Inputs) -> bool:
 
 def tells_teammates_apart(inputs: Inputs) -> bool:
     """Whether the distances between teammates are more than noise."""
-    if inputs.has(POLICIES):
+    if inputs.has(CHANCES):
         return True
     pools = (
         pooled_accuracy(inputs, "accuracy") if inputs.recipe.labels else _by_nearest_mean(inputs)
@@ -87,7 +87,7 @@ def _weak_encoder(inputs: Inputs) -> list[str]:
 
 
 def _shortfalls(inputs: Inputs, ours: Row, simple: Row) -> Iterator[str]:
-    exact = pooled_accuracy(inputs, "ceiling")["all_pairs"] if inputs.has(POLICIES) else None
+    exact = pooled_accuracy(inputs, "ceiling")["all_pairs"] if inputs.has(CHANCES) else None
     best = exact["accuracy"] if exact else 1.0
     accuracy, other, chance = ours["accuracy"], simple["accuracy"], ours["chance"]
     lower, higher = sorted((ours, simple), key=lambda pool: pool["accuracy"])

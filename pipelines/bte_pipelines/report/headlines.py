@@ -7,10 +7,10 @@ import polars as pl
 
 from bte.analysis.accuracy import above_chance, share_of_ceiling
 from bte.analysis.likeness import ALIKE_DISTANCE
-from bte_pipelines.engine.capabilities import POLICIES
+from bte_pipelines.engine.capabilities import CHANCES
 from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.report.cautions import cautions, tells_teammates_apart
-from bte_pipelines.report.text_tables import line_ups, listed, partner_words
+from bte_pipelines.report.text_tables import estimate, line_ups, listed, partner_words
 from bte_pipelines.tables.accuracy import pooled_accuracy
 from bte_schemas.record import StudyRecord
 from bte_schemas.tables import Row
@@ -31,10 +31,10 @@ def of_pairs(inputs: Inputs) -> Iterator[str]:
         and not inputs.task.paired
     ):
         yield "The latents, and all that rests on them, describe the first seat alone."
-    if not inputs.has(POLICIES):
+    if not inputs.has(CHANCES):
         how = "learned" if inputs.distance_kind == "learned" else "between mean latents"
         yield (
-            "Imported episodes come without policies, so there is no ceiling"
+            f"{_why_inexact(inputs)}, so there is no ceiling"
             + (f", and distances are {how}, not exact." if len(inputs.task.teammates) > 1 else ".")
         )
     yield from _alike(inputs)
@@ -47,17 +47,34 @@ def of_pairs(inputs: Inputs) -> Iterator[str]:
                 f"roster's behaviour, where a random {few['k']} cover "
                 f"{few['random_coverage']:z.0%}."
             )
+    if not (inputs.task.own_pairs or inputs.record.imported):
+        yield from _returns(inputs)
     if len(audit := inputs.table("audit").collect()):
         each = audit.group_by("teammate").agg(pl.mean("own_return", "other_return"))
         own, other = each.select(pl.mean("own_return", "other_return")).row(0)
         partner = partner_words(inputs.record)[0]
-        yield f"Teammates return {own:.3g} with their own {partner}, {other:.3g} with others."
         beaten = audit.filter("significant")["teammate"].unique(maintain_order=True).to_list()
+        if inputs.record.cross_play:
+            yield f"Teammates return {own:.3g} in self-play, {other:.3g} in cross-play."
+            who = f"{listed(beaten or ['No teammate'])} {'do' if beaten[1:] else 'does'}"
+            yield f"{who} significantly better with another than in self-play."
+            return
+        yield f"Teammates return {own:.3g} with their own {partner}, {other:.3g} with others."
         yield (
             f"Another's {partner} does significantly better with {listed(beaten)}."
             if beaten
             else f"No teammate does significantly better with another's {partner}."
         )
+
+
+def _why_inexact(inputs: Inputs) -> str:
+    record, game = inputs.record, inputs.task.game
+    if not game:
+        return "Imported episodes come without policies"
+    if game.continuous:
+        return "Continuous actions have no chances to compare"
+    silent = {n for role, n in record.players if not record.policies[role][n].gives_chances}
+    return f"The chances of {listed(sorted(silent))} are not known"
 
 
 def of_selection(chosen: Row, teammates: int) -> str:
@@ -79,6 +96,17 @@ def of_selection(chosen: Row, teammates: int) -> str:
         f"than a random {k}: Kendall's tau with the whole roster's ranking is {tau:z.2f} against "
         f"{random_tau:z.2f}, on partners that did not choose it. It covers {covers}"
     )
+
+
+def _returns(inputs: Inputs) -> Iterator[str]:
+    """Where no partner is a teammate's own, there is no mismatch to speak of."""
+    pairs = inputs.table("pairs").sort("mean_return", "teammate", "partner").collect().to_dicts()
+    low, high = (
+        f"{estimate(row, 'mean_return')} for {row['teammate']}"
+        + f" with {row['partner']}" * inputs.task.paired
+        for row in (pairs[0], pairs[-1])
+    )
+    yield f"Mean returns run from {low} to {high}." if pairs[1:] else f"The mean return is {low}."
 
 
 def _naming(inputs: Inputs) -> Iterator[str]:
@@ -103,7 +131,7 @@ def _naming(inputs: Inputs) -> Iterator[str]:
         f"{chance:.1%}).{verdict} A baseline, logistic regression on episode summaries, scores "
         f"{simple['accuracy']:.1%}."
     )
-    if inputs.has(POLICIES):
+    if inputs.has(CHANCES):
         best = pooled_accuracy(inputs, "ceiling")["all_pairs"]
         said = (
             "Knowing the policies and seeing the actions, the best possible is "
@@ -156,10 +184,9 @@ def _alike(inputs: Inputs) -> Iterator[str]:
 def duplicates(record: StudyRecord) -> Iterator[str]:
     """A sentence for each policy that plays under two names, which no classifier can tell apart."""
     for role, entries in record.policies.items():
-        for names in _grouped(
-            {n: e.digest for n, e in entries.items() if n in record.config.names}
-        ):
-            who = "Teammates" if role == "teammates" else "The best responses to"
+        selected = record.partners if role == "partners" else record.config.names
+        for names in _grouped({n: e.digest for n, e in entries.items() if n in selected}):
+            who = "The best responses to" if role == "best_responses" else role.capitalize()
             yield f"{who} {' and '.join(names)} are one policy, so they cannot be told apart."
 
 

@@ -23,6 +23,8 @@ _REPLAY_BYTES = 4 << 20
 _MOST_OBS_BYTES = 200 << 20
 _MOST_REPLAYS = 4000
 _LONGEST_TEXT = 600
+_MOST_PICTURES = 1500
+"""Of an environment's own, each of which takes some milliseconds to draw."""
 
 
 def by_cluster(inputs: Inputs, points: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
@@ -146,7 +148,7 @@ def _rows(inputs: Inputs, episodes: pl.DataFrame, *more: str) -> pa.Table:
     """The rows of these episodes in their order, reading one shard at a time."""
     ids = episodes["episode_id"]
     columns, wanted, parts = (
-        ["episode_id", "length", "obs", *inputs.source.film_columns, *more],
+        sorted({"episode_id", "length", "obs", *inputs.source.film_columns(inputs), *more}),
         set(ids),
         [],
     )
@@ -162,14 +164,15 @@ def _rows(inputs: Inputs, episodes: pl.DataFrame, *more: str) -> pa.Table:
 
 def _packed(inputs: Inputs, rows: pa.Table, extras: Iterable[dict[str, object]]) -> dict[str, str]:
     """Each is compressed alone, so that the page unpacks only those that are played."""
-    packed, size = {}, 0
+    packed, size, pictures = {}, 0, 0
     films = inputs.source.films(inputs, rows) if len(rows) else iter(())
     for name, film, extra in zip(rows["episode_id"].to_pylist(), films, extras, strict=True):
         text = json.dumps(_plain(film) | extra, separators=(",", ":"))
         data = base64.b64encode(zlib.compress(text.encode())).decode()
-        if (size := size + len(data)) > _REPLAY_BYTES:
+        if (size := size + len(data)) <= _REPLAY_BYTES:
+            packed[name] = data
+        if size > _REPLAY_BYTES or (pictures := pictures + len(film.pictures)) > _MOST_PICTURES:
             break
-        packed[name] = data
     return packed
 
 
@@ -180,4 +183,5 @@ def _plain(film: Film) -> dict[str, object]:
         for sprite, places in film.layers
         if len(places)
     ]
-    return vars(film) | {"layers": layers}
+    pictures = [base64.b64encode(picture).decode() for picture in film.pictures]
+    return vars(film) | {"layers": layers, "pictures": pictures}

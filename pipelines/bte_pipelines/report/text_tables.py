@@ -83,6 +83,8 @@ def listed(names: Sequence[str], most: int = _MOST_NAMED) -> str:
 
 def partner_words(record: StudyRecord) -> tuple[str, str]:
     """What a teammate's partner is called, in full and in short."""
+    if record.cross_play:
+        return "copy", "copy"
     return ("best response", "BR") if record.has_best_responses else ("partner", "partner")
 
 
@@ -90,13 +92,16 @@ def summary_table(inputs: Inputs, with_baseline: bool) -> TextTable:
     train, test = (pooled_accuracy(inputs, "accuracy", split) for split in REPORTED_SPLITS)
     simple = [pooled_accuracy(inputs, "baseline")] if with_baseline else []
     group, short = inputs.record.group, partner_words(inputs.record)[1]
+    names = _POOLS | (
+        {"own_br": "self-play", "other_br": "cross-play"} if inputs.record.cross_play else {}
+    )
     kind = f"intervals over the values of {group}" if group else "Wilson intervals"
     return TextTable(
         f"Accuracy, with 95% {kind}",
         ["", "train", "test", *(["baseline"] * len(simple)), "chance", "n_train", "n_test"],
         [
             [
-                _POOLS[pool].format(short) if len(test) > 1 else "all classes",
+                names[pool].format(short) if len(test) > 1 else "all classes",
                 estimate(train[pool], "accuracy"),
                 estimate(test[pool], "accuracy"),
                 *(number(scores[pool]["accuracy"]) for scores in simple),
@@ -105,6 +110,7 @@ def summary_table(inputs: Inputs, with_baseline: bool) -> TextTable:
                 f"{test[pool]['n']:,}",
             ]
             for pool in test
+            if test[pool]["n"] and (inputs.task.own_pairs or pool != "other_br")
         ],
     )
 
@@ -119,39 +125,57 @@ def teammate_table(inputs: Inputs) -> TextTable:
         "n_test": "{n_test:,}",
     }
     rows = own_br_table(inputs.table("accuracy").collect())
+    own = own if inputs.task.own_pairs else "Each teammate, over all partners"
     return TextTable.of(own if inputs.task.paired else "Each class", rows, columns)
 
 
+_PLAY: dict[str, Cell] = {
+    "return": interval_of("mean_return"),
+    "length": interval_of("mean_length", 1),
+    "completed": interval_of("completion_rate"),
+    "n": "{n:,}",
+}
+
+
 def play_table(inputs: Inputs) -> TextTable:
+    if (
+        inputs.task.paired
+        and inputs.task.own_pairs < len(inputs.task.teammates)
+        and not inputs.record.imported
+    ):
+        each = {"teammate": "{teammate}", "partner": "{partner}", **_PLAY}
+        return TextTable.of("Play, with 95% intervals", inputs.table("pairs").collect(), each)
     others = pl.col("mean_return").filter(~pl.col("own_br")).mean().over("teammate")
     own = inputs.table("pairs").with_columns(others=others).filter(pl.col("own_br").fill_null(True))
-    columns = {
-        "teammate": "{teammate}",
-        "return": interval_of("mean_return"),
-        "length": interval_of("mean_length", 1),
-        "completed": interval_of("completion_rate"),
-        "n": "{n:,}",
-        "return with the others": or_undefined("others"),
-    }
+    columns = {"teammate": "{teammate}", **_PLAY}
+    if inputs.task.paired or inputs.record.imported:
+        columns["return with the others"] = or_undefined("others")
     partnered = f" with its own {partner_words(inputs.record)[0]}" * inputs.task.paired
     return TextTable.of(f"Play{partnered}, with 95% intervals", own.collect(), columns)
 
 
-def ceiling_table(accuracy: pl.DataFrame, ceiling: pl.DataFrame) -> TextTable:
+def ceiling_table(inputs: Inputs) -> TextTable:
+    accuracy, ceiling = (inputs.table(view).collect() for view in ("accuracy", "ceiling"))
+    short = partner_words(inputs.record)[1]
+    own = "in self-play" if inputs.record.cross_play else f"with its own {short}"
+    headings = [own, f"with any {short.replace('copy', 'partner')}", "teammate only"]
+    owned = inputs.task.own_pairs == len(inputs.task.teammates)
+    shown = slice(0 if owned else 1 if inputs.task.paired else 2, None)
+
     def shares(counts: pl.DataFrame) -> list[tuple[Any, ...]]:
         n = pl.sum("n")
         pooled = [
             pl.col("correct").filter("own_br").sum() / pl.col("n").filter("own_br").sum(),
             pl.sum("correct").alias("pair") / n,
             pl.sum("correct_teammate") / n,
-        ]
+        ][shown]
         test = counts.filter(split="test")
         each = test.group_by("teammate").agg(pooled).sort("teammate")
         return [*each.rows(), ("all", *test.select(pooled).row(0))]
 
     return TextTable(
         "Test accuracy of the encoder / the ceiling",
-        ["teammate", "with its own BR", "with any BR", "teammate only"],
+        ["teammate", *headings[shown]],
         [
             [name, *(f"{a:.3f} / {b:.3f}" for a, b in zip(ours, best, strict=True))]
             for (name, *ours), (_, *best) in zip(shares(accuracy), shares(ceiling), strict=True)
@@ -195,12 +219,14 @@ def audit_table(inputs: Inputs) -> TextTable:
     partner = partner_words(inputs.record)[0]
     columns = {
         "teammate": "{teammate}",
-        "best response to" if inputs.record.has_best_responses else partner: "{partner}",
+        "best response to" if inputs.record.has_best_responses else "partner": "{partner}",
         "own return": "{own_return:.3f}",
         "gain": interval_of("gain"),
         "Holm p": "{p_holm:.2g}",
     }
     title = f"Where another's {partner} does significantly better than a teammate's own"
+    if inputs.record.cross_play:
+        title = "Where a teammate does significantly better with another than in self-play"
     return TextTable.of(title, inputs.table("audit").filter("significant").collect(), columns)
 
 

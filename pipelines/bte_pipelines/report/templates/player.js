@@ -7,6 +7,7 @@ const views = {};
 
 // Bokeh typesets a label that holds TeX's delimiters, so a zero-width space breaks them up.
 const plain = (text) => text.replace(/[$\\]/g, "$&\u200b");
+const bytesOf = (base64) => Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0));
 const field = (name) => ({ field: name });
 
 function figure(options) {
@@ -22,9 +23,10 @@ async function mount(id, plot) {
 
 async function unpack(id) {
   if (!Object.hasOwn(data.replays, id)) return null;
-  const bytes = Uint8Array.from(atob(data.replays[id]), (letter) => letter.charCodeAt(0));
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  const stream = new Blob([bytesOf(data.replays[id])]).stream().pipeThrough(new DecompressionStream("deflate"));
   const film = await new Response(stream).json();
+  const decode = (text) => createImageBitmap(new Blob([bytesOf(text)]));
+  film.pictures = await Promise.all(film.pictures.map(decode));
   film.byFrame = Array.from({ length: film.frames }, () => []);
   for (const [sprite, gaps, rows, cols] of film.layers) {
     let frame = 0;
@@ -52,6 +54,11 @@ function drawFilm(canvas, film, step) {
   const pen = canvas.getContext("2d");
   pen.clearRect(0, 0, canvas.width, canvas.height);
   if (!film) return;
+  const picture = film.pictures[Math.min(step, film.frames - 1)];
+  if (picture) {
+    const scale = canvas.width / Math.max(picture.width, picture.height);
+    return pen.drawImage(picture, 0, 0, scale * picture.width, scale * picture.height);
+  }
   const cell = canvas.width / Math.max(...film.shape);
   Object.assign(pen, { strokeStyle: "#d5dae1", lineWidth: 1 });
   for (let row = 0; row < film.shape[0]; row++)
