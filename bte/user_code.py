@@ -14,7 +14,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from bte.holdings import OURS, holdings_of, is_library_file
+from bte.holdings import OURS, is_library_file
+from bte.pickling import pickled
 from bte_schemas.config import GIVEN
 from bte_schemas.errors import InputError, UnloadableCodeError
 
@@ -57,23 +58,13 @@ def is_given(reference: str) -> bool:
 
 def give(value: object, what: str, study: str) -> str:
     """Keep a copy of an object as it is now, and return the reference that loads it."""
-    import cloudpickle
-
-    # Workers may not be able to import the user's modules, so what those define goes by value.
-    modules = [sys.modules[name] for name in holdings_of(value).modules & sys.modules.keys()]
-    modules = [m for m in modules if m.__name__ not in cloudpickle.list_registry_pickle_by_value()]
     try:
-        for module in modules:
-            cloudpickle.register_pickle_by_value(module)
-        data = cloudpickle.dumps(value)
+        data = pickled(value)
     except Exception as error:
         raise InputError(
             f"The {what} cannot be sent to workers ({type(error).__name__}: {error}). Put it in a "
             "file, and name it as module:function."
         ) from error
-    finally:
-        for module in modules:
-            cloudpickle.unregister_pickle_by_value(module)
     if len(data) > MAX_GIVEN_BYTES:
         raise InputError(f"The {what} is over the limit of {MAX_GIVEN_BYTES >> 20} MiB.")
     reference = f"{GIVEN}:given_{hashlib.sha256(f'{study}/{what}'.encode()).hexdigest()[:12]}"
@@ -145,9 +136,10 @@ def describe(error: BaseException) -> str:
     """An exception, with the last line of the user's own that it passed through."""
     said = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:300]}".rstrip(".: ")
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        # Compiled code has relative names, and no lines.
-        if frame.line and not is_library_file(frame.filename):
-            return f"{said}, at {frame.filename}, line {frame.lineno}: `{frame.line}`"
+        if not (frame.filename.endswith((".pyx", "<string>")) or is_library_file(frame.filename)):
+            # A worker has no copy of a notebook's cells.
+            line = f": `{frame.line}`" if frame.line else ""
+            return f"{said}, at {frame.filename}, line {frame.lineno}{line}"
     return said
 
 
