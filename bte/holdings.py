@@ -21,7 +21,9 @@ _NETWORK_LIBRARIES = ("torch", "onnxruntime")
 
 @dataclass
 class Holdings:
-    digest: Any = field(default_factory=hashlib.sha256)
+    arrays: Any = field(default_factory=hashlib.sha256)
+    settings: Any = field(default_factory=hashlib.sha256)
+    """A hash of its single numbers and texts, as `arrays` is of its arrays."""
     generators: list[object] = field(default_factory=list)
     modules: set[str] = field(default_factory=set)
     """The user's own that define any of it."""
@@ -41,8 +43,9 @@ def holdings_of(root: object, with_code: bool = False) -> Holdings:
         if isinstance(value, str | int | float | np.generic | None):
             # A path differs in a copy of the project.
             if theirs and not (isinstance(value, str) and value.startswith("/")):
-                found.digest.update(f"{value},".encode(errors="replace"))
-        elif id(value) not in seen:
+                found.settings.update(f"{value},".encode(errors="replace"))
+        # Whether two equal constants are one object differs from load to load.
+        elif isinstance(value, tuple | bytes) or id(value) not in seen:
             seen[id(value)] = value
             waiting += _look_into(value, theirs, found, with_code)
     return found
@@ -58,7 +61,7 @@ def _look_into(
     ):
         found.generators.append(value)
     elif (array := _as_array(value)) is not None:
-        found.digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
+        found.arrays.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
     elif type(value) is dict or (isinstance(value, Mapping) and library == "collections"):
         yield from ((item, theirs) for pair in value.items() for item in pair)
     elif isinstance(value, list | tuple | np.ndarray):

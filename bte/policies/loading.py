@@ -135,15 +135,15 @@ def _compiles_faithfully(origin: Origin, code: UserCode, game: Game, seat: int) 
 def _as_python(origin: Origin, game: Game, seats: Sequence[int]) -> Loaded:
     """It is loaded twice, as each worker will load its own."""
     code, twin = origin.load(), origin.load()
-    steady = origin.record(code, True) == origin.record(twin, True)
-    record, forms = origin.record(code, steady), np.zeros((game.seats, len(Form._fields)), np.int8)
+    record = next(filter(origin.records(twin).__contains__, origin.records(code)))
+    forms = np.zeros((game.seats, len(Form._fields)), np.int8)
     answers, exact = list[float](), True
     for seat in seats:
         with _blaming(seat):
             policy, asked = _fitting(origin, code, game, seat), trial_states(game, seat)
-            player, held = PythonPlayer(game, seat, policy, TRIAL_STATES), origin.record(code, True)
+            player, held = PythonPlayer(game, seat, policy, TRIAL_STATES), origin.records(code)
             first = _answers(player, asked)
-            changed = origin.record(code, True) != held
+            changed = origin.records(code) != held
             backwards = asked._replace(rows=asked.rows[::-1])
             repeats = _close(first, _answers(player, backwards)[::-1])
             other = PythonPlayer(game, seat, python_policy(origin, twin, policy.form), TRIAL_STATES)

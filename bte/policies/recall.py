@@ -34,12 +34,19 @@ class Origin(NamedTuple):
     def holdings(self, code: user_code.UserCode) -> Holdings:
         return holdings_of(weights_of(code.made), with_code=user_code.is_given(self.reference))
 
-    def record(self, code: user_code.UserCode, steady: bool) -> CodeRecord:
-        """Of plain Python. What it holds counts only if that is `steady` from load to load."""
-        digest = self.holdings(code).digest if steady else hashlib.sha256()
+    def records(self, code: user_code.UserCode) -> list[CodeRecord]:
+        """Of plain Python: with all that it holds, with its arrays, and with neither.
+
+        The first counts, unless it differs from load to load, as a time of loading does.
+        """
+        held, digest = self.holdings(code), hashlib.sha256()
         for part in _contents(json.loads(self.args or "null")):
             digest.update(part)
-        return CodeRecord(source=code.fingerprint, program=digest.hexdigest(), tracer=PYTHON)
+        programs = [digest.hexdigest()]
+        for part in (held.arrays, held.settings):
+            digest.update(part.digest())
+            programs.insert(0, digest.hexdigest())
+        return [CodeRecord(source=code.fingerprint, program=p, tracer=PYTHON) for p in programs]
 
 
 def _contents(value: object) -> Iterator[bytes]:
@@ -76,8 +83,7 @@ def recall_jax(origin: Origin, game: Game, fingerprint: str) -> Any:
 @lru_cache(_KEPT)
 def recall_python(origin: Origin, fingerprint: str, form: Form, seat: Seat) -> PythonPolicy:
     code = origin.load()
-    records = (origin.record(code, steady) for steady in (True, False))
-    _require(fingerprint in map(fingerprint_of, records), origin)
+    _require(fingerprint in map(fingerprint_of, origin.records(code)), origin)
     return python_policy(origin, code, form)
 
 
