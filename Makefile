@@ -22,6 +22,7 @@ check: $(VENV)/.installed-dev
 benchmark: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.collect
 	$(BIN)/python -m benchmarks.overcooked
+	$(BIN)/python -m benchmarks.python_games
 	$(BIN)/python -m benchmarks.preset demo
 	$(BIN)/python -m benchmarks.preset coord_ring
 	$(BIN)/python -m benchmarks.preset boxnet
@@ -43,6 +44,6 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet -c constraints.txt -e .
 	touch $@
 
-$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+$(VENV)/.installed-dev: pyproject.toml constraints.txt tests/requirements.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]' -r tests/requirements.txt
 	touch $@ $(VENV)/.installed

@@ -1,44 +1,49 @@
-"""The examples in docs/own.md, as they stand there."""
+"""The examples in docs/policies.md and docs/own.md, as they stand there, and `adapt`."""
 
-import re
 import runpy
-import shlex
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 
-from bte.games.adapter import load_game
+from bte.games.adapters.loading import Choice, load_game
 from bte.policies.catalogue import bundled_policies
 from bte.rollout.loop import roll_out, start_keys
 from bte_pipelines import InputError, run
-from support import ROOT, bte, rows
+from examples import Page
+from support import bte, rows
 
-PAGE = (ROOT / "docs" / "own.md").read_text()
+POLICIES, RECORDED = Page("policies.md"), Page("own.md")
+ADAPTED = """
+import jaxmarl
+from jumanji.environments import LevelBasedForaging
+from bte.games.adapter import adapt
+def spread():
+    env = jaxmarl.make("MPE_simple_spread_v3", num_agents=2, num_landmarks=2)
+    return adapt(env, time_limit=25, has_goal=False)
+def foraging():
+    return adapt(LevelBasedForaging(time_limit=40), time_limit=40)
+"""
+SPREAD = """
+game: my_games:spread
+teammates: [random, {name: trained, learn: {method: self_play, steps: 200000}}]
+population: {steps: 100000}
+episodes: {train: 100, val: 20, test: 30}
+"""
 
 
 @pytest.fixture
 def folder(lake, tmp_path, monkeypatch):
-    for name, text in re.findall(r"```\w+\n# (\S+)\n(.*?)```", PAGE, re.DOTALL):
-        (tmp_path / name).write_text(text)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("BTE_LAKE", lake.url)
+    for page in (POLICIES, RECORDED):
+        page.save(tmp_path, lake, monkeypatch)
+    (tmp_path / "my_games.py").write_text(ADAPTED)
+    (tmp_path / "spread.yaml").write_text(SPREAD)
     return tmp_path
 
 
-def follow(lake, mention, *more):
-    (block,) = (text for text in re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL) if mention in text)
-    for program, *arguments in map(shlex.split, block.splitlines()):
-        if program == "python":
-            runpy.run_path(arguments[0])
-        else:
-            reply = bte(lake, *arguments, *more)
-            assert reply.code == 0, reply.err
-
-
 def test_own_policies_play_and_editing_them_counts_as_changing_their_weights(folder, lake):
-    follow(lake, "agents.yaml", "--until=ceiling", "--set=population.steps=1")
+    POLICIES.follow(lake, "agents.yaml", "--until=ceiling", "--set=population.steps=1")
 
     # Not all: beside a food that it cannot lift, eager loads to no effect, just as dozy rests.
     assert (
@@ -92,8 +97,8 @@ def test_workers_run_the_present_code_and_a_helper_or_an_array_counts_too(
     [
         ("def other(): pass", "has no attribute 'act'"),
         ("def act(:", "SyntaxError"),
-        ("def act(obs, legal): return 3", r"returns shape \(\)"),
-        ("def act(obs, legal): return legal if obs[0] else ~legal", "must be a JAX function"),
+        ("def act(obs, legal): return jnp.ones(4)", "returned 4 numbers for 6 actions"),
+        ("def act(obs, legal): return jnp.int32(7)", "gives no legal action a chance"),
         ("def act(obs, legal): return legal - 0.5", "negative, NaN or all zero"),
     ],
 )
@@ -116,7 +121,7 @@ def test_a_jaxmarl_game_is_played_to_its_own_limit_and_scored(folder, lake):
 
 @pytest.mark.soak
 def test_a_jaxmarl_game_trains_its_population_and_reaches_the_report(folder, lake):
-    follow(lake, "spread.yaml")
+    run("spread.yaml")
 
     own = lake.table("spread", "pairs").filter("own_br").collect()
     assert own["mean_return"][1] > own["mean_return"][0]
@@ -133,7 +138,7 @@ def test_a_jaxmarl_game_trains_its_population_and_reaches_the_report(folder, lak
 
 
 def test_a_jumanji_game_keeps_its_masks_and_its_time_limit(folder):
-    game = load_game("my_games:foraging", str(folder))
+    game = load_game(Choice("my_games:foraging", str(folder)))
     player = bundled_policies(game)["random"]
 
     played = roll_out(game, [player, player], start_keys(0, "a", "a", "train", range(100)))
@@ -145,13 +150,20 @@ def test_a_jumanji_game_keeps_its_masks_and_its_time_limit(folder):
 
 
 def test_recorded_episodes_reach_the_report_without_forming_pairs(folder, lake):
-    follow(lake, "walks.parquet")
+    RECORDED.follow(lake, "walks.parquet")
 
     test = lake.table("walks", "accuracy").filter(split="test").collect()
     assert test["teammate"].to_list() == ["left", "right", "still"]
     assert test["correct"].sum() > 0.7 * test["n"].sum()
     assert "names the class" in Path(lake.url, "walks", "report.html").read_text()
     assert len(rows(lake, "walks", "tsne")) == 270
+
+
+def test_a_pipeline_of_objects_runs_from_python(folder, lake):
+    runpy.run_path("from_objects.py", run_name="__main__")
+
+    firm, lax = lake.table("cart", "pairs").collect()["mean_return"]
+    assert firm > lax
 
 
 def test_episodes_import_from_python(folder, lake):

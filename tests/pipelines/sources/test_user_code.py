@@ -7,9 +7,10 @@ import jax
 import numpy as np
 import pytest
 
-from bte.games.adapter import load_game
+from bte import user_code
+from bte.games.adapters.loading import Choice, load_game
 from bte.policies.catalogue import bundled_policies
-from bte.policies.user_policy import inspect
+from bte.policies.user_policy import trace
 from bte.rollout.loop import roll_out, start_keys
 from bte_pipelines import InputError, run
 from bte_pipelines.sources.rollouts import contradictions
@@ -64,12 +65,12 @@ def retrain(folder):
 )
 def test_the_fingerprint_follows_the_weights_however_they_are_used(tmp_path, body):
     folder = project(tmp_path, body)
-    first, again = (inspect("mine:act", str(folder), LBF).code for _ in range(2))
+    first, again = (trace(user_code.load("mine:act", str(folder)), LBF).code for _ in range(2))
     with jax.default_matmul_precision("highest"):
-        assert inspect("mine:act", str(folder), LBF).code == first == again
+        assert trace(user_code.load("mine:act", str(folder)), LBF).code == first == again
 
     retrain(folder)
-    changed = inspect("mine:act", str(folder), LBF).code
+    changed = trace(user_code.load("mine:act", str(folder)), LBF).code
 
     assert (changed.source == first.source, changed.program == first.program) == (True, False)
 
@@ -161,7 +162,7 @@ def test_a_bare_name_recalls_its_entry_and_a_new_seed_trains_anew(tmp_path):
 def jaxmarl_game(folder, making, time_limit):
     source = "import jaxmarl\nfrom bte.games.adapter import adapt\ndef game(): return "
     (folder / "games.py").write_text(f"{source}adapt(jaxmarl.make({making}), {time_limit})")
-    return load_game("games:game", str(folder))
+    return load_game(Choice("games:game", str(folder)))
 
 
 def test_hanabi_keeps_its_legal_moves(tmp_path):
