@@ -58,7 +58,7 @@ class Player:
         if self.seat.action.continuous:
             return "gave an action that holds NaN or infinity"
         if not answer.any():
-            return f"{NO_DISTRIBUTION}: it gives no legal action a chance"
+            return "chose an illegal action, or gave no legal one a chance"
         return NO_DISTRIBUTION + ". If they are logits, take their softmax" * bool(answer.min() < 0)
 
 

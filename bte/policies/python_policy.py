@@ -47,7 +47,7 @@ class PythonPlayer(Player):
     def __init__(self, game: Game, seat: int, policy: PythonPolicy, tables: int) -> None:
         super().__init__(game, seat)
         self._policy, self._memories = policy, list[Memory]([None] * tables)
-        self._masks = game.enforces_masks or policy.callee.is_network
+        self._masks = game.enforces_masks
 
     def begin(self, rows: Rows, draws: np.ndarray) -> None:
         if fresh := self._policy.callee.fresh_memory:
@@ -64,8 +64,9 @@ class PythonPlayer(Player):
         legal = asked.legal[asked.rows, : space.size]
         if self._policy.form.logits:
             return np.asarray(softmax(np.where(legal, answers, -np.inf), axis=1))
+        masks = self._masks or (self._policy.callee.is_network and not self._policy.gave_action)
         # Negative numbers stay, to be refused.
-        return np.where(legal | (answers < 0), answers, 0) if self._masks else answers
+        return np.where(legal | (answers < 0), answers, 0) if masks else answers
 
     def outputs(self, asked: Asked) -> Answers:
         """What it returns, with an action as a chance of 1."""

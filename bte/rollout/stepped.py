@@ -26,8 +26,13 @@ def step_through(
     # Gymnasium's checker warns of each environment's first step, if it has several agents.
     with warnings.catch_warnings(action="ignore"):
         played = until_settled(lambda: _play(game, line_up, keys, width or game.slots))
-    for what, values in (("reward", played.rewards), ("observation", played.obs)):
-        for step in np.flatnonzero(~np.isfinite(values).reshape(len(values), -1).all(1))[:1]:
+    checked = (
+        ("reward", played.rewards),
+        ("observation", played.obs),
+        ("observation", played.others),
+    )
+    for what, values in checked:
+        for step in np.nonzero(~np.isfinite(np.asarray(values)))[0][:1]:
             raise PlayError(f"gave NaN or infinity in its {what}", played.episode_at(step))
     return played
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -30,11 +31,11 @@ Step = tuple[Shown, Float[Array, "..."], Bool[Array, ""]]
 class JaxMarl:
     env: Any
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return list(map(str, self.env.agents))
 
-    @property
+    @cached_property
     def action_spaces(self) -> list[ActionSpace]:
         return [ActionSpace.of(self.env.action_space(agent)) for agent in self.env.agents]
 
@@ -68,18 +69,18 @@ class Jumanji:
     env: Any
     view: Callable[[Any], Array] | None
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return list(map(str, range(len(self.action_spaces))))
 
-    @property
+    @cached_property
     def _has_agents(self) -> bool:
         """Otherwise an action's first axis runs over the parts of one agent's action."""
         shape, owners = self.env.action_spec.shape, (self.env, getattr(self.env, "generator", None))
         counts = [getattr(o, n, None) for o in owners for n in ("num_agents", "_num_agents")]
         return bool(shape) and (shape[0] in counts or bool(self.view))
 
-    @property
+    @cached_property
     def action_spaces(self) -> list[ActionSpace]:
         spec = self.env.action_spec
         low, high = (np.broadcast_to(end, spec.shape) for end in (spec.minimum, spec.maximum))

@@ -173,12 +173,14 @@ def _another(code: user_code.UserCode, first: object, teammate: int) -> PythonEn
 
 
 def _jax_seats(source: JaxMarl | Jumanji, flattened: bool) -> tuple[list[Seat], str]:
+    # First, as Jumanji makes a specification when it is asked, which must not be while tracing.
+    actions, names = source.action_spaces, source.names
     examples = jax.eval_shape(lambda key: source.reset(key).obs, np.zeros(2, np.uint32))
     spaces = list(map(ObsSpace.of, examples))
     floating = any("float" in part.dtype for space in spaces for part in space.parts)
     dtype = "float32" if floating else "int32"
     spaces = [ObsSpace.flat(s.width, dtype) if flattened and s.is_array else s for s in spaces]
-    each = zip(spaces, source.action_spaces, source.names, strict=True)
+    each = zip(spaces, actions, names, strict=True)
     return [Seat(*seat, place) for place, seat in enumerate(each)], dtype
 
 

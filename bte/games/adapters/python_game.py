@@ -102,6 +102,8 @@ class PythonTables:
                 self._game.generators.seed(self._seeds[episode])
                 try:
                     if fresh or row == len(self._envs):
+                        for used in self._envs[row : row + 1]:
+                            used.env.close()
                         self._envs[row : row + 1] = [self._make()]
                         self._game.generators.seed(self._seeds[episode])
                     self._envs[row].reset(self._seeds[episode])

@@ -131,7 +131,7 @@ def refereed(shard):
         actions=np.ones((count, 3), np.int8),
         rewards=np.full(count, pulls, np.float32),
     )
-    return episodes_table(shard, played)
+    return episodes_table(shard, played, Tug())
 
 
 def with_stage(monkeypatch, name):

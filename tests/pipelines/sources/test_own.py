@@ -98,7 +98,7 @@ def test_workers_run_the_present_code_and_a_helper_or_an_array_counts_too(
         ("def other(): pass", "has no attribute 'act'"),
         ("def act(:", "SyntaxError"),
         ("def act(obs, legal): return jnp.ones(4)", "returned 4 numbers for 6 actions"),
-        ("def act(obs, legal): return jnp.int32(7)", "gives no legal action a chance"),
+        ("def act(obs, legal): return jnp.int32(7)", "chose an illegal action"),
         ("def act(obs, legal): return legal - 0.5", "negative, NaN or all zero"),
     ],
 )

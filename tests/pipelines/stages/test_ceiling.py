@@ -10,12 +10,11 @@ import pytest
 from bte.analysis import likeness
 from bte.analysis.likelihood import credit, posterior, score
 from bte.games.base import Game
-from bte.games.compact import Compact
 from bte.games.registry import GAMES
 from bte.policies.catalogue import bundled_policies
 from bte.policies.policy import Policy
 from bte.rollout.loop import roll_out, start_keys
-from bte.rollout.replay import Logged, partner_frames, replay
+from bte.rollout.replay import Logged, others_frames, replay
 from support import LBF, POLICIES, rows
 
 
@@ -27,7 +26,7 @@ class Tally(Game):
     slots = 16
     actions = 2
     obs_dtype = "int8"
-    compact = Compact.without({}, 1)
+    obs_names = ("tally",)
 
     def reset(self, key):
         return jax.random.randint(key, (), 0, 1)
@@ -42,8 +41,17 @@ class Tally(Game):
         return jnp.ones(2, bool)
 
 
+class OwnPolicy:
+    """An architecture that is its own policy."""
+
+    compiles = True
+
+    def for_seat(self, seat):
+        return self
+
+
 @dataclass(frozen=True)
-class Coin:
+class Coin(OwnPolicy):
     """Its chance of a 1 is looked up by its hidden draw, and by the tally plus its step count."""
 
     table: tuple
@@ -52,7 +60,7 @@ class Coin:
     def draws(self):
         return len(self.table)
 
-    def seated(self, game):
+    def seated(self, game, seat):
         return self, {}
 
     def fresh_memory(self):
@@ -178,10 +186,10 @@ def test_an_action_is_marked_as_having_no_effect_only_where_it_does_what_waiting
 def test_a_twin_that_waits_where_the_other_bumps_into_food_is_at_no_distance():
     lexi, params = POLICIES["seq_agent_lexi"].seated(LBF)
 
-    class Twin:
+    class Twin(OwnPolicy):
         draws, fresh_memory = 1, staticmethod(lexi.fresh_memory)
 
-        def seated(self, game):
+        def seated(self, game, seat):
             return self, params
 
         def act(self, params, memory, given):
@@ -217,7 +225,7 @@ def test_the_partners_frames_are_the_teammates_with_the_agents_swapped():
     keys = start_keys(0, "a", "a", "val", range(LBF.slots + 3))
     played = roll_out(LBF, [POLICIES["seq_agent_lexi"], POLICIES["br_for_seq_agent_lexi"]], keys)
 
-    theirs = partner_frames(LBF, Logged.of(LBF, keys, played.lengths, played.actions))
+    theirs = others_frames(LBF, Logged.of_played(LBF, played))[:, 0]
 
     np.testing.assert_array_equal(theirs, played.obs[:, [*range(9), 12, 13, 14, 9, 10, 11]])
 
