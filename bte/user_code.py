@@ -8,7 +8,7 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
@@ -89,9 +89,11 @@ def load(reference: str, folder: str, args: Mapping[str, object] | None = None) 
     try:
         # Cached bytecode is matched by the second and the size, which a quick edit can keep.
         sys.path, sys.dont_write_bytecode = [folder, *sys.path], True
-        module = importlib.import_module(module_name)
-        function = getattr(module, function_name)
-        made, sources = _made(function, args), _modules_from(folder)
+        # JaxMARL, for one, prints as it is imported, and stdout is for results.
+        with redirect_stdout(sys.stderr):
+            module = importlib.import_module(module_name)
+            made = _made(function := getattr(module, function_name), args)
+        sources = _modules_from(folder)
         modules = {name: sys.modules[name] for name in sources}
         _loaded.setdefault(named, {}).update(
             {str(path.relative_to(folder)): path.read_bytes() for path in sources.values()}

@@ -26,12 +26,8 @@ def step_through(
     # Gymnasium's checker warns of each environment's first step, if it has several agents.
     with warnings.catch_warnings(action="ignore"):
         played = until_settled(lambda: _play(game, line_up, keys, width or game.slots))
-    checked = (
-        ("reward", played.rewards),
-        ("observation", played.obs),
-        ("observation", played.others),
-    )
-    for what, values in checked:
+    for values in (played.rewards, played.obs, played.others):
+        what = "reward" if values is played.rewards else "observation"
         for step in np.nonzero(~np.isfinite(np.asarray(values)))[0][:1]:
             raise PlayError(f"gave NaN or infinity in its {what}", played.episode_at(step))
     return played
