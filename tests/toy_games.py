@@ -129,6 +129,13 @@ class Dials(gymnasium.Env):
         return np.array(action), float(action[1]), bool(sum(action) == 3), False, {}
 
 
+class Keyboard(Dials):
+    action_space = spaces.Discrete(3000)
+
+    def step(self, action):
+        return np.zeros(2, int), 0.0, False, False, {}
+
+
 def dials():
     return gymnasium.wrappers.TimeLimit(Dials(), 2)
 
@@ -151,6 +158,12 @@ def particles_in_turns():
     from mpe2 import simple_speaker_listener_v4
 
     return simple_speaker_listener_v4.env(max_cycles=4)
+
+
+def connect_four():
+    import pettingzoo
+
+    return pettingzoo.make("aec", "classic/connect_four-v3")
 
 
 def jax_particles():

@@ -1,5 +1,7 @@
 """What the `fast` encoder predicts at each step: the actions, or else how the observation moves."""
 
+import math
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -14,6 +16,7 @@ from bte.encoder.windows import Rows
 
 _MOST_SIGNED = 48
 _MOST_NUMBERS = 64
+_MOST_CLASSES = 256
 
 
 def reads_changes(recipe: Recipe, task: Task) -> bool:
@@ -73,7 +76,12 @@ def _actions(task: Task, weights: Weights, rows: Rows, seats: slice) -> Outcome:
         scaled = (taken - weights["targets"]["mean"]) / weights["targets"]["spread"]
         numbers = scaled.T.reshape(task.actions.seats, -1, len(real))[seats]
         return outcome(len(real), numbers=numbers.reshape(-1, len(real)), known=jnp.asarray(real))
-    classes = jnp.arange(len(task.actions.choices))[:, None]
+    if (count := len(task.actions.choices)) > _MOST_CLASSES:
+        # As two digits, since a head's size goes with the square of its classes.
+        base, places = math.isqrt(count - 1) + 1, taken.T[seats].astype(jnp.int32)
+        digits = jnp.concatenate(jnp.divmod(places, base))[:, None] == jnp.arange(base)[:, None]
+        return outcome(len(real), digits & jnp.tile(places >= 0, (2, 1))[:, None] & real)
+    classes = jnp.arange(count)[:, None]
     chosen = (taken.T[seats, None] == classes) & real
     if not (game and game.no_effect):
         return outcome(len(real), chosen)

@@ -33,6 +33,7 @@ def max_episodes(game: Game) -> int:
     size = game.time_limit * len(game.obs_names) * np.dtype(game.obs_dtype).itemsize
     fitting = _MAX_OBS_BYTES // size // (game.seats if game.facts else 1)
     if game.in_python:
+        fitting = min(fitting, _MAX_OBS_BYTES // (game.time_limit * game.seats * game.actions))
         return max(min(fitting, _MAX_PYTHON_STEPS // game.time_limit, MAX_EPISODES), game.slots)
     return min(MAX_EPISODES, max(fitting // game.slots, 1) * game.slots)
 

@@ -216,12 +216,13 @@ def _stated_clock(env: Any, turns: bool) -> int | None:
 
 
 def _check_limits(seats: list[Seat], limit: int, dtype: str, most_actions: int) -> int:
-    """Refuse what is past a limit, and give the bytes that an episode's observations can take."""
+    """Refuse what is past a limit, and give the bytes that an episode's observations and chances can take."""
     widths = [seat.obs.width for seat in seats]
-    size = limit * len(seats) * max(widths) * np.dtype(dtype).itemsize
+    actions = max(seat.action.size for seat in seats)
+    size = limit * len(seats) * (max(widths) * np.dtype(dtype).itemsize + 4 * actions)
     for what, count, most in (
         ("seats", len(seats), MAX_SEATS),
-        ("actions for a seat", max(seat.action.size for seat in seats), most_actions),
+        ("actions for a seat", actions, most_actions),
         ("numbers in an observation", max(widths), MAX_WIDTH),
         ("steps (set time_limit)", limit, MAX_TIME_LIMIT),
         ("bytes in an episode (set time_limit)", size, MAX_EPISODE_BYTES),

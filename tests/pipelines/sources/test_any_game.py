@@ -116,6 +116,18 @@ def test_a_game_for_one_from_objects_that_have_no_file(ray_executor, lake):
     assert replay("s", "with/test/0", lake=lake).startswith(b"GIF")
 
 
+def test_thousands_of_actions_are_stored_and_learned(walk, lake):
+    def keys(first):
+        return {"name": f"from_{first}", "policy": lambda obs, legal: np.arange(3000) // 9 == first}
+
+    pipeline = {"game": "toys:Keyboard", "time_limit": 4, "train": {"epochs": 1}}
+
+    outcome = walk(teammates=[keys(5), keys(330)], until="encode", **pipeline)
+
+    assert rows(lake, "s", "steps")["actions"].list.first().max() == 2978
+    assert outcome.table("accuracy").collect()["accuracy"].min() == 1
+
+
 def test_an_exception_names_its_place_and_mended_code_goes_on(walk, lake, tmp_path):
     many = {"episodes": FEW | {"train": 300}, "partners": ["random"]}
     walk("fragile", "quick", partners=["random"], episodes={"train": 1, "val": 1, "test": 1})
