@@ -8,7 +8,7 @@ import numpy as np
 from bte.fingerprints import summaries
 from bte.games.adapters.outline import Loaded
 from bte.games.adapters.python_game import PythonGame
-from bte.rollout.episodes import Episodes
+from bte.rollout.episodes import Episodes, acted
 from bte.rollout.random_play import random_play, trial_keys
 from bte_schemas.config import MAX_TIME_LIMIT
 from bte_schemas.record import Reuse
@@ -88,5 +88,7 @@ def with_what_play_shows(game: G, limited: bool, reward_chosen: bool) -> G:
     if not reward_chosen and game.seats > 1 and abs(played.rewards).max() < 1e-6:
         # In a game that one seat wins and another loses, the team's reward says nothing.
         own = random_play(with_facts(unclocked, reward="teammate"), keys).rewards
-        reward = "teammate" if own.any() else reward
+        # Random play may never win at chess. If turns do share a reward, it is the teammate's too.
+        in_turns = acted(played.actions).sum(1).max() == 1
+        reward = "teammate" if own.any() or in_turns else reward
     return replace(with_facts(game, time_limit=limit, clock=clock, reward=reward), trial=played)

@@ -60,6 +60,11 @@ def test_an_environment_that_ignores_its_seed_is_known_for_it(load):
     assert load("Unseeded").facts.reuse == "unrepeatable"
 
 
+def test_a_game_of_turns_counts_the_teammates_reward_though_no_trial_was_won(load):
+    assert load("connect_four", time_limit=4).facts.reward == "teammate"
+    assert load("connect_four", time_limit=42, reward="team").facts.reward == "team"
+
+
 def test_one_agent_makes_several_choices_and_can_finish_at_the_last_step(load):
     played = random_play(game := load("dials", time_limit=5), KEYS)
 

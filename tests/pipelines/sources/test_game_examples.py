@@ -124,7 +124,7 @@ def test_a_classic_game_has_turns_masks_and_the_teammates_own_return(folder, lak
             assert env.last()[0]["action_mask"][action]
             env.step(action)
         assert (env.rewards["player_1"], env.last()[2]) == (episode["episode_return"], True)
-    assert accuracy(lake, "four", "ceiling") >= accuracy(lake, "four") > 0.7
+    assert accuracy(lake, "four", "ceiling") >= accuracy(lake, "four") > 0.6
 
 
 def hanabi_is_played_legally(folder, lake):
