@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 
 from bte_pipelines import import_rplh, run
 from stand_in import MARKUP
-from support import ODD_NAME
+from support import ODD_NAME, ROOT
 
 PIXEL = """([id, x, y]) => {
     const view = views[id], box = view.canvas_view.el.getBoundingClientRect();
@@ -129,6 +129,26 @@ def test_a_clusters_button_plays_its_typical_episodes(walkers, open_report):
 
     expect(page.locator("#left")).to_contain_text(first)
     expect(page.locator("#right")).to_contain_text(second)
+
+
+def test_a_game_that_renders_plays_its_own_pictures(lake, open_report):
+    pipeline = {
+        "game": "toy_games:cart",
+        "code": str(ROOT / "tests"),
+        "teammates": ["random", {"name": "left", "policy": lambda obs, legal: [1, 0]}],
+        "episodes": {"train": 8, "val": 2, "test": 2},
+        "train": {"epochs": 1},
+    }
+    page = open_report(run(pipeline, lake=lake).report)
+
+    page.evaluate("play('left/test/0')")
+
+    # The pole is brown, and shades are grey.
+    assert page.evaluate("""() => {
+        const canvas = byId("left").querySelector("canvas");
+        const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+        return data.some((red, at) => at % 4 == 0 && red > data[at + 2] + 60);
+    }""")
 
 
 def test_a_trial_plays_beside_its_energy_and_suspicions_that_stay_text(lake, tmp_path, open_report):

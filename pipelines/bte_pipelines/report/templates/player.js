@@ -57,7 +57,9 @@ function drawFilm(canvas, film, step) {
   const picture = film.pictures[Math.min(step, film.frames - 1)];
   if (picture) {
     const scale = canvas.width / Math.max(picture.width, picture.height);
-    return pen.drawImage(picture, 0, 0, scale * picture.width, scale * picture.height);
+    const box = [0, 0, scale * picture.width, scale * picture.height];
+    pen.drawImage(picture, ...box);
+    return Object.assign(pen, { strokeStyle: "#d5dae1", lineWidth: 2 }).strokeRect(...box);
   }
   const cell = canvas.width / Math.max(...film.shape);
   Object.assign(pen, { strokeStyle: "#d5dae1", lineWidth: 1 });
