@@ -111,7 +111,9 @@ class ForagingRules(Game):
 
     def reset(self, key: PRNGKeyArray) -> Board:
         # Importing Jumanji loads all its games, which takes seconds that only rollouts should pay.
-        from jumanji.environments.routing.lbf.generator import RandomGenerator
+        # Outside the trace, or the arrays that its modules make would be left as tracers.
+        with jax.ensure_compile_time_eval():
+            from jumanji.environments.routing.lbf.generator import RandomGenerator
 
         generate = RandomGenerator(
             self.size, num_agents=2, num_food=self.foods, fov=self.size, force_coop=True
