@@ -2,6 +2,7 @@
 
 import math
 import re
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -48,20 +49,20 @@ def draws_at_random(params: Params) -> bool:
     )
 
 
-def _session(params: Params) -> Any:
+def _session(params: Params, folder: Path) -> Any:
+    """From files, as onnxruntime does not keep alive the weights that it is given in memory."""
     try:
         import onnxruntime
     except ImportError:
         raise InputError("needs onnxruntime. Install bte's `onnx` extra") from None
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    if files := {n.removeprefix(_DATA): data for n, data in params.items() if n.startswith(_DATA)}:
-        options.add_external_initializers_from_files_in_memory(
-            list(files), [data.tobytes() for data in files.values()], list(map(len, files.values()))
-        )
+    for name, data in params.items():
+        file = "model.onnx" if name == "model" else Path(name).name
+        (folder / file).write_bytes(data.tobytes())
     try:
         return onnxruntime.InferenceSession(
-            params["model"].tobytes(), options, ["CPUExecutionProvider"]
+            folder / "model.onnx", options, ["CPUExecutionProvider"]
         )
     except Exception as error:
         raise InputError(f"cannot be read as ONNX ({error!s:.200})") from None
@@ -69,7 +70,8 @@ def _session(params: Params) -> Any:
 
 class _Graph:
     def __init__(self, params: Params, seat: Seat) -> None:
-        self._session, self._seat = _session(params), seat
+        with tempfile.TemporaryDirectory(prefix="bte-onnx-") as folder:
+            self._session, self._seat = _session(params, Path(folder)), seat
         inputs = {node.name: node for node in self._session.get_inputs()}
         self._inputs, self._outputs = inputs, [node.name for node in self._session.get_outputs()]
         self.mask = next((name for name in inputs if MASK_NAME.search(name)), None)

@@ -353,3 +353,22 @@ def test_a_weight_that_no_trial_reaches_still_changes_the_digest(make):
     assert Holding.__call__.__globals__ is globals()
 
     assert same == before != loaded(make(weights)).policy.digest()
+
+
+def test_large_weights_beside_an_onnx_file_outlast_their_loading(tmp_path):
+    import onnx
+
+    torch.manual_seed(0)
+    module = torch.nn.Sequential(torch.nn.Linear(15, 256), torch.nn.Tanh(), torch.nn.Linear(256, 6))
+    exported(tmp_path, module, seen()[:1])
+    model = onnx.load(tmp_path / "p.onnx")
+    onnx.save(
+        model, tmp_path / "q.onnx", save_as_external_data=True, size_threshold=0, location="q.data"
+    )
+
+    policy = load_onnx(tmp_path / "q.onnx", LBF, [0]).policy
+    chances(policy)
+    litter = [bytes([255]) * size for size in range(64, 40_000, 64)]
+
+    assert litter
+    np.testing.assert_allclose(chances(policy), masked_softmax(module(seen())), atol=1e-5)
