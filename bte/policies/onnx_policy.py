@@ -22,6 +22,7 @@ _OBS_NAME = re.compile("^(obs|input|x$)", re.IGNORECASE)
 _ANSWER_NAME = re.compile("logit|probs$|probabilit|chances|dist_inputs|q_?val", re.IGNORECASE)
 _RANDOM_OPERATORS = (b"Multinomial", b"RandomUniform", b"RandomNormal", b"Bernoulli")
 _TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
+_TENSES = ("in", "out", "input", "output", "prev", "next", "new", "old", "last")
 _DATA = "data/"
 
 
@@ -68,6 +69,12 @@ def _session(params: Params, folder: Path) -> Any:
         raise InputError(f"cannot be read as ONNX ({error!s:.200})") from None
 
 
+def _stem(name: str) -> str:
+    """`h_in` and `h_out` are one memory, as are `h0` and `hn`."""
+    words = re.findall("[a-z]+|[0-9]+", re.sub(r"^([hc])_?[0n]$", r"\1", name.lower()))
+    return "_".join(word for word in words if word not in _TENSES)
+
+
 class _Graph:
     def __init__(self, params: Params, seat: Seat) -> None:
         with tempfile.TemporaryDirectory(prefix="bte-onnx-") as folder:
@@ -96,7 +103,7 @@ class _Graph:
         return spans
 
     def _match_outputs(self, states: list[str]) -> None:
-        """After the answer, each other input takes the next output of its size, if there is one."""
+        """After the answer, each other input takes its namesake, or the next output of its size."""
         obs, legal = np.zeros(self._seat.obs.width), np.ones(self._seat.action.size)
         sizes = {name: np.size(value) for name, value in self._run(obs, legal, {}).items()}
         named = [name for name in sizes if _ANSWER_NAME.search(name) and sizes[name] == len(legal)]
@@ -107,11 +114,12 @@ class _Graph:
                 raise InputError(size_problem(sizes[self._outputs[0]], self._seat.action))
         self._answer = named[0] if named else self._outputs[0]
         self.gives_chances = sizes.pop(self._answer) == len(legal)
-        for state in states:
+        namesakes = {_stem(name): name for name in sizes}
+        # Those with a namesake choose first.
+        for state in sorted(states, key=lambda state: _stem(state) not in namesakes):
             size = self._constants[state].size
-            if (
-                output := next((name for name in sizes if sizes[name] == size > 1), None)
-            ) is not None:
+            left = (name for name in [namesakes.get(_stem(state), ""), *sizes] if name in sizes)
+            if output := next((name for name in left if sizes[name] == size > 1), None):
                 self._states[state] = output
                 del sizes[output]
             elif size > 1:

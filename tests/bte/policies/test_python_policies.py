@@ -372,3 +372,21 @@ def test_large_weights_beside_an_onnx_file_outlast_their_loading(tmp_path):
 
     assert litter
     np.testing.assert_allclose(chances(policy), masked_softmax(module(seen())), atol=1e-5)
+
+
+class Swapping(torch.nn.LSTMCell):
+    def forward(self, x, h, c):
+        h, c = super().forward(x, (h, c))
+        return 9 * h, c, h
+
+
+def test_an_onnx_files_memories_are_matched_by_name(tmp_path):
+    torch.manual_seed(0)
+    cell, zeros = Swapping(15, 6), torch.zeros(TRIAL_STATES, 6)
+    names = {"input_names": ["obs", "h_in", "c_in"], "output_names": ["logits", "c_out", "h_out"]}
+
+    policy = exported(tmp_path, cell, (seen()[:1], zeros[:1], zeros[:1] + 0), **names).policy
+
+    _, c, h = cell(seen(), zeros, zeros)
+    expected = masked_softmax(cell(seen(), h, c)[0])
+    np.testing.assert_allclose(chances(policy, calls=2), expected, atol=1e-5)
