@@ -20,7 +20,14 @@ from bte.policies.callables import weights_of
 from bte.policies.onnx_policy import draws_at_random, onnx_policy, read_onnx
 from bte.policies.players import Asked, JaxPlayer, Player
 from bte.policies.policy import ONNX, Policy
-from bte.policies.python_policy import Form, PythonPlayer, PythonPolicy, are_logits, size_problem
+from bte.policies.python_policy import (
+    Form,
+    PythonPlayer,
+    PythonPolicy,
+    are_heads,
+    are_logits,
+    size_problem,
+)
 from bte.policies.recall import Origin, fingerprint_of, python_policy
 from bte.policies.user_policy import Traced, UserPolicy, trace
 from bte.rollout.random_play import TRIAL_STATES, trial_states
@@ -100,6 +107,9 @@ def _as_jax(origin: Origin, code: UserCode, game: Game, seats: Sequence[int]) ->
     except StartAgainError:
         return None
     if any(game.seating[seat] not in traced.sizes for seat in seats):
+        return None
+    kinds = [game.seating[seat] for seat in seats]
+    if any(are_heads(traced.sizes[kind], kind.action, False) for kind in kinds):
         return None
     if trace(code, game).fingerprint != traced.fingerprint:
         return None

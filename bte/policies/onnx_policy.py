@@ -15,7 +15,7 @@ from bte.games.spaces import Observation, Seat
 from bte.generators import Generators
 from bte.policies.base import Params
 from bte.policies.callables import MASK_NAME, Callee
-from bte.policies.python_policy import Form, PythonPolicy, are_logits, size_problem
+from bte.policies.python_policy import Form, PythonPolicy, are_heads, are_logits, size_problem
 from bte_schemas.errors import InputError
 
 _OBS_NAME = re.compile("^(obs|input|x$)", re.IGNORECASE)
@@ -113,7 +113,8 @@ class _Graph:
             if not named:
                 raise InputError(size_problem(sizes[self._outputs[0]], self._seat.action))
         self._answer = named[0] if named else self._outputs[0]
-        self.gives_chances = sizes.pop(self._answer) == len(legal)
+        self.has_heads = are_heads(count := sizes.pop(self._answer), self._seat.action, True)
+        self.gives_chances = self.has_heads or count == len(legal)
         namesakes = {_stem(name): name for name in sizes}
         # Those with a namesake choose first.
         for state in sorted(states, key=lambda state: _stem(state) not in namesakes):
@@ -177,7 +178,7 @@ def _opened(model: _Model, seat: Seat) -> PythonPolicy:
     try:
         graph = _Graph(model.params, seat)
         callee, logits = graph.callee, False
-        if graph.gives_chances and not seat.action.continuous:
+        if graph.gives_chances and not (seat.action.continuous or graph.has_heads):
             # Made-up observations, so that the file is understood without the game's code.
             made_up = np.random.default_rng(0).normal(0, 1, (32, seat.obs.width))
             legal = np.ones(seat.action.size, bool)

@@ -15,7 +15,7 @@ from bte.games.tables import PlayError, Rows
 from bte.generators import Generators, StartAgainError
 from bte.policies.base import Memory
 from bte.policies.callables import Callee, as_numbers
-from bte.policies.players import Answers, Asked, Player
+from bte.policies.players import NO_DISTRIBUTION, Answers, Asked, Player
 from bte.user_code import describe
 
 BATCH = 64
@@ -136,6 +136,8 @@ class PythonPlayer(Player):
         space = self.seat.action
         if given.dtype.kind not in "biuf":
             raise PlayError(f"returned {given.tolist()[0]!r:.60}, and must return numbers")
+        if are_heads(given.shape[1], space, self._policy.callee.is_network):
+            return _joined(given, space, self._policy.callee.is_network)
         if given.shape[1] == space.size and (space.continuous or space.size > 1):
             return given
         if problem := size_problem(given.shape[1], space):
@@ -152,8 +154,31 @@ def size_problem(count: int, space: ActionSpace) -> str:
     returned = f"returned {count} number{'s' * (count != 1)} for"
     if space.continuous:
         return "" if count == space.size else f"{returned} a continuous action of {space.size}"
-    fits = count in (space.size, 1, len(space.factors) or 1)
+    fits = count in (space.size, 1, len(space.factors) or 1, sum(space.factors) or 1)
     return "" if fits else f"{returned} {space.size} actions"
+
+
+def are_heads(count: int, space: ActionSpace, is_network: bool) -> bool:
+    """Whether so many numbers are those of each of several choices, side by side."""
+    # Only 2 and 2 add up to their product, and a network nearly always has a head for each.
+    return (
+        len(space.factors) > 1
+        and count == sum(space.factors)
+        and (is_network or count != space.size)
+    )
+
+
+def _joined(given: np.ndarray, space: ActionSpace, is_network: bool) -> Answers:
+    heads = np.split(given.astype(float), np.cumsum(space.factors)[:-1], axis=1)
+    if is_network:
+        chances = np.all([(h.min(1) >= 0) & np.isclose(h.sum(1), 1, atol=1e-3) for h in heads], 0)
+        heads = [np.where(chances[:, None], head, softmax(head, axis=1)) for head in heads]
+    elif given.min() < 0:
+        raise PlayError(f"{NO_DISTRIBUTION}. If they are logits, take each head's softmax")
+    joint = np.ones((len(given), 1))
+    for head in heads:
+        joint = (joint[:, :, None] * head[:, None]).reshape(len(given), -1)
+    return joint
 
 
 def _certain(actions: np.ndarray, space: ActionSpace) -> Answers:
@@ -161,7 +186,10 @@ def _certain(actions: np.ndarray, space: ActionSpace) -> Answers:
     counts, chosen = (space.factors, actions) if several else (space.size, actions - space.first)
     for wrong in actions[((chosen % 1 != 0) | (chosen < 0) | (chosen >= counts)).any(1)][:1]:
         known = space.factors if several else f"{space.first} to {space.first + space.size - 1}"
-        raise PlayError(f"returned the action {wrong.squeeze()}, where the choices are {known}")
+        hint = ". Of several results, the first counts" * bool((wrong % 1).any())
+        raise PlayError(
+            f"returned the action {wrong.squeeze()}, where the choices are {known}{hint}"
+        )
     places = np.ravel_multi_index(tuple(chosen.astype(int).T), counts if several else (space.size,))
     return np.asarray(np.asarray(places)[:, None] == np.arange(space.size), np.float32)
 

@@ -390,3 +390,31 @@ def test_an_onnx_files_memories_are_matched_by_name(tmp_path):
     _, c, h = cell(seen(), zeros, zeros)
     expected = masked_softmax(cell(seen(), h, c)[0])
     np.testing.assert_allclose(chances(policy, calls=2), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["module", "onnx", "function"])
+def test_a_head_for_each_of_several_choices_gives_their_joint_chances(tmp_path, kind):
+    game = toy("dials")
+    torch.manual_seed(0)
+    factors, obs = game.seating[0].action.factors, torch.tensor(trial_states(game, 0).obs).float()
+    module = torch.nn.Linear(obs.shape[1], sum(factors))
+
+    def heads(obs):
+        return [head.softmax(-1).detach() for head in module(obs).split(factors, -1)]
+
+    def function(obs, legal):
+        return torch.cat(heads(torch.as_tensor(obs).float()), -1).numpy()
+
+    torch.onnx.export(module, obs[:1], tmp_path / "p.onnx", dynamo=False)
+    found = (
+        load_onnx(tmp_path / "p.onnx", game, [0])
+        if kind == "onnx"
+        else loaded(locals()[kind], game)
+    )
+
+    joint = torch.einsum("ra,rb->rab", *heads(obs)).flatten(1).numpy() * trial_states(game, 0).legal
+    given = chances(found.policy, game)
+    assert found.gives_chances
+    np.testing.assert_allclose(
+        given / given.sum(1)[:, None], joint / joint.sum(1)[:, None], atol=1e-5
+    )
