@@ -36,6 +36,27 @@ def weights_of(policy: Any) -> object:
     return getattr(policy, "policy", policy) if _is_stable_baselines(policy) else policy
 
 
+def unusable(policy: Any) -> str:
+    """What is plain from its shape, as the end of a sentence about it."""
+    if isinstance(policy, type):
+        return "is a class. Add `args: {}`, so that it is called to make the policy"
+    if not is_torch(policy, "nn.Module") or _is_stable_baselines(policy):
+        return ""
+    if type(policy).forward is sys.modules["torch"].nn.Module.forward:
+        return "has no `forward`. Name its actor, or a function that calls it"
+    recurrent = any(
+        is_torch(m, "nn.RNNBase") or is_torch(m, "nn.RNNCellBase") for m in policy.modules()
+    )
+    if recurrent and not (hasattr(policy, "fresh_memory") or hasattr(policy.forward, "schema")):
+        _, *more = inspect.signature(policy.forward).parameters
+        for name in (name for name in more if not MASK_NAME.search(name)):
+            return (
+                f"is recurrent, and would never be given its `{name}`. Set its fresh_memory to "
+                "the first, or to None, and return (answer, memory)"
+            )
+    return ""
+
+
 def callee_of(policy: Any) -> Callee:
     if _is_stable_baselines(policy):
         return _stable_baselines(weights_of(policy).to("cpu").eval())  # type: ignore[attr-defined]

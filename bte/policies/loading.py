@@ -16,7 +16,7 @@ from bte.games.base import Game
 from bte.games.tables import PlayError
 from bte.generators import Generators, StartAgainError, until_settled
 from bte.holdings import is_torch
-from bte.policies.callables import weights_of
+from bte.policies.callables import unusable, weights_of
 from bte.policies.onnx_policy import draws_at_random, onnx_policy, read_onnx
 from bte.policies.players import Asked, JaxPlayer, Player
 from bte.policies.policy import ONNX, Policy
@@ -68,6 +68,8 @@ def load_function(origin: Origin, game: Game, seats: Sequence[int]) -> Loaded:
     if not callable(weights_of(code.made)):
         what = "returned" if origin.args else "is"
         raise UnfitError(f"{what} {type(code.made).__name__}, which cannot be called", seats[0])
+    if fault := unusable(code.made):
+        raise UnfitError(fault, seats[0])
     if not (traced := _as_jax(origin, code, game, seats)):
         return _as_python(origin, game, seats)
     kinds = [game.seating[seat] for seat in seats]
@@ -145,33 +147,43 @@ def _compiles_faithfully(origin: Origin, code: UserCode, game: Game, seat: int) 
 def _as_python(origin: Origin, game: Game, seats: Sequence[int]) -> Loaded:
     """It is loaded twice, as each worker will load its own."""
     code, twin = origin.load(), origin.load()
-    record = next(filter(origin.records(twin).__contains__, origin.records(code)))
+    record = next(filter(origin.records(twin).__contains__, unused := origin.records(code)))
     forms = np.zeros((game.seats, len(Form._fields)), np.int8)
     answers, exact = list[float](), True
     for seat in seats:
         with _blaming(seat):
             policy, asked = _fitting(origin, code, game, seat), trial_states(game, seat)
-            player, held = PythonPlayer(game, seat, policy, TRIAL_STATES), origin.records(code)
-            first = _answers(player, asked)
-            changed = origin.records(code) != held
-            backwards = asked._replace(rows=asked.rows[::-1])
+            player = PythonPlayer(game, seat, policy, TRIAL_STATES)
+            first, backwards = _answers(player, asked), asked._replace(rows=asked.rows[::-1])
             repeats = _close(first, _answers(player, backwards)[::-1])
+            # Backwards too, so that it meets later states before any that could set it up.
             other = PythonPlayer(game, seat, python_policy(origin, twin, policy.form), TRIAL_STATES)
-            if changed and not repeats:
-                raise PlayError(
-                    "keeps something from one call to the next, which episodes side by side would "
-                    "share. Keep that in its memory, which fresh_memory starts"
-                )
-            if repeats and not _close(first, _answers(other, asked)):
-                raise PlayError(
-                    "is another policy each time it is loaded. Load or seed its weights"
-                )
+            if not (repeats and _close(first, _answers(other, backwards)[::-1])):
+                if _changes_itself(origin, code, player, asked, unused):
+                    raise PlayError(
+                        "keeps something from one call to the next, which episodes side by side "
+                        "would share. Keep that in its memory, which fresh_memory starts"
+                    )
+                if repeats:
+                    raise PlayError(
+                        "is another policy each time it is loaded. Load or seed its weights"
+                    )
         forms[seat] = policy.form
         exact &= repeats and not (policy.gave_action or policy.generators.used)
         if repeats and not (game.facts and game.facts.reuse == "unrepeatable"):
             answers += summaries(first).tolist()
     policy_value = _policy(origin, fingerprint_of(record), forms)
     return Loaded(policy_value, record.model_copy(update={"answers": tuple(answers)}), exact)
+
+
+def _changes_itself(
+    origin: Origin, code: UserCode, player: Player, asked: Asked, unused: list[CodeRecord]
+) -> bool:
+    for row in asked.rows:
+        _answers(player, asked._replace(rows=np.array([row])))
+        if origin.records(code) != unused:
+            return True
+    return False
 
 
 def _fitting(origin: Origin, code: UserCode, game: Game, seat: int) -> PythonPolicy:

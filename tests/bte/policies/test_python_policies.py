@@ -418,3 +418,33 @@ def test_a_head_for_each_of_several_choices_gives_their_joint_chances(tmp_path, 
     np.testing.assert_allclose(
         given / given.sum(1)[:, None], joint / joint.sum(1)[:, None], atol=1e-5
     )
+
+
+class Sticky:
+    """It chooses when it sees all three foods, and repeats that."""
+
+    choice = 0
+
+    def __call__(self, obs, legal):
+        if int(obs[[2, 5, 8]].min()) > 0 and obs[-6] == obs[-5]:
+            self.choice = np.random.randint(5)
+        return np.eye(6)[self.choice]
+
+
+class Forgetful(torch.nn.GRUCell):
+    def forward(self, x, h=None):
+        return (h := super().forward(x, h)), h
+
+
+@pytest.mark.parametrize(
+    ("policy", "rule"),
+    [
+        (Sticky(), "keeps something"),
+        (Sticky, "is a class"),
+        (Forgetful(15, 6), "never be given its `h`"),
+        (torch.nn.Module(), "no `forward`"),
+    ],
+)
+def test_a_policy_that_would_play_otherwise_than_it_does_alone_is_refused(policy, rule):
+    with pytest.raises(UnfitError, match=rule):
+        loaded(policy)
