@@ -187,3 +187,58 @@ def jumanji_cleaners():
 
 def nothing():
     return 3
+
+
+class Counts(gymnasium.Env):
+    """Its `max_steps` is no limit on an episode, and its last action is never allowed."""
+
+    observation_space, action_space = (
+        gymnasium.spaces.Box(0, 2**40, (1,), int),
+        gymnasium.spaces.Discrete(3),
+    )
+    max_steps, start = 3, 0
+
+    def reset(self, seed=None, options=None):
+        self.t = 0
+        return np.array([self.start]), {}
+
+    def step(self, action):
+        self.t += 1
+        return np.array([self.start + self.t]), 0.0, False, self.t >= 10, {}
+
+    def action_masks(self):
+        return np.array([True, True, False])
+
+
+class CountsFar(Counts):
+    max_steps, start = 10, 2**33
+
+
+def counts_to_eight():
+    return gymnasium.wrappers.TimeLimit(Counts(), 8)
+
+
+class Twice(gymnasium.Wrapper):
+    def step(self, action):
+        first = self.env.step(action)
+        return first if first[2] else self.env.step(action)
+
+
+def foraging_twice():
+    return Twice(gymnasium.make("lbforaging:Foraging-8x8-2p-3f-coop-v3"))
+
+
+def jax_particles_logged():
+    from jaxmarl.wrappers.baselines import MPELogWrapper
+
+    return MPELogWrapper(jax_particles())
+
+
+def jax_particles_wrapped():
+    from jaxmarl.wrappers.baselines import JaxMARLWrapper
+
+    return JaxMARLWrapper(jax_particles())
+
+
+def carts():
+    return gymnasium.make_vec("CartPole-v1", 2)

@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float
 
 from bte.games.base import State
 from bte.games.spaces import ActionSpace, Observation, without_mask
+from bte_schemas.errors import InputError
 
 
 class Shown(NamedTuple):
@@ -62,6 +63,17 @@ class JaxMarl:
             # In Hanabi the last action is to wait, which only those who must wait may do.
             acting = [there & (mask[-1] == 0) for there, mask in zip(acting, masks, strict=True)]
         return Shown(state, list(seen), list(masks), list(acting))
+
+
+def without_wrappers(env: Any) -> Any:
+    """A wrapper changes `step`, which resets by itself, and leaves `step_env` as it was."""
+    while "_env" in vars(env) and not hasattr(type(env), "step_env"):
+        if not (name := type(env).__name__).endswith("LogWrapper"):
+            raise InputError(
+                f"its wrapper {name} has no step_env of its own. Add one, or unwrap it"
+            )
+        env = env._env
+    return env
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from bte import user_code
 from bte.fingerprints import PYTHON, code_record
 from bte.games.adapter import Wrapped
 from bte.games.adapters import trying
-from bte.games.adapters.jax_envs import JaxMarl, Jumanji
+from bte.games.adapters.jax_envs import JaxMarl, Jumanji, without_wrappers
 from bte.games.adapters.jax_game import JaxGame
 from bte.games.adapters.outline import Loaded
 from bte.games.adapters.python_envs import PythonEnv, TurnBased, python_env
@@ -151,7 +151,9 @@ def _open(choice: Choice) -> tuple[Loaded, bool]:
 
 def _source_of(wrapped: Wrapped) -> JaxMarl | Jumanji | PythonEnv:
     if hasattr(env := wrapped.env, "step_env") and hasattr(env, "agents"):
-        return JaxMarl(env)
+        return JaxMarl(without_wrappers(env))
+    if hasattr(env, "num_envs"):
+        raise InputError("it returned a vector of environments. Return one, and bte runs many")
     if hasattr(env, "action_spec") and hasattr(env, "observation_spec"):
         return Jumanji(env, wrapped.view)
     if source := python_env(env):
@@ -208,6 +210,11 @@ def _python_seats(source: PythonEnv) -> tuple[list[Seat], str]:
 
 def _stated_clock(env: Any, turns: bool) -> int | None:
     """Where agents take turns, a step is one turn, and a limit in rounds has one for each agent."""
+    wrappers = [env]
+    while "env" in vars(wrappers[-1]):
+        wrappers.append(wrappers[-1].env)
+    if limits := [w._max_episode_steps for w in wrappers if type(w).__name__ == "TimeLimit"]:
+        return int(min(limits))
     for owner in (getattr(env, "spec", None), getattr(env, "unwrapped", env)):
         for stated in (getattr(owner, name, None) for name in _CLOCKS):
             if isinstance(stated, int | np.integer) and stated > 0:
@@ -216,7 +223,7 @@ def _stated_clock(env: Any, turns: bool) -> int | None:
 
 
 def _check_limits(seats: list[Seat], limit: int, dtype: str, most_actions: int) -> int:
-    """Refuse what is past a limit, and give the bytes that an episode's observations and chances can take."""
+    """Refuse what is past a limit, and give the most bytes that an episode can take."""
     widths = [seat.obs.width for seat in seats]
     actions = max(seat.action.size for seat in seats)
     size = limit * len(seats) * (max(widths) * np.dtype(dtype).itemsize + 4 * actions)

@@ -119,6 +119,9 @@ class Gymnasium(PythonEnv):
         parts = [_keys(space) for space in (env.action_space, env.observation_space)]
         self._keys = parts[0] if parts[0] == parts[1] else []
         self.names = self._keys or [0]
+        # As sb3-contrib asks for one.
+        has_masks = not self._keys and env.has_wrapper_attr("action_masks")
+        self._masks = env.get_wrapper_attr("action_masks") if has_masks else None
 
     def spaces(self, place: int) -> tuple[Any, Any]:
         return self._own(self.env.observation_space, place), self._own(self.env.action_space, place)
@@ -155,6 +158,7 @@ class Gymnasium(PythonEnv):
 
     def _look(self, obs: Observation, info: Any) -> None:
         masks = info.get("action_mask") if type(info) is dict else None
+        masks = self._masks() if self._masks and masks is None else masks
         self.seen = {
             at: _with_mask(
                 self._own(obs, at), masks is not None and {"action_mask": self._own(masks, at)}
@@ -181,7 +185,7 @@ def _keys(space: Any) -> list[Any]:
 def python_env(env: Any, teammate: int = 0) -> PythonEnv | None:
     """None if it is no environment of PettingZoo's or Gymnasium's."""
     if not hasattr(env, "possible_agents"):
-        return Gymnasium(env) if hasattr(env, "unwrapped") and hasattr(env, "reset") else None
+        return Gymnasium(env) if hasattr(env, "get_wrapper_attr") else None
     if not hasattr(env, "agent_iter"):
         return Parallel(env)
     if not getattr(env, "metadata", {}).get("is_parallelizable"):

@@ -13,6 +13,7 @@ from bte.games.adapters.outline import Loaded
 from bte.games.adapters.python_envs import PythonEnv
 from bte.games.base import TEAMMATE, Frames
 from bte.games.films import Film
+from bte.games.spaces import ActionSpace
 from bte.games.tables import PlayError, Rows, Stepped, Views
 from bte.generators import Generators, until_settled
 from bte.user_code import describe
@@ -153,8 +154,10 @@ class PythonTables:
                 for part, span in zip(seat.obs.arrays(seen), seat.obs.spans, strict=True):
                     numbers = np.asarray(part).reshape(span.stop - span.start)
                     np.copyto(obs[row, at, span], numbers, _casting(numbers))
+                    if numbers.dtype == np.int64 and (numbers != obs[row, at, span]).any():
+                        raise ValueError(f"{abs(numbers).max()} is too large for {obs.dtype}")
                 if mask is not None and not seat.action.continuous:
-                    legal[row, at, : seat.action.size] = _joint(mask)
+                    legal[row, at, : seat.action.size] = _joint(mask, seat.action)
             except (TypeError, ValueError) as error:
                 raise PlayError(
                     f"gave {seat.name} an observation or mask of another shape or type than at "
@@ -170,8 +173,10 @@ def _casting(numbers: np.ndarray) -> Any:
     return "same_kind" if numbers.dtype.kind == "f" else "unsafe"
 
 
-def _joint(mask: Any) -> Any:
-    """Gymnasium masks each of several choices on its own."""
+def _joint(mask: Any, space: ActionSpace) -> Any:
+    """Gymnasium masks each of several choices on its own, and sb3-contrib joins those masks."""
+    if space.factors and not isinstance(mask, tuple) and len(mask) == sum(space.factors):
+        mask = tuple(np.split(np.asarray(mask), np.cumsum(space.factors)[:-1]))
     if isinstance(mask, tuple) and np.ndim(mask[0]):
         return np.prod(np.meshgrid(*mask, indexing="ij"), axis=0).ravel()
     return mask

@@ -11,12 +11,15 @@ from bte.games.adapters.python_game import PythonGame
 from bte.rollout.episodes import Episodes, acted
 from bte.rollout.random_play import random_play, trial_keys
 from bte_schemas.config import MAX_TIME_LIMIT
+from bte_schemas.errors import InputError
 from bte_schemas.record import Reuse
 
 G = TypeVar("G", bound=Loaded)
 
 _WHOLE, _OPENINGS, _OPENING_STEPS = 6, 128, 2
 _CLOCK_EPISODES = 64
+_FRAME_SKIPS = range(2, 11)
+"""A wrapper that repeats each action so often ends an episode that much sooner than it states."""
 
 
 def with_facts(game: G, **changes: object) -> G:
@@ -74,15 +77,21 @@ def with_what_play_shows(game: G, limited: bool, reward_chosen: bool) -> G:
     unclocked = with_facts(game, time_limit=limit + 2 * (limit == stated), clock=None)
     played = random_play(unclocked, keys)
     longest = int(played.lengths.max())
+    if not limited and longest > limit + 1:
+        raise InputError(
+            f"it goes on past the {limit:,} steps that it states. Set the key time_limit"
+        )
     if not limited and longest == limit + 1:
-        limit = min(
-            longest, MAX_TIME_LIMIT
-        )  # JaxMARL's particles play a step more than they state.
+        # JaxMARL's particles play a step more than they state.
+        limit = min(longest, MAX_TIME_LIMIT)
+    many_longest = (played.lengths == longest).mean() > 1 / 3
     if game.in_python:
         # The clock is for those that call their time-out a termination, as lbforaging does.
-        truncates = stated and not played.terminated[played.lengths == stated].all()
-        clock = None if truncates else clock
-    elif not stated and (played.lengths == longest).mean() > 1 / 3:
+        if stated and many_longest and longest in {-(-stated // skip) for skip in _FRAME_SKIPS}:
+            clock = longest
+        truncates = clock and not played.terminated[played.lengths == clock].all()
+        clock = None if truncates or longest > (clock or 0) + 1 else clock
+    elif not stated and many_longest:
         clock = longest
     reward = game.facts.reward
     if not reward_chosen and game.seats > 1 and abs(played.rewards).max() < 1e-6:

@@ -122,3 +122,35 @@ from jumanji.environments.routing.lbf.constants import MOVES
 print(MOVES.sum())
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "0\n"
+
+
+def test_a_wrappers_limit_and_sb3s_masks_are_read(load):
+    played = random_play(load("counts_to_eight"), KEYS)
+
+    assert (set(played.lengths), set(played.actions.ravel())) == ({8}, {0, 1})
+
+
+def test_a_time_out_is_no_completion_where_frames_are_skipped(load):
+    played = random_play(load("foraging_twice"), KEYS[:8])
+
+    assert (set(played.lengths), played.terminated.any()) == ({25}, False)
+
+
+def test_jaxmarls_log_wrapper_changes_nothing(load):
+    assert (
+        load("jax_particles_logged").facts.code.program == load("jax_particles").facts.code.program
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "rule"),
+    [
+        ("Counts", "goes on past the 3 steps"),
+        ("CountsFar", "too large for int32"),
+        ("jax_particles_wrapped", "no step_env of its own"),
+        ("carts", "vector of environments"),
+    ],
+)
+def test_a_game_that_would_be_stored_wrongly_is_refused(load, name, rule):
+    with pytest.raises(InputError, match=rule):
+        load(name)
