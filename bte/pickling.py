@@ -9,6 +9,9 @@ import cloudpickle
 
 from bte.holdings import holdings_of
 
+_MOST_SEARCHED = 1 << 18
+"""A function that makes an environment is small. What is larger holds weights."""
+
 
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: object) -> Any:
@@ -24,7 +27,32 @@ class _Pickler(cloudpickle.Pickler):
         return reduced
 
 
+class _WithRegistrations:
+    """It unpickles as the value alone."""
+
+    def __init__(self, value: object, specs: list[Any]) -> None:
+        self.value, self.specs = value, specs
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _registered, (self.value, self.specs)
+
+
+def _registered(value: object, specs: list[Any]) -> object:
+    import gymnasium
+
+    gymnasium.registry.update({spec.id: spec for spec in specs})
+    return value
+
+
 def pickled(value: object) -> bytes:
+    """With the Gymnasium ids that it names, which only the user's process may have registered."""
+    data, registry = _by_value(value), getattr(sys.modules.get("gymnasium"), "registry", {})
+    searched = data if len(data) < _MOST_SEARCHED else b""
+    specs = [spec for name, spec in registry.items() if name.encode() in searched]
+    return _by_value(_WithRegistrations(value, specs)) if specs else data
+
+
+def _by_value(value: object) -> bytes:
     names = holdings_of(value).modules & sys.modules.keys()
     modules = [sys.modules[name] for name in names - cloudpickle.list_registry_pickle_by_value()]
     for module in modules:

@@ -1,13 +1,17 @@
 """Other people's environments as games."""
 
+import pickle
 import shutil
 import subprocess
 import sys
 
+import gymnasium
 import numpy as np
 import pytest
 
+import toy_games
 from bte.games.adapters.loading import Choice, load_game
+from bte.pickling import pickled
 from bte.rollout.episodes import acted
 from bte.rollout.random_play import random_play, trial_keys
 from bte_schemas.errors import InputError
@@ -154,3 +158,13 @@ def test_jaxmarls_log_wrapper_changes_nothing(load):
 def test_a_game_that_would_be_stored_wrongly_is_refused(load, name, rule):
     with pytest.raises(InputError, match=rule):
         load(name)
+
+
+def test_an_id_that_a_notebook_registered_goes_to_the_workers(monkeypatch):
+    spec = gymnasium.envs.registration.EnvSpec("Mine-v0", toy_games.Counts, max_episode_steps=4)
+    with monkeypatch.context() as notebook:
+        notebook.setitem(gymnasium.registry, "Mine-v0", spec)
+        data = pickled(lambda: gymnasium.make("Mine-v0"))
+
+    assert pickle.loads(data)().spec.max_episode_steps == 4
+    del gymnasium.registry["Mine-v0"]
