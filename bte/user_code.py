@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -49,7 +50,7 @@ class UserCode:
 
 
 def is_reference(source: str) -> bool:
-    return bool(re.fullmatch(r"\w+(\.\w+)*:\w+", source))
+    return bool(re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", source))
 
 
 def is_given(reference: str) -> bool:
@@ -92,7 +93,7 @@ def load(reference: str, folder: str, args: Mapping[str, object] | None = None) 
         # JaxMARL, for one, prints as it is imported, and stdout is for results.
         with redirect_stdout(sys.stderr):
             module = importlib.import_module(module_name)
-            made = _made(function := getattr(module, function_name), args)
+            made = _made(function := attrgetter(function_name)(module), args)
         sources = _modules_from(folder)
         modules = {name: sys.modules[name] for name in sources}
         _loaded.setdefault(named, {}).update(

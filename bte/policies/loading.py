@@ -42,6 +42,7 @@ class Loaded(NamedTuple):
     gives_chances: bool = True
     format_2_digest: str | None = None
     """What a study of that format stores for a user's function."""
+    repeats: bool = True
 
 
 class UnfitError(InputError):
@@ -59,7 +60,8 @@ def load_onnx(path: Path, game: Game, seats: Sequence[int]) -> Loaded:
             exact &= not onnx_policy(policy.digest(), policy.params, game.seating[seat]).gave_action
         except InputError as error:
             raise UnfitError(str(error), seat) from None
-    return Loaded(policy, None, exact and not draws_at_random(policy.params))
+    repeats = not draws_at_random(policy.params)
+    return Loaded(policy, None, exact and repeats, repeats=repeats)
 
 
 def load_function(origin: Origin, game: Game, seats: Sequence[int]) -> Loaded:
@@ -149,7 +151,7 @@ def _as_python(origin: Origin, game: Game, seats: Sequence[int]) -> Loaded:
     code, twin = origin.load(), origin.load()
     record = next(filter(origin.records(twin).__contains__, unused := origin.records(code)))
     forms = np.zeros((game.seats, len(Form._fields)), np.int8)
-    answers, exact = list[float](), True
+    answers, exact, always_repeats = list[float](), True, True
     for seat in seats:
         with _blaming(seat):
             policy, asked = _fitting(origin, code, game, seat), trial_states(game, seat)
@@ -168,12 +170,13 @@ def _as_python(origin: Origin, game: Game, seats: Sequence[int]) -> Loaded:
                     raise PlayError(
                         "is another policy each time it is loaded. Load or seed its weights"
                     )
-        forms[seat] = policy.form
+        forms[seat], always_repeats = policy.form, always_repeats and repeats
         exact &= repeats and not (policy.gave_action or policy.generators.used)
         if repeats and not (game.facts and game.facts.reuse == "unrepeatable"):
             answers += summaries(first).tolist()
     policy_value = _policy(origin, fingerprint_of(record), forms)
-    return Loaded(policy_value, record.model_copy(update={"answers": tuple(answers)}), exact)
+    record = record.model_copy(update={"answers": tuple(answers)})
+    return Loaded(policy_value, record, exact, repeats=always_repeats)
 
 
 def _changes_itself(

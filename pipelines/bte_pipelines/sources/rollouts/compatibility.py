@@ -106,7 +106,8 @@ def _find_game(config: PipelineConfig) -> Game:
         return load_game(game_choice(config))
     if config.game not in GAMES:
         raise InputError(
-            f"Unknown game {config.game[:100]!r}. {suggest(config.game, [*GAMES, BOXNET])}"
+            f"Unknown game {config.game[:100]!r}. {suggest(config.game, [*GAMES, BOXNET])} "
+            "For any other, name a function that returns it, as module:function."
         )
     return reseated(GAMES[config.game], config.seat)
 

@@ -16,6 +16,7 @@ from bte.policies.recall import Origin
 from bte.user_code import is_given, is_reference
 from bte_pipelines.config.entries import is_weights_file
 from bte_pipelines.config.jaxaht.heldout import HeldOut
+from bte_pipelines.progress import say
 from bte_schemas.config import PipelineConfig, PolicySource, sources_in
 from bte_schemas.errors import InputError, suggest
 from bte_schemas.record import CodeRecord, PolicyRecord, Role
@@ -88,8 +89,14 @@ class Loader:
         named = ", ".join("a Python object" if is_given(s) else s for s in sources_in(source))
         if isinstance(source, str):
             with refusing(f"{who} ({named})", self.game, seats):
-                policy, *facts = self._one(source, seats, keywords)
-            return Member(policy, named, *facts)  # type: ignore[arg-type]
+                policy, *facts = loaded = self._one(source, seats, keywords)
+            if not loaded.repeats:
+                say(
+                    "note",
+                    f"For {who}, bte cannot seed what it draws from, so its episodes do not "
+                    "repeat. Return its chances, and bte draws.",
+                )
+            return Member(policy, named, *facts[:3])  # type: ignore[arg-type]
         by_seat, each = self._by_seat(who, source, seats), {}
         for seat in seats:
             with refusing(who, self.game, [seat]):
@@ -136,6 +143,11 @@ class Loader:
         if source not in self.bundled:
             game = "this game" if self.game.facts else self.game.name
             own = " A function of your own is named as module:function." * bool(self.game.facts)
+            if Path(source).suffix in (".pt", ".pth", ".zip", ".pkl", ".ckpt"):
+                own = (
+                    " A checkpoint needs a function that loads it: name that as module:function, "
+                    "with the file in its `args`."
+                )
             raise InputError(
                 f"Unknown {'best response or partner' if seats[0] else 'teammate'} "
                 f"{source[:100]!r} for {game}. {suggest(source, [*entries, *self.bundled])}{own}"
