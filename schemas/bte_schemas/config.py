@@ -30,6 +30,9 @@ GIVEN = "__python__"
 
 MAX_TRIALS = 10_000
 MAX_TEAMMATES = 128
+MAX_CLASSES = 1024
+"""Of an import whose labels form no pairs."""
+IMPORTED = "imported"
 MAX_EPISODES_PER_PAIR = 10_000_000
 MAX_TIME_LIMIT = 10_000
 
@@ -227,7 +230,7 @@ class Similarity(Section):
 class PipelineConfig(Section):
     game: str = "lbf_7x7"
     seed: int = Field(default=0, ge=0, lt=2**63)
-    teammates: list[Teammate] = Field(default=[], max_length=MAX_TEAMMATES)
+    teammates: list[Teammate] = Field(default=[], max_length=MAX_CLASSES)
     partners: Literal["best_responses", "teammates"] | list[Teammate] | None = None
     """None is best responses where the study can have them, and otherwise the teammates."""
     seat: int | str = 0
@@ -276,6 +279,8 @@ class PipelineConfig(Section):
         if self.game != BOXNET:
             if not self.teammates:
                 raise ValueError("teammates is missing or empty. List at least 1")
+            if len(self.teammates) > MAX_TEAMMATES and self.game != IMPORTED:
+                raise ValueError(f"teammates should have at most {MAX_TEAMMATES} items")
             for entry in self.fixed_partners:
                 if entry.best_response:
                     raise ValueError(f"partner {entry.name!r} can have no best_response. Remove it")

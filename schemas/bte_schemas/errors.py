@@ -1,7 +1,7 @@
 """Errors that the user can put right, shown as one message with no traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class InputError(ValueError):
@@ -42,3 +42,8 @@ def suggest(unknown: str, known: Iterable[str]) -> str:
     for closest in difflib.get_close_matches(unknown.casefold()[:100], by_folded, n=1):
         return f"Did you mean {by_folded[closest]!r}?"
     return f"Choose from: {', '.join(by_folded.values())}." if by_folded else "There are none yet."
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
+    *shown, last = [*names[:most], f"{len(names) - most} more"] if len(names) > most else names
+    return f"{', '.join(shown)} and {last}" if shown else last

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel, JsonValue, field_validator
 
-from bte_schemas.config import BOXNET, GIVEN, PipelineConfig, Split, Teammate
+from bte_schemas.config import BOXNET, GIVEN, REPORTED_SPLITS, PipelineConfig, Split, Teammate
 
 FORMAT_VERSION = 3
 
@@ -124,6 +124,8 @@ class Imported(BaseModel):
     """The places in an observation that never change, with their values."""
     origins: dict[int, float] = {}
     """What the encoder subtracts at some places, before it rounds to 32 bits."""
+    fillers: dict[int, float] = {}
+    """The places that can be missing. The encoder reads this value there, and a flag."""
     classifier: Classifier | None
     classifier_checksum: str | None = None
     actions: ActionLayout | None = None
@@ -169,6 +171,8 @@ class StudyRecord(BaseModel):
     user_game: UserGame | None = None
     stores_partner_obs: bool = False
     """In a user's game, so that training need not replay it. Not in a study begun in format 2."""
+    stores_final_obs: bool = False
+    """Not in a study begun in formats 1 or 2."""
     home: str | None = None
     """Where the study was when its settings were saved, by which their paths follow a copy."""
     imported: Imported | None = None
@@ -221,6 +225,22 @@ class StudyRecord(BaseModel):
     @property
     def labelled(self) -> bool:
         return self.config.train.names_classes(len(self.pairs))
+
+    @property
+    def can_train(self) -> bool:
+        """Whether it has episodes to train, validate and test on."""
+        held_out = self.count("val") or max(self.counts("train")) > 1
+        return bool(self.count("train") and self.count("test") and held_out)
+
+    @property
+    def maps_all(self) -> bool:
+        """Whether one map shows every split, as whole classes were held out of training."""
+        return not self.labelled and not all(self.counts("test"))
+
+    @property
+    def mapped_splits(self) -> tuple[Split, ...]:
+        """The one map of all goes by the name of the test split."""
+        return ("test",) if self.maps_all else REPORTED_SPLITS
 
     @property
     def group(self) -> str | None:

@@ -36,6 +36,10 @@ EPISODES = pa.schema(
 )
 PARTNER_OBS = pa.field("partner_obs", pa.list_(pa.binary()))
 """Only in a user's game, where the other seats can see what the teammate does not."""
+FINAL_OBS = pa.field("final_obs", pa.binary())
+"""What the teammate saw after the last step."""
+ACTION_NAMES = "action_names"
+"""Only in an import whose actions are words: those, in the order of their numbers."""
 LEGAL = pa.field("legal", pa.list_(pa.binary()))
 """Only in a Python game, which no stage replays: a bit for each seat and action."""
 ACTION_VALUES = pa.field("action_values", pa.list_(pa.list_(pa.list_(pa.float32()))))
@@ -162,14 +166,24 @@ CLUSTER_SUMMARY = pa.schema(
 CLUSTER_LABELS = pa.schema(
     [*_all(_TEXT, "factor", "level"), *_all(_INTEGER, "cluster", "n"), ("adjusted_rand", _NUMBER)]
 )
+OF_PLACED_EPISODES = pa.schema(
+    [("episodes_of", _TEXT), ("n", _INTEGER), ("nearest_share", _NUMBER), ("fit", _TEXT)]
+)
 NEIGHBOURS = pa.schema(
     [
         *_all(_TEXT, "placed", "teammate"),
         *_all(_NUMBER, "distance", "separability", "named_share"),
         *_all(_FLAG, "alike", "near_copy"),
+        *OF_PLACED_EPISODES,
     ]
 )
-PLACED = pa.schema([*_all(_TEXT, "placed", "partner"), *_all(_NUMBER, "x", "y")])
+PLACED = pa.schema(
+    [
+        *_all(_TEXT, "placed", "partner"),
+        *_all(_NUMBER, "x", "y"),
+        *_all(_TEXT, "episodes_of", "episode_id"),
+    ]
+)
 
 TRIAL_FACTORS = ["condition", "system", "spies", "max_boxes", "seed", "agents"]
 TEXT = pa.struct([("t", _INTEGER), *_all(_TEXT, "agent", "kind", "subject", "text")])
@@ -273,10 +287,11 @@ LATER_COLUMNS: dict[str, dict[str, tuple[pa.DataType, bool | None]]] = {
     "distances": {"exact": (_FLAG, True)},
     "map_quality": {"fidelity": (_NUMBER, None)},
     "coverage": _added(COVERAGE, "weights", "stands_for", "tau", "random_tau"),
-    "neighbours": _added(NEIGHBOURS, "near_copy"),
+    "neighbours": _added(NEIGHBOURS, "near_copy", *OF_PLACED_EPISODES.names),
+    "placed": _added(PLACED, "episodes_of", "episode_id"),
     "detection": _added(DETECTION, "honest", "accused", "caught_by_chance"),
     **{
-        view: {ACTION_VALUES.name: (ACTION_VALUES.type, None)}
+        view: {later.name: (later.type, None) for later in (ACTION_VALUES, FINAL_OBS)}
         for view in ("episodes", "stored_episodes", "steps")
     },
 }

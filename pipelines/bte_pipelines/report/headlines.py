@@ -10,8 +10,9 @@ from bte.analysis.likeness import ALIKE_DISTANCE
 from bte_pipelines.engine.capabilities import CHANCES
 from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.report.cautions import cautions, tells_teammates_apart
-from bte_pipelines.report.text_tables import estimate, line_ups, listed, partner_words
+from bte_pipelines.report.text_tables import estimate, line_ups, partner_words
 from bte_pipelines.tables.accuracy import pooled_accuracy
+from bte_schemas.errors import listed
 from bte_schemas.record import StudyRecord
 from bte_schemas.tables import Row
 
