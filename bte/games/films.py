@@ -37,11 +37,10 @@ class Film:
 
 
 def shades(obs: Num[np.ndarray, "frames obs"]) -> Film:
-    """With no board to draw, each number is a cell that is darker the higher it is."""
-    values = obs[:, :_MOST_SHADED_VALUES].astype(float)
-    levels = np.round(
-        (values - values.min(0)) / np.maximum(np.ptp(values, axis=0), 1e-30) * (_SHADES - 1)
-    )
+    """With no board to draw, each number is a cell that is darker the higher it is, or blank."""
+    values = np.ma.masked_invalid(obs[:, :_MOST_SHADED_VALUES].astype(float))
+    shares = (values - values.min(0)) / np.ma.maximum(values.max(0) - values.min(0), 1e-30)
+    levels = np.round(shares.filled(-1) * (_SHADES - 1))
     cols, layers = int(np.ceil(np.sqrt(values.shape[1]))), []
     for level in range(_SHADES):
         frame, place = np.nonzero(levels == level)

@@ -16,6 +16,7 @@ class Episodes:
     obs: Num[np.ndarray, "steps obs"]
     actions: Num[np.ndarray, "steps seats *values"]
     rewards: Float[np.ndarray, "steps"]
+    final_obs: Num[np.ndarray, "episodes obs"] | None = None
     others: Num[np.ndarray, "steps seats-1 obs"] | None = None
     """What the other seats saw. A compiled loop can replay, and keeps neither this nor `legal`."""
     legal: Bool[np.ndarray, "steps seats actions"] | None = None
@@ -32,7 +33,7 @@ class Episodes:
     def between(self, first: int, stop: int) -> "Episodes":
         rows, steps = slice(first, stop), slice(*self.offsets[[first, stop]])
         spans = dict.fromkeys(vars(self), steps)
-        spans |= dict.fromkeys(["start_keys", "lengths", "terminated"], rows)
+        spans |= dict.fromkeys(["start_keys", "lengths", "terminated", "final_obs"], rows)
         return replace(self, **{n: v[spans[n]] for n, v in vars(self).items() if v is not None})
 
     def episode_at(self, step: int) -> int:

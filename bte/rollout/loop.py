@@ -85,7 +85,8 @@ class _Slots(NamedTuple):
 class _Steps(NamedTuple):
     episode: Int[Array, "refills time slots"]
     t: Int[Array, "refills time slots"]
-    obs: Num[Array, "refills time slots compact"]
+    obs: Num[Array, "refills time+1 slots compact"]
+    """Also after the last step before a refill, so that every episode's final one is there."""
     actions: Int[Array, "refills time slots seats"]
     reward: Float[Array, "refills time slots"]
     terminated: Bool[Array, "refills time slots"]
@@ -141,6 +142,10 @@ def _advance(
 
     def play_and_refill(slots: _Slots, _: None) -> tuple[_Slots, _Steps]:
         slots, steps = jax.lax.scan(step, slots, length=_STEPS_PER_REFILL)
+        last = jax.vmap(lambda state: matchup.game.observe_compact(state, TEAMMATE))(
+            slots.matches.state
+        )
+        steps = steps._replace(obs=jnp.vstack([steps.obs, last[None].astype(steps.obs.dtype)]))
         idle = slots.episode == _VACANT
         episode = jnp.where(idle, slots.dealt + jnp.cumsum(idle) - 1, slots.episode)
         fresh = jax.vmap(matchup.begin)(take(queue, episode))
@@ -156,11 +161,14 @@ def _in_episode_order(
     flat = _Steps(*(column.reshape(-1, *column.shape[3:]) for column in steps))
     # Slots that are idle or find the queue empty play filler, numbered past the last episode.
     order, lengths = episode_order(np.asarray(flat.episode), np.asarray(flat.t), len(keys))
+    width, ends = steps.t.shape[2], np.cumsum(lengths) - 1
+    seen = order + order // (_STEPS_PER_REFILL * width) * width
     return Episodes(
         keys,
         lengths,
-        np.take(flat.terminated, order[np.cumsum(lengths) - 1]),
-        game.compact.expand_rows(np.take(flat.obs, order, axis=0)),
+        np.take(flat.terminated, order[ends]),
+        game.compact.expand_rows(np.take(flat.obs, seen, axis=0)),
         np.take(flat.actions, order, axis=0),
         np.take(flat.reward, order),
+        game.compact.expand_rows(np.take(flat.obs, seen[ends] + width, axis=0)),
     )

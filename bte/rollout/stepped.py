@@ -41,7 +41,7 @@ def _play(
     players = [policy.player(game, seat, width) for seat, policy in enumerate(line_up)]
     action_keys, draw_bits = tables.queue(keys)
     episode, t, live = np.zeros(width, int), np.zeros(width, np.int32), np.zeros(width, bool)
-    dealt, steps = 0, []
+    dealt, steps, final = 0, [], np.zeros((len(keys), len(game.obs_names)), game.obs_dtype)
     while dealt < len(keys) or live.any():
         if len(vacant := np.flatnonzero(~live)[: len(keys) - dealt]):
             episode[vacant] = np.arange(dealt, dealt := dealt + len(vacant))
@@ -69,6 +69,8 @@ def _play(
         steps.append((episode[rows], t[rows], *seen, actions[rows], reward, terminated))
         t[rows] += 1
         live[rows] = ~(terminated | expired | (t[rows] >= game.time_limit))
+        if len(over := rows[~live[rows]]):
+            final[episode[over]] = tables.look().obs[over, TEAMMATE]
     episodes, times, *columns = map(np.concatenate, zip(*steps, strict=True))
     order, lengths = episode_order(episodes, times, len(keys))
     obs, legal, actions, rewards, terminated = (column[order] for column in columns)
@@ -79,6 +81,7 @@ def _play(
         obs[:, TEAMMATE],
         actions,
         rewards.astype(np.float32),
+        final,
         obs[:, 1:],
         legal,
     )

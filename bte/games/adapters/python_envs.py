@@ -71,8 +71,12 @@ class Parallel(PythonEnv):
     def _look(self, obs: Mapping[Any, Observation], infos: Mapping[Any, Any]) -> None:
         self.acting = [self._places[name] for name in self.env.agents if name not in self._left]
         self.seen = {
-            at: _with_mask(obs[self.names[at]], infos.get(self.names[at])) for at in self.acting
+            self._places[name]: _with_mask(own, infos.get(name))
+            for name, own in obs.items()
+            if name in self._places and own is not None
         }
+        for lacking in (self.names[at] for at in self.acting if at not in self.seen):
+            raise KeyError(f"no observation for {lacking}")
 
 
 class TurnBased(PythonEnv):
@@ -95,20 +99,22 @@ class TurnBased(PythonEnv):
         return rewards
 
     def _next_turn(self) -> None:
-        env, cut = self.env, False
+        env, cut, self.seen = self.env, False, {}
         while env.agents:
             name = env.agent_selection
             if not (env.terminations[name] or env.truncations[name]):
                 self.acting = [self.names.index(name)]
-                self.seen = {
+                self.seen |= {
                     at: _with_mask(env.observe(self.names[at]), env.infos.get(self.names[at]))
                     for at in {*self.acting, self._teammate}
                     if self.names[at] in env.agents
                 }
                 return
+            if name == self.names[self._teammate] and (last := env.observe(name)) is not None:
+                self.seen[self._teammate] = without_mask(last)[0], None
             cut |= not env.terminations[name]
             env.step(None)
-        self.acting, self.seen, self.ending = (), {}, Ending(not cut, cut)
+        self.acting, self.ending = (), Ending(not cut, cut)
 
 
 class Gymnasium(PythonEnv):
@@ -146,6 +152,7 @@ class Gymnasium(PythonEnv):
                 tuple(joint) if self._keys[0] == 0 else dict(zip(self._keys, joint, strict=True))
             )
         obs, rewards, terminated, truncated, info = self.env.step(joint)
+        self._look(obs, info)
         if not (terminated is False and truncated is False):
             done, cut = self._each(terminated), self._each(truncated)
             staying = [at for at in self.acting if not (done[at] or cut[at])]
@@ -153,7 +160,6 @@ class Gymnasium(PythonEnv):
                 finished = all(done[at] for at in self.acting)
                 self.ending = Ending(finished, not finished)
             self.acting = staying
-        self._look(obs, info)
         return self._each(rewards)
 
     def _look(self, obs: Observation, info: Any) -> None:

@@ -12,7 +12,7 @@ from bte.rollout.episodes import Episodes, acted
 from bte.rollout.replay import Logged
 from bte_schemas.names import slug
 from bte_schemas.record import ActionLayout, ObsLayout, StudyRecord
-from bte_schemas.tables import ACTION_VALUES, EPISODES, LEGAL, PARTNER_OBS
+from bte_schemas.tables import ACTION_VALUES, EPISODES, FINAL_OBS, LEGAL, PARTNER_OBS
 from bte_storage import Shard
 
 
@@ -64,6 +64,9 @@ def episodes_table(shard: Shard, episodes: Episodes, game: Game) -> pa.Table:
     }
     fields = [f.with_type(taken.type) if columns[f.name] is taken else f for f in EPISODES]
     table = pa.table(columns, pa.schema(fields))
+    if episodes.final_obs is not None:
+        last = frames_column(episodes.final_obs[:, : widths[0]], np.array([0, len(high)])).flatten()
+        table = table.append_column(FINAL_OBS, last)
     if game.continuous:
         table = table.append_column(ACTION_VALUES, taken)
     if episodes.others is not None:
@@ -113,6 +116,22 @@ def frames(obs: pa.Array, layout: ObsLayout) -> Num[np.ndarray, "steps obs"]:
     return _numbers(obs, len(layout.names), layout.dtype)
 
 
+def whole_episodes(rows: pa.Table, layout: ObsLayout) -> list[Num[np.ndarray, "frames obs"]]:
+    """Each one's frames, with its final one if `rows` has that."""
+    episodes = np.split(
+        frames(rows["obs"].combine_chunks(), layout), np.cumsum(rows["length"])[:-1]
+    )
+    if FINAL_OBS.name not in rows.column_names:
+        return episodes
+    finals = (
+        np.frombuffer(final or b"", layout.dtype) for final in rows[FINAL_OBS.name].to_pylist()
+    )
+    return [
+        np.vstack([obs, last.reshape(-1, obs.shape[1])])
+        for obs, last in zip(episodes, finals, strict=True)
+    ]
+
+
 def _numbers(column: pa.Array, width: int, dtype: str) -> Num[np.ndarray, "steps width"]:
     if not len(flat := column.flatten()):
         return np.empty((0, width), dtype)
@@ -137,7 +156,7 @@ def logged(rows: pa.Table, game: Game) -> Logged:
     lengths, shape = rows["length"].to_numpy(), (-1, game.seats, game.actions)
     if game.continuous:
         layout = ActionLayout(seats=game.seats, values=game.actions)
-        values = _actions_by_seat(rows[ACTION_VALUES.name].combine_chunks(), lengths, layout)
+        values = actions_by_seat(rows[ACTION_VALUES.name].combine_chunks(), lengths, layout)
     by_step = [values.reshape(shape) if game.continuous else actions(rows)]
     if game.in_python:
         own = _numbers(rows["obs"].combine_chunks(), game.seating[0].obs.width, game.obs_dtype)
@@ -153,8 +172,14 @@ def sequences(rows: pa.Table, record: StudyRecord, task: Task, label: int) -> Se
     obs, taken = rows["obs"].combine_chunks(), None
     lengths = pc.list_value_length(obs).to_numpy()
     for name in {"actions", "action_values"} & set(rows.column_names):
-        taken = _actions_by_seat(rows[name].combine_chunks(), lengths, task.actions)
+        taken = actions_by_seat(rows[name].combine_chunks(), lengths, task.actions)
     seen = frames(obs, record.obs)
+    fillers = record.imported.fillers if record.imported else {}
+    if fillers:
+        # What is missing reads as its column's mean, and a flag for each such column says so.
+        lacking = np.isnan(seen[:, list(fillers)])
+        seen = np.hstack([seen, lacking])
+        seen[:, list(fillers)] = np.where(lacking, list(fillers.values()), seen[:, list(fillers)])
     if origins := record.imported and record.imported.origins:
         seen = seen.astype(float)
         seen[:, list(origins)] -= list(origins.values())
@@ -163,8 +188,8 @@ def sequences(rows: pa.Table, record: StudyRecord, task: Task, label: int) -> Se
     return Sequences.of(task.compact.narrow_rows(seen), lengths, label, taken)
 
 
-def _actions_by_seat(
-    episodes: pa.Array, lengths: np.ndarray, layout: ActionLayout
+def actions_by_seat(
+    episodes: pa.Array, lengths: np.ndarray, layout: ActionLayout, dtype: type = np.float32
 ) -> Num[np.ndarray, "steps actions"]:
     """An episode, a step or a seat can be null, and a step can have fewer seats than another."""
     steps = episodes.flatten()
@@ -180,7 +205,7 @@ def _actions_by_seat(
         places = np.full(given.shape, MISSING, np.min_scalar_type(-len(layout.choices)))
         places[given] = np.searchsorted(layout.choices, taken.to_numpy())
         return places
-    numbers = np.full((*given.shape, layout.values or 1), np.nan, np.float32)
+    numbers = np.full((*given.shape, layout.values or 1), np.nan, dtype)
     sizes = pc.list_value_length(taken).to_numpy() if layout.values else np.ones(len(taken))
     filled = np.zeros(numbers.shape, bool)
     filled[given] = np.arange(numbers.shape[-1]) < sizes[:, None]

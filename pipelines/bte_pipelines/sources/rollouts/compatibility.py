@@ -121,6 +121,7 @@ def _admit(config: PipelineConfig, game: Game, roster: Roster, loaded: bool, stu
         config=config,
         partner_role=roster.partner_role,
         stores_partner_obs=bool(game.facts) and game.seats > 1,
+        stores_final_obs=True,
     )
     if study.exists and (before := study.record()).names - {""}:
         if changes := list(contradictions(study, before, config, game, roster)):

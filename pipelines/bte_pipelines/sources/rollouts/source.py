@@ -34,11 +34,13 @@ from bte_pipelines.tables.episodes import (
     frames,
     logged,
     logged_columns,
+    whole_episodes,
 )
 from bte_pipelines.tables.sequences import in_parts
 from bte_schemas.config import PipelineConfig
 from bte_schemas.errors import InputError
 from bte_schemas.record import Role, StudyRecord
+from bte_schemas.tables import FINAL_OBS
 from bte_storage import Shard, Study
 
 
@@ -112,14 +114,18 @@ class Rollouts(Source):
         }, {}
 
     def film_columns(self, inputs: Inputs) -> Sequence[str]:
-        return logged_columns(self.game(inputs))
+        return [
+            *logged_columns(self.game(inputs)),
+            *[FINAL_OBS.name] * inputs.record.stores_final_obs,
+        ]
 
     def films(self, inputs: Inputs, rows: pa.Table) -> Iterator[Film]:
         game, obs = self.game(inputs), frames(rows["obs"].combine_chunks(), inputs.record.obs)
-        episodes = np.split(obs, np.cumsum(rows["length"])[:-1])
+        episodes = whole_episodes(rows, inputs.record.obs)
         if game.in_python:
             return _rendered(inputs, rows, episodes)
-        if not game.facts:  # A user's game in JAX is drawn without its code.
+        # A user's game in JAX is drawn without its code.
+        if not (game.facts or inputs.record.stores_final_obs):
             episodes = list(
                 map(np.vstack, zip(episodes, _final_frames(game, obs, rows), strict=True))
             )
@@ -143,7 +149,8 @@ def _rendered(inputs: Inputs, rows: pa.Table, episodes: list[Frames]) -> Iterato
         film = None
         if game:
             log = logged(rows.slice(at, 1), game)
-            film = game.rendering(log.start_keys[0], log.actions[0, : len(obs)], obs)
+            steps = slice(log.lengths[0])
+            film = game.rendering(log.start_keys[0], log.actions[0, steps], obs[steps])
         game = game if film else None
         yield film or shades(obs)
 
@@ -170,6 +177,8 @@ def write_rollout(
             who = player_name(*_players(record, shards[0])[min(error.seat, 1)])
         ids = [episode_id(shard, index) for shard in shards for index in shard.indices]
         raise error.named(who, ids[error.episode]) from error.__cause__
+    if not record.stores_final_obs:
+        episodes = replace(episodes, final_obs=None)
     if not record.stores_partner_obs:
         episodes = replace(episodes, others=None)
     elif episodes.others is None:
