@@ -11,18 +11,25 @@ from bte_schemas.errors import InputError
 @dataclass(frozen=True)
 class Origin:
     source: str
-    files: Sequence[tuple[str, int]] = ()
-    """Each with its number of episodes, if there were several."""
+    first: int = 0
+    """How many episodes of the source come before these."""
+    parts: Sequence[tuple["Origin", int]] = ()
+    """Of a whole import: each part's, with its number of episodes."""
+    keys: pl.DataFrame | None = None
+    """The columns that name each episode, in a source that does not number them."""
 
     def __str__(self) -> str:
         return self.source
 
     def episode(self, number: int) -> str:
-        for file, count in self.files:
+        for origin, count in self.parts:
             if number < count:
-                return f"Episode {number} of {file}"
+                return origin.episode(number)
             number -= count
-        return f"Episode {number} of {self.source}"
+        if self.keys is not None and self.keys.width:
+            named = self.keys.row(int(number), named=True).items()
+            return f"The episode with {', '.join(f'{k} {v!r}' for k, v in named)} in {self.source}"
+        return f"Episode {self.first + number} of {self.source}"
 
     def refusal(self, number: int, fault: str) -> InputError:
         return InputError(f"{self.episode(number)} {fault}. Mend or remove it.")
