@@ -127,9 +127,11 @@ class Study:
         metadata = {"bte.format_version": str(FORMAT_VERSION), "bte.obs": obs.model_dump_json()}
         self.folder.publish(shard.path, shards.encode(shard, table, metadata))
 
-    def read_shard(self, shard: Shard, columns: Sequence[str]) -> pa.Table:
+    def read_shard(self, shard: Shard, columns: Sequence[str] | None) -> pa.Table:
         data = pa.BufferReader(self._intact_bytes(shard))
-        return pq.ParquetFile(data).read(list(columns), use_threads=False)
+        return pq.ParquetFile(data).read(
+            None if columns is None else list(columns), use_threads=False
+        )
 
     def verify_shard(self, shard: Shard) -> None:
         self._intact_bytes(shard)

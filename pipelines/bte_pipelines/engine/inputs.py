@@ -53,7 +53,8 @@ class Inputs:
     source: Source
     readable: Collection[str] | None = None
     """The stages whose results it may read. None for all."""
-    guest: Guest | None = None
+    guest: "Guest | Inputs | None" = None
+    """What `bte place` has brought: a policy, or another study."""
 
     @classmethod
     def of(cls, study: Study, record: StudyRecord | None = None) -> "Inputs":
@@ -102,7 +103,9 @@ class Inputs:
         if game := self.source.game(self):
             return Task.of_game(game, pairs)
         assert imported
-        compact = Compact.without(imported.constants, len(self.record.obs.names))
+        compact = Compact.without(
+            imported.constants, len(self.record.obs.names) + len(imported.fillers)
+        )
         actions, sizes = imported.actions or ActionLayout(), tuple(self.record.counts("train"))
         return Task(pairs, compact, imported.longest, actions, sizes=sizes)
 
@@ -148,7 +151,9 @@ class Inputs:
     def shards(self) -> list[Shard]:
         return self._study.selected_shards(self.record)
 
-    def read(self, shard: Shard, columns: Sequence[str], per_pair: int | None = None) -> pa.Table:
+    def read(
+        self, shard: Shard, columns: Sequence[str] | None, per_pair: int | None = None
+    ) -> pa.Table:
         """A shard can hold more episodes than the settings, or `per_pair`, ask for."""
         asked = self.config.episodes.of(shard.split) if per_pair is None else per_pair
         return self._study.read_shard(shard, columns).slice(0, asked - shard.first)

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 
 from bte.games.films import Film
@@ -11,14 +10,15 @@ from bte.games.registry import draw_recorded
 from bte_pipelines.config.settings import Request
 from bte_pipelines.engine import RECORDED, TEAMMATES, Inputs, Source
 from bte_pipelines.engine.capabilities import Capability
-from bte_pipelines.engine.plan import keyed
+from bte_pipelines.engine.plan import Plan, keyed
 from bte_pipelines.engine.source import Admit
 from bte_pipelines.sources.importers.actions import action_layout
 from bte_pipelines.sources.importers.recording import require_training_episodes
 from bte_pipelines.sources.importers.splitting import nested_group
-from bte_pipelines.tables.episodes import frames
+from bte_pipelines.tables.episodes import whole_episodes
 from bte_schemas.config import SPLITS, PipelineConfig
 from bte_schemas.errors import InputError, suggest
+from bte_schemas.tables import FINAL_OBS
 from bte_storage import Study
 from bte_storage.views import Views
 
@@ -36,14 +36,20 @@ class Recorded(Source):
                 f"Study {request.origin.name!r} was imported, so --name and --replace could not "
                 "make its episodes again. Use them with `bte import`."
             )
-        return partial(_readmit, request.config)
+        learns = any(stage.learns for stage in Plan(self.capabilities).until(until))
+        return partial(_readmit, request.config, learns)
+
+    def film_columns(self, inputs: Inputs) -> list[str]:
+        return [FINAL_OBS.name] * inputs.record.stores_final_obs
 
     def films(self, inputs: Inputs, rows: pa.Table) -> Iterator[Film]:
-        obs = frames(rows["obs"].combine_chunks(), inputs.record.obs)
-        return map(draw_recorded, np.split(obs, np.cumsum(rows["length"])[:-1]))
+        return (
+            draw_recorded(obs, inputs.record.obs.names)
+            for obs in whole_episodes(rows, inputs.record.obs)
+        )
 
 
-def _readmit(config: PipelineConfig, study: Study) -> None:
+def _readmit(config: PipelineConfig, learns: bool, study: Study) -> None:
     before = study.record()
     assert before.imported
     known = sorted({entry.teammate for entry in before.imported.classes})
@@ -60,11 +66,11 @@ def _readmit(config: PipelineConfig, study: Study) -> None:
                 f"Study {study.name!r} was imported, so episodes.{split} cannot exceed {most}."
             )
     if inputs.has(TEAMMATES):
-        _check_training(study, inputs, known)
+        _check_training(study, inputs, known, learns)
     study.save(keyed(study, inputs.record))
 
 
-def _check_training(study: Study, inputs: Inputs, known: list[str]) -> None:
+def _check_training(study: Study, inputs: Inputs, known: list[str], learns: bool) -> None:
     before, config = inputs.record, inputs.config
     assert before.imported
     if before.imported.actions is None:
@@ -86,10 +92,9 @@ def _check_training(study: Study, inputs: Inputs, known: list[str]) -> None:
             "train.recipe is 'imported', which needs an imported classifier and all its teammates. "
             "Add --set train.recipe=fast."
         )
-    if not (
-        inputs.record.count("train")
-        and inputs.record.count("test")
-        and (inputs.record.count("val") or max(inputs.record.counts("train")) > 1)
-    ):
-        raise InputError("These settings leave nothing to train, validate or test on. Select more.")
+    if learns and not inputs.record.can_train:
+        raise InputError(
+            f"Study {study.name!r} has too few episodes or groups to train, validate and test on. "
+            "Select or import more, or stop with --until stats."
+        )
     require_training_episodes(inputs.record, "set train.labels=false")

@@ -17,7 +17,9 @@ from bte.policies.policy import Policy
 from bte.rollout.loop import Episodes
 from bte_pipelines import import_episodes, registry, run
 from bte_pipelines.engine import POLICIES, TEAMMATES, Source, Stage, StudyWriter, Table
+from bte_pipelines.sources.importers.options import Options
 from bte_pipelines.sources.importers.origin import Origin
+from bte_pipelines.sources.importers.part import Part
 from bte_pipelines.sources.importers.recording import Recording, store
 from bte_pipelines.tables.episodes import episodes_table
 from bte_schemas.errors import ContradictionError
@@ -49,15 +51,9 @@ nosy = Stage("nosy", lambda inputs, *_: inputs.table("pairs"), needs=["episodes"
 
 def import_walks(source, *, name, lake, replace=False):
     walks = [np.loadtxt(file, ndmin=2) for file in sorted(Path(source).iterdir())]
-    labels = pl.DataFrame(
-        {"teammate": ["even", "odd"] * (len(walks) // 2), "partner": "", "length": "long"}
-    )
-    store(
-        Recording(Origin(str(source)), walks, labels),
-        Lake.of(lake).vacant(name, replace),
-        0,
-        replace,
-    )
+    columns = pl.DataFrame({"teammate": ["even", "odd"] * (len(walks) // 2), "length": "long"})
+    recording = Recording(str(source), [Part.of(Origin(str(source)), walks, columns)])
+    store(recording, Lake.of(lake).vacant(name, replace), Options(replace=replace))
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from bte_schemas.errors import InputError
-from bte_schemas.tables import ACTION_VALUES, EPISODES
+from bte_schemas.tables import ACTION_VALUES, EPISODES, FINAL_OBS
 
-LENGTHS, MASK = "lengths", "mask"
+LENGTHS, MASK, TRUNCATED = "lengths", "mask", "truncated"
 _SPELLINGS = {
     "obs": ["observations", "observation"],
     LENGTHS: [
@@ -24,6 +24,9 @@ _SPELLINGS = {
     "actions": ["action", "acts"],
     ACTION_VALUES.name: ["action_value"],
     "rewards": ["reward", "rews"],
+    "terminated": ["terminations", "terminals", "terminal", "dones", "done"],
+    TRUNCATED: ["truncations", "timeouts"],
+    FINAL_OBS.name: ["final_observation", "terminal_observation", "last_obs"],
     "episode_return": ["episode_returns", "returns", "return", "total_reward", "episode_reward"],
 }
 _RENAMED_BY_US = ("source_index", "_row")

@@ -6,57 +6,65 @@ from contextlib import suppress
 import polars as pl
 
 from bte.analysis.compare.roles import names_a_recording, nested_in
-from bte_pipelines.sources.importers import actions
-from bte_pipelines.sources.importers.columns import giving_way
+from bte_pipelines.progress import say
+from bte_pipelines.sources.importers.columns import TRUNCATED, giving_way
+from bte_pipelines.sources.importers.gathering import SOURCE_ROW
+from bte_pipelines.sources.importers.observations import fits_float32
 from bte_pipelines.sources.importers.origin import Origin
-from bte_pipelines.sources.importers.precision import fits_float32
+from bte_pipelines.sources.importers.part import ORDER
 from bte_pipelines.sources.importers.splitting import CLASS
-from bte_schemas.config import MAX_TEAMMATES, SPLITS
+from bte_schemas.config import MAX_CLASSES, MAX_TEAMMATES, SPLITS
 from bte_schemas.errors import InputError, suggest
 from bte_schemas.names import check_teammate_name
 from bte_schemas.record import UNLABELLED
-from bte_schemas.tables import EPISODES
+from bte_schemas.tables import EPISODES, FINAL_OBS
 
 _SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
-_PASSED_ON: dict[str, tuple[pl.DataType, str]] = {
-    "episode_id": (pl.String(), "one text or number for each episode"),
-    "episode_return": (pl.Float64(), "one number for each episode"),
-    "terminated": (pl.Boolean(), "true or false for each episode"),
-    "rewards": (pl.List(pl.Float64), "one number for each step: the team's, not each agent's"),
-}
+_PASSED_ON = {"episode_id", "episode_return", "terminated", "split"}
 
 
 def labelled(
     columns: pl.DataFrame,
     labels: Sequence[str] | None,
-    lengths: list[int],
     source: Origin,
-    group: str | None,
+    aside: Sequence[str],
+    last: Sequence[str] = (),
 ) -> pl.DataFrame:
     """The rows with `teammate` and `partner` as the class to learn, and every column kept.
 
-    `labels` is None where none are wanted, and empty where they are to be found.
+    `labels` is None where none are wanted, and empty where they are to be found. The columns
+    `aside` are no labels, but where none is found, the first of `last` that repeats is.
     """
-    columns = columns.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
-    free = columns.drop([group] if group else [], strict=False)
+    free = pl.DataFrame(
+        [c for c in columns if c.name not in {*aside, ORDER, SOURCE_ROW, "source_index"}]
+    )
     chosen = _usable_roles(free) if labels is None else _label_columns(free, list(labels), source)
+    if labels is not None and not chosen:
+        repeating = (
+            n for n in last if n in columns.columns and 1 < columns[n].n_unique() < len(columns)
+        )
+        chosen = list(repeating)[:1]
     for name in [*chosen, *({"split", "episode_id"} & set(columns.columns))]:
         role = ", which is taken as a label (see --label)" * (name in chosen)
         source.refuse_any(is_blank(columns[name]), f"has no {name}{role}")
     if set(chosen) == set(CLASS):
         teammate, partner = (_names(columns, [role], prefix="agent") for role in CLASS)
     else:
-        teammate = _names(columns, chosen) if chosen else pl.Series([UNLABELLED] * len(lengths))
-        partner = pl.repeat("", len(lengths), eager=True)
+        teammate = (
+            _names(columns, chosen) if chosen else pl.repeat(UNLABELLED, len(columns), eager=True)
+        )
+        partner = pl.repeat("", len(columns), eager=True)
+    if chosen and not labels:
+        say("note", f"The label is {' and '.join(chosen)}. --label names another.")
     # What the lake works out for itself gives way, under another name.
-    clashing = set(columns.columns) & set(EPISODES.names) - {*_PASSED_ON, "actions", "split"}
+    clashing = set(columns.columns) & {*EPISODES.names, FINAL_OBS.name} - _PASSED_ON
     replaced = set(chosen) & set(CLASS) if set(chosen) <= set(CLASS) else set()
     rows = columns.drop(replaced).rename(
         {name: giving_way(name, columns.columns) for name in clashing - replaced}
     )
-    ours = {"teammate": teammate, "partner": partner, "source_index": range(len(lengths))}
-    rows = pl.DataFrame(rows.to_dict() | ours)
-    return _checked(actions.with_stored_actions(rows, str(source)), lengths, source)
+    return _checked(
+        pl.DataFrame(rows.to_dict() | {"teammate": teammate, "partner": partner}), source
+    )
 
 
 def is_blank(column: pl.Series) -> pl.Series:
@@ -69,7 +77,9 @@ def _usable_roles(columns: pl.DataFrame) -> list[str]:
     if "teammate" in roles and not any(
         columns[role].dtype.is_nested() or columns[role].has_nulls() for role in roles
     ):
-        few = max(columns[role].n_unique() for role in roles) <= MAX_TEAMMATES
+        few = max(columns[role].n_unique() for role in roles) <= (
+            MAX_TEAMMATES if roles[1:] else MAX_CLASSES
+        )
         if few and min(columns.group_by(roles).len()["len"]) >= len(SPLITS):
             with suppress(InputError):
                 return [role for role in roles if len(_names(columns, [role]))]
@@ -80,7 +90,7 @@ def _label_columns(columns: pl.DataFrame, asked: list[str], source: Origin) -> l
     free = {
         name: kind
         for name, kind in columns.schema.items()
-        if not kind.is_nested() and (name in CLASS or name not in EPISODES.names)
+        if not kind.is_nested() and (name in CLASS or name not in (*EPISODES.names, TRUNCATED))
     }
     for label in set(asked) - set(free):
         raise InputError(f"{source} has no label column {label!r}. {suggest(label, free)}")
@@ -121,33 +131,15 @@ def _names(columns: pl.DataFrame, labels: list[str], prefix: str = "") -> pl.Ser
     return names
 
 
-def _checked(rows: pl.DataFrame, lengths: list[int], source: Origin) -> pl.DataFrame:
-    for name in set(_PASSED_ON) & set(rows.columns):
-        kind, meaning = _PASSED_ON[name]
-        try:
-            rows = rows.cast({name: kind})
-        except pl.exceptions.PolarsError:
-            raise InputError(
-                f"`{name}` in {source} must be {meaning}. Mend or rename it."
-            ) from None
-    for name in sorted({*actions.COLUMNS, "rewards"} & set(rows.columns)):
-        miscounted = rows[name].list.len() != pl.Series(lengths)
-        what = name if name == "rewards" else "actions"
-        source.refuse_any(
-            miscounted,
-            f"has another number of {what} than of steps (leave out an observation after the last)",
-        )
-    if "rewards" in rows.columns:
-        given = ["episode_return"] * ("episode_return" in rows.columns)
-        rows = rows.with_columns(episode_return=pl.coalesce(*given, pl.col("rewards").list.sum()))
+def _checked(rows: pl.DataFrame, source: Origin) -> pl.DataFrame:
+    if "episode_return" in rows.columns and not rows["episode_return"].count():
+        rows = rows.drop("episode_return")
     if "episode_return" in rows.columns:
         unknown = rows["episode_return"].is_finite().not_().fill_null(True)
         source.refuse_any(
             unknown, "has a return that is NaN or missing, and all or none must have one"
         )
-    rows = rows.with_columns(
-        _narrowed(rows[n]) for n in {"rewards", "episode_return"} & {*rows.columns}
-    )
+        rows = rows.with_columns(narrowed(rows["episode_return"]))
     if "episode_id" in rows.columns:
         source.refuse_any(~rows["episode_id"].is_first_distinct(), "repeats an episode_id")
     if "split" in rows.columns:
@@ -159,9 +151,6 @@ def _checked(rows: pl.DataFrame, lengths: list[int], source: Origin) -> pl.DataF
     return rows
 
 
-def _narrowed(numbers: pl.Series) -> pl.Series:
+def narrowed(numbers: pl.Series) -> pl.Series:
     """The numbers as 32 bits, unless that would change one."""
-    nested = numbers.dtype.is_nested()
-    if fits_float32((numbers.explode() if nested else numbers).to_numpy()):
-        return numbers.cast(pl.List(pl.Float32) if nested else pl.Float32)
-    return numbers
+    return numbers.cast(pl.Float32) if fits_float32(numbers.to_numpy()) else numbers

@@ -5,17 +5,18 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from bte.analysis.compare.roles import nested_in
 from bte.seeding import stream
 from bte_pipelines.tables.columns import plain_columns
 from bte_schemas.config import SPLITS
-from bte_schemas.errors import InputError
-from bte_schemas.record import UNLABELLED
 
 CLASS = ["teammate", "partner"]
 _SHARES = {"test": 0.2, "val": 0.1}
 _MOST_CLASSES = 0.51
+_UNIT = "_unit"
 
 
 def nested_group(rows: pl.DataFrame) -> str | None:
@@ -26,18 +27,40 @@ def nested_group(rows: pl.DataFrame) -> str | None:
     return next(iter(nested_in(rows, CLASS, whole, _MOST_CLASSES)), None)
 
 
-def with_splits(rows: pl.DataFrame, seed: int) -> pl.DataFrame:
+def split(
+    rows: pl.DataFrame, units: Sequence[str], seed: int, learn_labels: bool
+) -> tuple[pl.DataFrame, bool]:
+    """The rows with a `split` that parts no value of `units`, and whether labels can be tested."""
+    if not units and min(rows.group_by(CLASS).len()["len"]) >= len(SPLITS):
+        return _with_splits(rows, seed), learn_labels
+    unit = units[0] if len(units) == 1 else _UNIT
+    if unit == _UNIT:
+        rows = rows.with_columns(_linked(rows, units).alias(unit))
+    parted = with_whole_groups_split(rows, unit, seed)
+    classes, tested = rows.n_unique(CLASS), parted.filter(split="test").n_unique(CLASS)
+    if learn_labels and 2 * tested >= classes and tested >= min(classes, 2):
+        return parted.drop(_UNIT, strict=False), True
+    # Without labels to learn, whole classes can be held out.
+    as_one = with_whole_groups_split(rows.with_columns(teammate=0, partner=0), unit, seed)
+    return rows.drop(_UNIT, strict=False).with_columns(as_one["split"]), False
+
+
+def _linked(rows: pl.DataFrame, units: Sequence[str]) -> pl.Series:
+    """A number for each episode, the same for all that a chain of shared values joins."""
+    edges, nodes = [], len(rows)
+    for unit in units:
+        values = rows[unit].cast(pl.String).fill_null("").rank("dense").to_numpy().astype(int)
+        edges.append([np.arange(len(rows)), nodes + values - 1])
+        nodes += values.max()
+    ends = np.hstack([np.empty((2, 0), int), *edges])
+    graph = coo_array((np.ones(ends.shape[1]), tuple(ends)), (nodes, nodes))
+    return pl.Series(connected_components(graph, directed=False)[1][: len(rows)])
+
+
+def _with_splits(rows: pl.DataFrame, seed: int) -> pl.DataFrame:
     """A seeded 70/10/20 split within each class."""
-    splits = np.full(len(rows), "train")
-    for teammate, partner, members in rows.group_by(CLASS).agg("_row").iter_rows():
-        if len(members) < len(SPLITS) and teammate == UNLABELLED:
-            raise InputError(f"A split needs 3 episodes, and there are {len(members)}. Add more.")
-        if len(members) < len(SPLITS):
-            raise InputError(
-                f"The class {class_name(teammate, partner)!r} has under the "
-                "3 episodes that a split needs. If a column of IDs was taken for a label, name the "
-                "labels with --label, or use --no-labels; or give a split column."
-            )
+    splits, placed = np.full(len(rows), "train"), rows.select(*CLASS, at=pl.int_range(pl.len()))
+    for teammate, partner, members in placed.group_by(CLASS).agg("at").iter_rows():
         order = np.random.default_rng(stream(seed, "split", teammate, partner)).permutation(members)
         for split, share in _SHARES.items():
             taken, order = np.split(order, [max(round(share * len(members)), 1)])
@@ -62,17 +85,13 @@ def with_whole_groups_split(rows: pl.DataFrame, group: str, seed: int) -> pl.Dat
                 splits[value] = split
                 training.subtract(some)
                 wanted |= {c: wanted[c] - 1 for c in some}
-    if not splits:
-        raise InputError(
-            f"No {group} can be held out for testing, as each is the only one of some class. "
-            "Record another, or drop --group and accept that a class and its group are one."
-        )
-    return rows.with_columns(split=name.replace_strict(splits, default="train"))
+    chosen = name.replace_strict(splits, default="train") if splits else pl.lit("train")
+    return rows.with_columns(split=chosen)
 
 
 def taking_turns(rows: pl.DataFrame, group: str) -> pl.DataFrame:
     """Ordered so that the first episodes of a class, which serve as its sample, span its groups."""
-    return rows.sort(pl.int_range(pl.len()).over(*CLASS, group), "_row")
+    return rows.sort(pl.int_range(pl.len()).over(*CLASS, group), maintain_order=True)
 
 
 def parted_groups(rows: pl.DataFrame, group: str) -> Sequence[object]:
