@@ -1,25 +1,31 @@
-"""Episodes from Parquet, `.npz` or Python objects."""
+"""Episodes from a table with a row for each, from named arrays, or from Python objects."""
 
+import json
 import os
-import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TypeAlias
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.dataset
 
-from bte_pipelines.progress import say
-from bte_pipelines.sources.importers import readers
-from bte_pipelines.sources.importers.labels import is_blank, labelled
+from bte_pipelines.config.jaxaht.locations import fetch
+from bte_pipelines.sources.importers import array_files
+from bte_pipelines.sources.importers.formats import files_under, is_parquet, unknown_format
+from bte_pipelines.sources.importers.options import Options, reading
 from bte_pipelines.sources.importers.origin import Origin
+from bte_pipelines.sources.importers.part import Part, in_batches
+from bte_pipelines.sources.importers.readers import EpisodeReader
 from bte_pipelines.sources.importers.recording import Recording, store
-from bte_pipelines.sources.importers.splitting import nested_group, parted_groups
-from bte_pipelines.tables.columns import plain_columns
-from bte_schemas.errors import InputError, suggest
+from bte_pipelines.sources.importers.table_files import parquet_blocks
+from bte_schemas.errors import InputError
 from bte_storage import Lake
 
-Source: TypeAlias = str | os.PathLike[str] | Mapping[str, object] | pl.DataFrame | pa.Table
+Source: TypeAlias = (
+    str | os.PathLike[str] | Mapping[str, object] | Sequence[object] | pl.DataFrame | pa.Table
+)
 
 
 def import_episodes(
@@ -31,72 +37,69 @@ def import_episodes(
     no_labels: bool = False,
     group: str | None = None,
     no_group: bool = False,
+    window: int | None = None,
+    missing: bool = False,
     seed: int = 0,
     replace: bool = False,
 ) -> None:
-    """Do what `bte import episodes` does, from a path, a table or a mapping of columns."""
+    """Do what `bte import episodes` does, from a path, a table, a dict of columns or a list."""
     study = Lake.of(lake).vacant(name, replace)
-    if not 0 <= seed < 2**63:
-        raise InputError("The seed should be from 0 to 2^63 - 1.")
-    if labels and no_labels:
-        raise InputError("--label and --no-labels contradict each other. Keep one.")
-    if group and no_group:
-        raise InputError("--group and --no-group contradict each other. Keep one.")
-    described = os.fspath(source) if isinstance(source, str | os.PathLike) else "the episodes"
-    try:
-        if isinstance(source, str | os.PathLike):
-            read = readers.from_path(Path(source).expanduser())
-        elif isinstance(source, Mapping):
-            read = readers.from_arrays(source, described)
-        else:
-            read = readers.from_table(pa.table(source), described)
-    except InputError:
-        raise
-    except (
-        pa.ArrowException,
-        pl.exceptions.PolarsError,
-        zipfile.BadZipFile,
-        EOFError,
-        OSError,
-        OverflowError,
-        TypeError,
-        ValueError,
-    ) as error:
-        raise InputError(f"Cannot read {described}: {str(error).partition(chr(10))[0]}") from error
-    spelled = {given.lower(): ours for given, ours in read.renamed.items()} | read.renamed
+    options = Options(labels, no_labels, group, no_group, window, seed, replace)
+    several = source if isinstance(source, list) else [source]
+    paths = [os.fspath(each) for each in several if isinstance(each, str | os.PathLike)]
+    paths = paths if len(paths) == len(several) else []
+    described, reader = ", ".join(paths) or "the episodes", EpisodeReader()
 
-    def stored_name(given: str) -> str:
-        return spelled.get(given, spelled.get(given.lower(), given))
+    def parts() -> Iterator[Part]:
+        for path in paths:
+            with reading(path):
+                yield from _from_path(fetch(path), reader)
+        with reading(described):
+            if isinstance(source, Mapping | list | tuple):
+                yield from () if paths else reader.from_objects(source, described)
+            elif not paths and len(table := pa.table(source)):
+                yield reader.from_table(table, Origin(described))
 
-    asked = list(map(stored_name, [labels] if isinstance(labels, str) else labels))
-    named = stored_name(group) if group else None
-    if named in asked:
-        raise InputError(f"{group} cannot be both a label and the group. Keep it as one of them.")
-    lengths = list(map(len, read.obs))
-    rows = labelled(read.columns, None if no_labels else asked, lengths, read.origin, named)
-    if taken := [f"{given} as {ours}" for given, ours in read.renamed.items() if given != ours]:
-        say("note", f"Reading {', '.join(taken)}.")
-    if named:
-        named = _checked_group(rows, named, read.origin)
-    elif not (no_labels or no_group) and (named := nested_group(rows)):
-        kept = "stays in one split, and " * ("split" not in rows.columns)
-        say(
-            "note",
-            f"Each {named} has one class, so it is taken as the group: it {kept}is the unit of "
-            "intervals. --group names another, and --no-group none.",
-        )
-    store(Recording(read.origin, read.obs, rows, None, not no_labels, named), study, seed, replace)
+    store(Recording(described, parts(), may_lack=missing, renamed=reader.renamed), study, options)
 
 
-def _checked_group(rows: pl.DataFrame, group: str, origin: Origin) -> str:
-    """The name under which the group's column is stored."""
-    candidates = plain_columns(rows.schema)
-    if not (name := next((n for n in (group, f"source_{group}") if n in candidates), None)):
-        raise InputError(f"{origin} has no group column {group!r}. {suggest(group, candidates)}")
-    origin.refuse_any(is_blank(rows[name]), f"has no {group}, which is the group")
-    for value in parted_groups(rows, name) if "split" in rows.columns else []:
-        raise InputError(
-            f"The split column of {origin} parts the episodes whose {group} is {value!r}. Drop "
-            "that column, and a split is made that keeps each together."
-        )
-    return name
+def _from_path(path: Path, reader: EpisodeReader) -> Iterator[Part]:
+    if not path.exists():
+        raise InputError(f"There is no file {path}. Check the path.")
+    with ExitStack() as stack:
+        match "" if path.is_dir() else path.suffix.lower():
+            case ".npz":
+                yield from reader.from_objects(array_files.open_npz(path, stack), str(path))
+            case ".h5" | ".hdf5" if path.name != "main_data.hdf5":
+                yield from reader.from_objects(array_files.open_hdf5(path, stack), str(path))
+            case ".pkl" | ".pickle" | ".json":
+                yield from reader.from_objects(array_files.read_whole(path), str(path))
+            case ".jsonl" | ".ndjson":
+                lines, first = stack.enter_context(path.open("rb")), 0
+                # As Python's objects, a number takes about eight times its text.
+                for batch in in_batches((line, 8 * len(line)) for line in lines if line.strip()):
+                    yield from reader.from_objects(list(map(json.loads, batch)), str(path), first)
+                    first += len(batch)
+            case _:
+                yield from _from_parquet(path, reader)
+
+
+def _from_parquet(path: Path, reader: EpisodeReader) -> Iterator[Part]:
+    """Each file is read with its own columns, as a dataset would take the first file's."""
+    chosen = [str(file) for file in files_under(path) if is_parquet(file)]
+    if (
+        not chosen
+        or (path / "meta" / "info.json").exists()
+        or (path / "data" / "metadata.json").exists()
+    ):
+        raise unknown_format(path, "episodes")
+    dataset = pyarrow.dataset.dataset(
+        chosen, partitioning="hive" if path.is_dir() else None, partition_base_dir=str(path)
+    )
+    for file in dataset.get_fragments():
+        keys, first = pyarrow.dataset.get_partition_keys(file.partition_expression), 0
+        for table in parquet_blocks(Path(file.path)):
+            for key in keys.keys() - set(table.column_names):
+                table = table.append_column(key, pa.repeat(keys[key], len(table)))
+            yield reader.from_table(table, Origin(file.path, first))
+            first += len(table)

@@ -1,210 +1,315 @@
-"""Parquet, `.npz` and Python objects, each read into observations and a table of the rest."""
+"""Tables with a row for each episode, and named arrays, as parts."""
 
-import os
-import zipfile
-from collections.abc import Iterable, Mapping
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.dataset
 
-from bte_pipelines.sources.importers import actions
-from bte_pipelines.sources.importers.columns import LENGTHS, MASK, giving_way, is_scalar, our_names
+from bte_pipelines.progress import say
+from bte_pipelines.sources.importers.agents import by_key, by_seat, joined_observations, transposed
+from bte_pipelines.sources.importers.array_files import PICKLED
+from bte_pipelines.sources.importers.columns import LENGTHS, MASK, TRUNCATED, is_scalar, our_names
 from bte_pipelines.sources.importers.origin import Origin
-from bte_pipelines.sources.importers.padding import checked_lengths, real_steps
+from bte_pipelines.sources.importers.padding import Spans, checked_lengths, real_steps
+from bte_pipelines.sources.importers.part import PART_BYTES, Part, by_episode
+from bte_pipelines.sources.importers.tidying import BY_STEP
 from bte_schemas.errors import InputError
+from bte_schemas.tables import FINAL_OBS
 
-_BY_STEP = (*actions.COLUMNS, "rewards", "terminated")
-
-
-class Episodes(NamedTuple):
-    origin: Origin
-    obs: list[np.ndarray]
-    columns: pl.DataFrame
-    renamed: dict[str, str]
-    """From each of the source's names to its name in `columns`."""
+_CUT = (*BY_STEP, "terminated", TRUNCATED)
+_MOST_EPISODES_A_PART = 16_384
 
 
-def from_path(path: Path) -> Episodes:
-    if not path.exists():
-        raise InputError(f"There is no file {path}. Check the path.")
-    return _from_npz(path) if path.suffix.lower() == ".npz" else _from_parquet(path)
+@dataclass
+class EpisodeReader:
+    renamed: dict[str, str] = field(default_factory=dict)
+    """From each of the source's names to ours."""
+    _lengths_count_final: bool = False
 
-
-def from_table(table: pa.Table, source: str) -> Episodes:
-    nested = [field.name for field in table.schema if pa.types.is_nested(field.type)]
-    renamed = our_names(table.column_names, nested, source)
-    table, origin = table.rename_columns(list(renamed.values())), Origin(source)
-    kind = table["obs"].type
-    if not hasattr(getattr(kind, "value_type", None), "value_type"):
-        raise InputError(
-            f"`obs` in {source} is {kind}. Give a row for each episode, with `obs` a list of "
-            "steps and each step a list of numbers."
-        )
-    columns = pl.DataFrame(table.drop_columns("obs"))
-    sizes = pc.list_value_length(table["obs"]).fill_null(0).to_numpy()
-    given = {name: columns[name].to_list() for name in (LENGTHS, MASK) if name in columns.columns}
-    spans, episodes = real_steps(given, _given_as(renamed), origin, sizes), []
-    for number, episode in enumerate(table["obs"]):
-        steps = episode.values if episode.is_valid else pa.array([], kind.value_type)
-        steps = steps if spans is None else steps[slice(*spans[number])]
-        widths = pc.unique(pc.list_value_length(steps)).to_pylist()
-        if len(widths) > 1 or None in widths:
-            raise origin.refusal(number, "has steps of mixed widths")
-        # A null becomes NaN here, which is refused later.
-        values = steps.flatten().to_numpy(zero_copy_only=False)
-        episodes.append(values.reshape(len(steps), *(widths or [0])))
-    for name in (n for n in _BY_STEP if n in columns.columns and columns[n].dtype.is_nested()):
-        steps = columns[name].arr.to_list() if columns[name].dtype == pl.Array else columns[name]
-        if steps.dtype == pl.List:
-            cut = pl.lit(steps)
-            if spans is not None:
-                cut = cut.list.slice(pl.lit(spans[:, 0]), pl.lit(np.diff(spans)[:, 0]))
-            columns = columns.with_columns(cut.alias(name))
-    return Episodes(origin, episodes, _in_our_shapes(columns.drop(LENGTHS, strict=False)), renamed)
-
-
-def from_arrays(arrays: Mapping[str, Any], source: str) -> Episodes:
-    origin, arrays = Origin(source), _unjoined(arrays, source)
-    by_step = [n for n, v in arrays.items() if not (is_scalar(v) or all(map(is_scalar, v[:1])))]
-    renamed = our_names(list(arrays), by_step, source)
-    columns = {renamed[name]: values for name, values in arrays.items()}
-    obs = columns.pop("obs")
-    spans = real_steps(columns, _given_as(renamed), origin, np.array(list(map(len, obs))))
-
-    def per_episode(values: Iterable[np.ndarray]) -> list[np.ndarray]:
-        if spans is None:
-            return list(values)
-        return [steps[first:stop] for steps, (first, stop) in zip(values, spans, strict=True)]
-
-    episodes = [_as_array(steps, number, origin) for number, steps in enumerate(per_episode(obs))]
-    series = []
-    for name, values in columns.items():
-        if name == LENGTHS or is_scalar(values):
-            continue  # A scalar is a note about the whole file.
-        one_each = len(values) == len(episodes) and all(map(is_scalar, values[:1]))
-        if name in actions.COLUMNS or (name in _BY_STEP and not one_each):
-            # Arrow looks at every value for the type. polars would go by the first, and truncate.
-            values = pa.array([np.asarray(steps).tolist() for steps in per_episode(values)])
-        elif isinstance(values, list) and isinstance(next(iter(values), None), np.ndarray):
-            values = pa.array([np.asarray(each).tolist() for each in values])
-        elif isinstance(values, list | tuple) and any(isinstance(v, float) for v in values):
-            values = pa.array(values)
-        if len(values) != len(episodes):
+    def from_table(self, table: pa.Table, origin: Origin) -> Part:
+        nested = [field.name for field in table.schema if pa.types.is_nested(field.type)]
+        renamed = self._named(table.column_names, nested, origin)
+        table = table.rename_columns(list(renamed.values()))
+        kind, keyed = table["obs"].type, ("obs", FINAL_OBS.name, *_CUT)
+        if any("struct" in str(table[n].type) for n in keyed if n in table.column_names):
+            return self._part(table.to_pydict(), renamed, origin)
+        if not hasattr(getattr(kind, "value_type", None), "value_type"):
             raise InputError(
-                f"`{name}` in {source} has {len(values)} values for {len(episodes)} episodes."
+                f"`obs` in {origin} is {kind}. Give a row for each episode, with `obs` a list of "
+                "steps and each step a list of numbers. For a row a step, use `bte import steps`."
             )
-        made = pl.Series(name, values)
-        series.append(made.cast(pl.String) if made.dtype == pl.Binary else made)
-    return Episodes(origin, episodes, _in_our_shapes(pl.DataFrame(series)), renamed)
-
-
-def _unjoined(arrays: Mapping[str, Any], source: str) -> Mapping[str, Any]:
-    """Where all the episodes' steps are in one array, each such array cut at `lengths`."""
-    given = _given_as(our_names(list(arrays), (), source))
-    obs, name = arrays[given["obs"]], given.get(LENGTHS, LENGTHS)
-    if not (isinstance(obs, np.ndarray) and obs.ndim == 2 and obs.dtype != object):
-        return arrays
-    lengths = checked_lengths(arrays.get(name, []), name, Origin(source))
-    if lengths.sum() != len(obs):
-        raise InputError(
-            f"`obs` in {source} is (steps, width), so it needs `lengths` beside it that add up "
-            f"to its {len(obs):,} steps."
+        columns = pl.DataFrame(table.drop_columns("obs"))
+        columns = columns.with_columns(
+            c.arr.to_list() for c in columns if c.dtype == pl.Array and c.name in _CUT
         )
-    # With one step an episode, only its name can say that an array is by step.
-    named = {given.get(ours) for ours in ("obs", *actions.COLUMNS)}
-    return {
-        key: np.split(np.asarray(values), np.cumsum(lengths)[:-1])
-        if key in named or (not is_scalar(values) and len(values) == len(obs) != len(lengths))
-        else values
-        for key, values in arrays.items()
-        if key != name
+        cut = [name for name in _CUT if columns.schema.get(name) == pl.List]
+        given = {
+            name: columns[name].to_list() for name in (LENGTHS, MASK) if name in columns.columns
+        }
+        sizes = pc.list_value_length(table["obs"]).fill_null(0).to_numpy()
+        steps = [columns[name].list.len().to_numpy() for name in cut if columns[name].count()]
+        seen, taken = self._spans(given, renamed, origin, sizes, steps[0] if steps else sizes)
+        episodes = []
+        for number, episode in enumerate(table["obs"]):
+            values = episode.values if episode.is_valid else pa.array([], kind.value_type)
+            values = values if seen is None else values[slice(*seen[number])]
+            count, width = len(values), 1
+            while hasattr(values.type, "value_type"):
+                widths = pc.unique(pc.list_value_length(values)).to_pylist()
+                if len(widths) > 1 or None in widths:
+                    raise origin.refusal(number, "has steps of mixed widths")
+                values, width = values.flatten(), width * sum(widths)
+            # A null becomes NaN here, which is refused later.
+            episodes.append(values.to_numpy(zero_copy_only=False).reshape(count, width))
+        if taken is not None:
+            span = pl.lit(taken[:, 0]), pl.lit(np.diff(taken)[:, 0])
+            columns = columns.with_columns(pl.col(name).list.slice(*span) for name in cut)
+        finals = columns[FINAL_OBS.name].to_list() if FINAL_OBS.name in columns.columns else None
+        columns = columns.drop(LENGTHS, FINAL_OBS.name, strict=False)
+        return _with_finals(Part.of(origin, episodes, columns), finals)
+
+    def from_objects(self, given: Any, source: str, first: int = 0) -> Iterator[Part]:
+        """A mapping of columns, such a mapping for each agent, or a list of episodes."""
+        if isinstance(given, Mapping) and list(given) == ["episodes"]:
+            given = given["episodes"]
+        if isinstance(given, list | tuple):
+            episodes = list(map(by_key, given))
+            if not episodes or None in episodes:
+                raise InputError(
+                    f"{source} must hold episodes: a dict each, or a dict for each step."
+                )
+            given = transposed([_by_column(episode) for episode in episodes if episode])
+        if not isinstance(given, Mapping):
+            raise InputError(f"{source} is {type(given).__name__}. Give a table, a dict or a list.")
+        arrays = {str(name): values for name, values in _by_column(given).items()}
+        yield from self._from_columns(arrays, Origin(source, first))
+
+    def _from_columns(self, arrays: dict[str, Any], origin: Origin) -> Iterator[Part]:
+        pickled = [name for name, values in arrays.items() if values is PICKLED]
+        usable = {n: v for n, v in arrays.items() if n not in pickled and _count(v) is not None}
+        by_step = [name for name, values in usable.items() if _depth(values) > 1]
+        renamed = self._named([*usable, *pickled], by_step, origin)
+        if any(renamed[name] in ("obs", *BY_STEP) for name in pickled):
+            raise InputError(
+                f"{origin} holds object arrays, which are pickles. Save ragged episodes as one "
+                "(steps, width) array `obs` beside `lengths`, and labels as plain strings."
+            )
+        columns = {renamed[name]: values for name, values in usable.items()}
+        lengths = _joined_lengths(columns, _given_as(renamed), origin)
+        count = _count(columns["obs"]) or 0 if lengths is None else len(lengths)
+        edges = {count: np.arange(count + 1)}
+        if lengths is not None:
+            edges = {
+                total: np.append(0, np.cumsum(lengths + more))
+                for more in (1, 0)
+                for total in [lengths.sum() + more * count]
+            } | edges
+            columns.pop(LENGTHS, None)
+        for name in [name for name, values in columns.items() if _count(values) not in edges]:
+            if name in (*_CUT, LENGTHS, "split", "teammate", "partner", "episode_return"):
+                raise InputError(
+                    f"`{name}` in {origin} has {_count(columns[name])} values for {count} episodes."
+                )
+            pickled.append(_given_as(renamed)[name])
+            del columns[name]
+        if pickled:
+            say(
+                "note",
+                f"Leaving out {', '.join(pickled)}: no plain value for each episode or step.",
+            )
+        each = max(int(PART_BYTES // max(sum(map(_bytes, columns.values())) / max(count, 1), 1)), 1)
+        for start, stop in pairwise([*range(0, count, min(each, _MOST_EPISODES_A_PART)), count]):
+            part = {}
+            for name, values in columns.items():
+                ends = edges[_count(values) or 0][start : stop + 1]
+                # With one step an episode, only its name can say that an array is by step.
+                joined = lengths is not None and (
+                    _count(values) != count or name in ("obs", *BY_STEP[:2])
+                )
+                part[name] = _episodes_of(values, ends, joined)
+            yield self._part(part, renamed, replace(origin, first=origin.first + start))
+
+    def _part(self, columns: dict[str, Any], renamed: Mapping[str, str], origin: Origin) -> Part:
+        episodes, names = [], None
+        for number, steps in enumerate(columns.pop("obs")):
+            try:
+                obs, own = joined_observations(steps)
+            except ValueError:
+                raise origin.refusal(number, "has steps of mixed widths") from None
+            if number and own != names:
+                raise origin.refusal(number, "has other agents or keys than those before it")
+            episodes.append(obs)
+            names = own
+        cut = [n for n in _CUT if n in columns and (n in BY_STEP[:2] or _depth(columns[n]) > 1)]
+        for name in cut:
+            if not isinstance(columns[name], np.ndarray):
+                columns[name] = list(map(by_seat, columns[name]))
+        sizes = np.array(list(map(len, episodes)))
+        steps = [-1 if each is None else len(each) for each in columns[cut[0]]] if cut else sizes
+        seen, taken = self._spans(columns, renamed, origin, sizes, np.array(steps))
+        if seen is not None and taken is not None:
+            episodes = [obs[slice(*span)] for obs, span in zip(episodes, seen, strict=True)]
+            for name in cut:
+                columns[name] = [
+                    v[slice(*span)] for v, span in zip(columns[name], taken, strict=True)
+                ]
+        finals = columns.pop(FINAL_OBS.name, None)
+        series = [_as_series(name, values) for name, values in columns.items() if name != LENGTHS]
+        return _with_finals(Part.of(origin, episodes, pl.DataFrame(series), names), finals)
+
+    def _named(
+        self, names: Sequence[str], by_step: Sequence[str], origin: Origin
+    ) -> dict[str, str]:
+        renamed = our_names(names, by_step, str(origin))
+        if new := [f"{a} as {b}" for a, b in renamed.items() if a != b and a not in self.renamed]:
+            say("note", f"Reading {', '.join(new)}.")
+        self.renamed.update(renamed)
+        return renamed
+
+    def _spans(
+        self,
+        columns: Mapping[str, Any],
+        renamed: Mapping[str, str],
+        origin: Origin,
+        sizes: np.ndarray,
+        steps: np.ndarray,
+    ) -> tuple[Spans | None, Spans | None]:
+        """The real observations and the real steps, which are one fewer if a final one is held."""
+        if not (sizes == steps + 1).all():
+            return (spans := real_steps(columns, _given_as(renamed), origin, sizes)), spans
+        if LENGTHS in columns:
+            self._lengths_count_final |= bool(np.any(np.asarray(columns[LENGTHS]) == sizes))
+        elif MASK in columns and not is_scalar(columns[MASK][0]):
+            self._lengths_count_final = len(columns[MASK][0]) == sizes[0]
+        counted = self._lengths_count_final
+        if (
+            spans := real_steps(columns, _given_as(renamed), origin, sizes if counted else steps)
+        ) is None:
+            return None, None
+        last = np.array([0, 1])
+        return (spans, spans - last) if counted else (spans + last, spans)
+
+
+def _by_column(given: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    """Columns that are by agent, from agents that each have their columns."""
+    agents = {
+        k: v for k, v in given.items() if isinstance(v, Mapping) and {"obs", "observations"} & {*v}
     }
+    if not agents or {"obs", "observations"} & {*given}:
+        return given
+    columns = {
+        name: dict(zip(agents, each, strict=True))
+        for name, each in transposed([*agents.values()]).items()
+    }
+    return {key: value for key, value in given.items() if key not in agents} | columns
 
 
-def _from_parquet(path: Path) -> Episodes:
-    """Each file is read with its own columns, as a dataset would take the first file's."""
-    parts = []
-    for file in pyarrow.dataset.dataset(
-        path, partitioning="hive" if path.is_dir() else None
-    ).get_fragments():
-        table = file.to_table()
-        for key, value in pyarrow.dataset.get_partition_keys(file.partition_expression).items():
-            if key not in table.column_names:
-                table = table.append_column(key, pa.repeat(value, len(table)))
-        if len(table):
-            parts.append(from_table(table, file.path))
-    if not parts:
-        raise InputError(f"{path} holds no episodes.")
-    spelling = {name.lower(): name for part in parts[::-1] for name in part.columns.columns}
-    # A file with no column but `obs` must still have its rows.
-    tables = [
-        pl.DataFrame({"_row": range(len(p.obs))} | {spelling[c.name.lower()]: c for c in p.columns})
-        for p in parts
-    ]
-    return Episodes(
-        Origin(str(path), [(str(part.origin), len(part.obs)) for part in parts]),
-        [obs for part in parts for obs in part.obs],
-        pl.concat(tables, how="diagonal_relaxed").drop("_row"),
-        {
-            name: spelling.get(stored.lower(), stored)
-            for part in parts
-            for name, stored in part.renamed.items()
-        },
+def _first(values: Any) -> Any:
+    while isinstance(values, Mapping):
+        values = next(iter(values.values()), None)
+    return values
+
+
+def _count(values: Any) -> int | None:
+    """None for a note about the whole file."""
+    first = _first(values)
+    return (
+        None
+        if first is PICKLED or is_scalar(first) or not hasattr(first, "__len__")
+        else len(first)
     )
 
 
-def _from_npz(path: Path) -> Episodes:
-    with zipfile.ZipFile(path) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-    if size > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"):
-        raise InputError(f"{path} unpacks to {size / 2**30:,.0f} GiB, which is over this memory.")
-    with path.open("rb") as file:
-        try:
-            arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
-        except MemoryError as error:
-            raise InputError(
-                f"{path} is damaged or too large: it holds {size:,} bytes, and asks for more than "
-                f"there is ({error})."
-            ) from None
-        except ValueError as error:
-            if "allow_pickle" not in str(error):
-                raise
-            raise InputError(
-                f"{path} holds object arrays, which are pickles. Save ragged episodes as one "
-                "(steps, width) array `obs` beside `lengths`, and labels as plain strings."
-            ) from None
-    return from_arrays(arrays, str(path))
+def _depth(values: Any) -> int:
+    first = _first(values)
+    if hasattr(first, "ndim") and first.dtype != object:
+        return int(first.ndim)
+    return 0 if is_scalar(first) else 1 + _depth(next((v for v in first if v is not None), None))
 
 
-def _in_our_shapes(columns: pl.DataFrame) -> pl.DataFrame:
-    # Parquet has no type for a duration, and would keep a bare count of some unit.
-    columns = columns.with_columns(pl.col(pl.Duration).dt.total_seconds(fractional=True))
-    if columns.schema.get("terminated") == pl.List:
-        columns = columns.with_columns(pl.col("terminated").list.last())
-    kind = columns.schema.get("rewards")
-    if isinstance(kind, pl.List) and kind.inner.is_nested():
-        each = columns["rewards"].cast(pl.List(pl.List(pl.Float64)))
-        if each.explode().list.len().max() == 1:
-            columns = columns.with_columns(each.list.eval(pl.element().list.first()))
-    elif kind and kind.is_numeric():  # One reward for a whole episode is its return.
-        taken = "episode_return" in columns.columns
-        name = giving_way("rewards", columns.columns) if taken else "episode_return"
-        columns = columns.rename({"rewards": name})
-    return columns
+def _bytes(values: Any) -> int:
+    if isinstance(values, Mapping):
+        return sum(map(_bytes, values.values()))
+    return int(np.prod(values.shape)) * values.dtype.itemsize if hasattr(values, "ndim") else 0
+
+
+def _joined_lengths(
+    columns: Mapping[str, Any], given_as: Mapping[str, str], origin: Origin
+) -> np.ndarray | None:
+    """Each episode's steps, where all the episodes' steps are in one array."""
+    obs = _first(columns["obs"])
+    if not hasattr(obs, "ndim") or obs.dtype == object:
+        return None
+    ends = [
+        np.asarray(columns[n][:])
+        for n in ("terminated", TRUNCATED)
+        if _depth(columns.get(n)) == 1 and _count(columns[n]) == len(obs)
+    ]
+    if LENGTHS in columns:
+        lengths = checked_lengths(columns[LENGTHS], given_as[LENGTHS], origin)
+        if obs.ndim > 2 and len(lengths) == len(obs):
+            return None
+        if len(obs) in (lengths.sum(), lengths.sum() + len(lengths)):
+            return lengths
+    elif obs.ndim > 2:
+        return None
+    elif ends:
+        last = np.union1d(np.flatnonzero(np.any(ends, 0)), len(obs) - 1)
+        return np.diff(last, prepend=-1)
+    raise InputError(
+        f"`obs` in {origin} is (steps, width), so it needs `lengths` beside it that add up to its "
+        f"{len(obs):,} steps, or `dones`."
+    )
+
+
+def _episodes_of(values: Any, ends: np.ndarray, joined: bool) -> Any:
+    if isinstance(values, Mapping):
+        each = {key: _episodes_of(own, ends, joined) for key, own in values.items()}
+        return [dict(zip(each, own, strict=True)) for own in zip(*each.values(), strict=True)]
+    some = values[ends[0] : ends[-1]]
+    return np.split(np.asarray(some), ends[1:-1] - ends[0]) if joined else some
+
+
+def _as_series(name: str, values: Any) -> pl.Series:
+    arrays = len(values) and all(isinstance(v, np.ndarray) and v.ndim for v in values)
+    if (
+        arrays
+        and len({(v.shape[1:], v.dtype.kind in "biuf") for v in values}) == 1
+        and values[0].dtype.kind in "biuf"
+    ):
+        return by_episode(np.concatenate(values), np.array(list(map(len, values)))).alias(name)
+    if arrays or (isinstance(values, list | tuple) and not all(isinstance(v, str) for v in values)):
+        # Arrow looks at every value for the type. polars would go by the first, and truncate.
+        values = pa.array(list(map(_plain, values)))
+    made = pl.Series(name, values)
+    return made.cast(pl.String) if made.dtype == pl.Binary else made
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()} or None
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _with_finals(part: Part, finals: Any) -> Part:
+    if finals is None:
+        return part
+    final = np.full((len(part.lengths), part.frames.shape[1]), np.nan)
+    for number, given in enumerate(finals):
+        if given is not None:
+            last = joined_observations([given])[0]
+            if last.size != final.shape[1]:
+                raise part.origin.refusal(number, "has a final observation of another width")
+            final[number] = last
+    return replace(part, final=final)
 
 
 def _given_as(renamed: Mapping[str, str]) -> dict[str, str]:
     return {ours: given for given, ours in renamed.items()}
-
-
-def _as_array(steps: object, number: int, origin: Origin) -> np.ndarray:
-    try:
-        array = np.asarray(steps)
-    except ValueError:
-        raise origin.refusal(number, "has steps of mixed widths") from None
-    return array.reshape(len(array), -1) if array.size and array.ndim else array.ravel()[:0]

@@ -20,8 +20,10 @@ class _Dtype:
 
     def __init__(self, code: str, *_: object) -> None:
         self.value = np.dtype(code)
-        if self.value.kind not in "biuf":
-            raise pickle.UnpicklingError(f"it holds arrays of {self.value}, which are not numbers")
+        if self.value.kind not in "biufUO":
+            raise pickle.UnpicklingError(
+                f"it holds arrays of {self.value}, which are not numbers or text"
+            )
 
     def __setstate__(self, state: tuple[int, Literal["<", ">", "|"], *tuple[object, ...]]) -> None:
         self.value = self.value.newbyteorder(state[1])
@@ -41,7 +43,10 @@ class PickledArray:
 
 
 def _view(data: object, dtype: _Dtype, shape: Shape, order: Order) -> np.ndarray:
-    if not isinstance(data, bytes | bytearray):
+    if dtype.value.hasobject and isinstance(data, list):
+        # Filled one by one, so that no bytes are ever taken for pointers.
+        return np.fromiter(data, object, len(data)).reshape(shape)
+    if dtype.value.hasobject or not isinstance(data, bytes | bytearray):
         raise pickle.UnpicklingError("an array's data is not bytes")
     return np.ndarray(shape, dtype.value, data, order=order)
 
@@ -65,7 +70,7 @@ _PLAIN: dict[tuple[str, str], Callable[..., object]] = {
 }
 
 
-class _Unpickler(pickle.Unpickler):
+class PlainUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Callable[..., object]:
         allowed = (
             _NUMPY.get(name) if module.partition(".")[0] == "numpy" else _PLAIN.get((module, name))
@@ -76,10 +81,19 @@ class _Unpickler(pickle.Unpickler):
         return lambda *arguments: allowed(*arguments)
 
 
+def with_arrays(loaded: Any) -> Any:
+    """What `load` gave, with NumPy's arrays in place of their stand-ins."""
+    if isinstance(loaded, dict):
+        return {key: with_arrays(value) for key, value in loaded.items()}
+    if isinstance(loaded, list | tuple):
+        return list(map(with_arrays, loaded))
+    return loaded.value if isinstance(loaded, PickledArray) else loaded
+
+
 def load(path: Path) -> Any:
     with path.open("rb") as file:
         try:
-            return _Unpickler(file).load()
+            return PlainUnpickler(file).load()
         except Exception as error:
             raise InputError(
                 f"{path} is truncated, damaged or unsafe: {error}. Download it again."
