@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from bte_schemas.config import JaxAht
@@ -21,7 +22,7 @@ def locate(path: str, settings: JaxAht) -> str:
     return posixpath.join(settings.root, path)
 
 
-def fetch(location: str) -> Path:
+def fetch(location: str, leaving_out: Sequence[str] = ()) -> Path:
     """A local path as it is; an `hf://` file or folder by way of huggingface_hub's cache."""
     if not location.startswith("hf://"):
         return Path(location).expanduser()
@@ -36,6 +37,7 @@ def fetch(location: str) -> Path:
             repo_type="dataset" if dataset else "model",
             revision=revision,
             allow_patterns=[inside, f"{inside}/*"] if inside else None,
+            ignore_patterns=list(leaving_out) or None,
         )
     except Exception as error:
         raise InputError(
