@@ -23,7 +23,7 @@ NOTHING, ONION, PLATE, SOUP = range(4)
 POT_EMPTY, POT_FULL, POT_READY = 23, 20, 0
 
 _DELIVERY = 20.0
-_URGENT_STEPS = 40
+URGENT_STEPS = 40
 
 
 class Cook(NamedTuple):
@@ -127,7 +127,7 @@ class OvercookedRules(Game):
             3 * (pots < POT_FULL),
             pots * (pots < POT_FULL),
             pots == POT_READY,
-            self.time_limit - state.t < _URGENT_STEPS,
+            self.time_limit - state.t < URGENT_STEPS,
         ]
         return jnp.concatenate([jnp.ravel(group).astype(jnp.uint8) for group in groups])
 
