@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import polars as pl
 import psutil
 
@@ -112,3 +113,14 @@ def rooms():
         for (method, room), n in counts.items()
         for i in range(n)
     )
+
+
+def whole_episodes_of(lake, study):
+    """Each as a dict, in the source's order, with `obs` an array that ends with the final one."""
+    episodes = lake.table(study, "episodes").collect()
+    episodes = episodes.sort("source_index" if "source_index" in episodes.columns else "episode_id")
+    dtype, rows = lake.study(study).record().obs.dtype, episodes.to_dicts()
+    for row in rows:
+        frames = filter(None, [*row["obs"], row["final_obs"]])
+        row["obs"] = np.array([np.frombuffer(frame, dtype) for frame in frames])
+    return rows

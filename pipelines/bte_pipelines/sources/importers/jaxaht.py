@@ -1,6 +1,7 @@
-"""A folder of JaxAHT's published t-SNE dataset."""
+"""JaxAHT's published t-SNE dataset, and the way in to its human play."""
 
 import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,12 @@ import safetensors.numpy
 from bte_pipelines.config.jaxaht.checkpoints import restore
 from bte_pipelines.config.jaxaht.locations import fetch
 from bte_pipelines.config.jaxaht.names import owner, spelled
-from bte_pipelines.sources.importers import safe_pickle
+from bte_pipelines.sources.importers import human_play, safe_pickle
+from bte_pipelines.sources.importers.options import Options, as_list, one_of
 from bte_pipelines.sources.importers.origin import Origin
+from bte_pipelines.sources.importers.part import Part, in_batches
 from bte_pipelines.sources.importers.recording import Recording, store
+from bte_pipelines.sources.importers.splitting import CLASS
 from bte_schemas.errors import InputError
 from bte_schemas.names import check_teammate_name
 from bte_schemas.record import Classifier
@@ -27,37 +31,63 @@ def import_jaxaht(
     *,
     name: str,
     lake: Lake | str | os.PathLike[str] | None = None,
+    view: str | None = None,
+    labels: Sequence[str] = (),
+    no_labels: bool = False,
+    seed: int = 0,
     replace: bool = False,
 ) -> None:
     """Do what `bte import jaxaht` does."""
-    study, folder = Lake.of(lake).vacant(name, replace), fetch(os.fspath(source))
+    study, (source, *more) = Lake.of(lake).vacant(name, replace), as_list(source)
+    if more:
+        raise InputError("`bte import jaxaht` takes one file or folder.")
+    path, options = fetch(source), Options(labels, no_labels, seed=seed, replace=replace)
+    played = [path] if path.is_file() else sorted(path.rglob(human_play.FILE_NAME))
+    if played and not (path / "data" / _FILES["train"]).exists():
+        chosen = one_of("--view", view or "agents", human_play.VIEWS)
+        store(human_play.human_play(source, played, chosen), study, options)
+    elif view or labels or no_labels or seed:
+        raise InputError(
+            "--view, --label, --no-labels and --seed are only for JaxAHT's human play."
+        )
+    else:
+        store(_dataset(source, path), study, options)
+
+
+def _dataset(source: str, folder: Path) -> Recording:
     paths = {split: folder / "data" / file for split, file in _FILES.items()}
     for path in paths.values():
         if not path.is_file():
-            raise InputError(f"There is no {path}. Give the folder that holds `data/`.")
+            raise InputError(
+                f"There is no {path}. Give the folder with `data/`, or {human_play.FILE_NAME}."
+            )
     episodes = {split: _episodes(path) for split, path in paths.items()}
-    obs = [array for part in episodes.values() for array, _ in part]
-    labels = [label for part in episodes.values() for _, label in part]
-    pairs = _pairs(set(labels))
-    rows = pl.DataFrame(
-        {
-            "label": pl.Series(labels, dtype=pl.String),
-            "split": np.repeat(list(episodes), [len(part) for part in episodes.values()]),
-        }
-    ).with_columns(
-        source_index=pl.int_range(pl.len()).over("split"),
-        **{
-            role: pl.col("label").replace({label: pair[side] for label, pair in pairs.items()})
-            for side, role in enumerate(("teammate", "partner"))
-        },
+    pairs = _pairs({label for some in episodes.values() for _, label in some})
+    checkpoint, width = (
+        folder / "classifier" / "trajectory_classifier",
+        episodes["train"][0][0].shape[-1],
     )
-    checkpoint = folder / "classifier" / "trajectory_classifier"
-    classifier = (
-        _classifier(checkpoint, pairs, obs[0].shape[-1]) if checkpoint.parent.exists() else None
-    )
-    files = [(str(paths[split]), len(part)) for split, part in episodes.items()]
-    origin = Origin(os.fspath(source), files)
-    store(Recording(origin, obs, rows, classifier, best_responses=True), study, 0, replace)
+    classifier = _classifier(checkpoint, pairs, width) if checkpoint.parent.exists() else None
+
+    def parts() -> Iterator[Part]:
+        for split, path in paths.items():
+            first = 0
+            for batch in in_batches(
+                (episode, episode[0].nbytes) for episode in episodes.pop(split)
+            ):
+                obs, labels = zip(*batch, strict=True)
+                teammates, partners = zip(*map(pairs.__getitem__, labels), strict=True)
+                columns = {
+                    "label": labels,
+                    "split": split,
+                    "teammate": teammates,
+                    "partner": partners,
+                }
+                rows = pl.DataFrame(columns | {"source_index": range(first, first + len(batch))})
+                yield Part.of(Origin(str(path), first), obs, rows)
+                first += len(batch)
+
+    return Recording(source, parts(), CLASS, classifier=classifier, best_responses=True)
 
 
 def _episodes(path: Path) -> list[tuple[np.ndarray, str]]:
