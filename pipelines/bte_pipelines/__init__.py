@@ -8,20 +8,30 @@ from bte_schemas.errors import InputError
 
 if TYPE_CHECKING:
     from bte_pipelines.api.comparisons import compare, remove_comparison
+    from bte_pipelines.api.exports import export
     from bte_pipelines.api.pipeline import Outcome, run
     from bte_pipelines.api.replays import replay
     from bte_pipelines.api.teammates import place, select
     from bte_pipelines.sources.importers.episodes import import_episodes
     from bte_pipelines.sources.importers.jaxaht import import_jaxaht
+    from bte_pipelines.sources.importers.lerobot import import_lerobot
+    from bte_pipelines.sources.importers.minari import import_minari
+    from bte_pipelines.sources.importers.overcooked import import_overcooked
     from bte_pipelines.sources.importers.rplh import import_rplh
+    from bte_pipelines.sources.importers.steps import import_steps
 
 __all__ = [
     "InputError",
     "Outcome",
     "compare",
+    "export",
     "import_episodes",
     "import_jaxaht",
+    "import_lerobot",
+    "import_minari",
+    "import_overcooked",
     "import_rplh",
+    "import_steps",
     "place",
     "remove_comparison",
     "replay",
@@ -34,6 +44,7 @@ _HOMES = {
     **dict.fromkeys(["compare", "remove_comparison"], "comparisons"),
     **dict.fromkeys(["place", "select"], "teammates"),
     "replay": "replays",
+    "export": "exports",
 }
 
 

@@ -34,6 +34,16 @@ SOURCES = [
 IMPORTERS = {
     "jaxaht": "bte_pipelines.sources.importers.jaxaht:import_jaxaht",
     "episodes": "bte_pipelines.sources.importers.episodes:import_episodes",
+    "steps": "bte_pipelines.sources.importers.steps:import_steps",
+    "minari": "bte_pipelines.sources.importers.minari:import_minari",
+    "lerobot": "bte_pipelines.sources.importers.lerobot:import_lerobot",
+    "overcooked": "bte_pipelines.sources.importers.overcooked:import_overcooked",
     "rplh": "bte_pipelines.sources.importers.rplh:import_rplh",
 }
 """Each is `bte import NAME`, and `bte_pipelines.import_NAME`."""
+
+EXPORTERS = {
+    "minari": "bte_pipelines.exporters.minari",
+    "huggingface": "bte_pipelines.exporters.huggingface",
+}
+"""Modules with `entries(inputs)`, the names that they will make, and `write(inputs, folder)`."""

@@ -1,0 +1,1 @@
+"""Writing a study's episodes in other people's formats."""
