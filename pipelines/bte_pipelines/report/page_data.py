@@ -16,6 +16,7 @@ from bte.games.films import Film
 from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.report.text_tables import estimate
 from bte_pipelines.sources.trials.tables import boards
+from bte_pipelines.tables.encoder import judged, mapped_points
 from bte_schemas.tables import PAIR
 
 MOST_POINTS = 5000
@@ -39,16 +40,8 @@ def by_cluster(inputs: Inputs, points: pl.DataFrame) -> tuple[pl.DataFrame, list
 
 def pair_data(inputs: Inputs) -> dict[str, object]:
     names, partners = inputs.task.teammates, inputs.task.partners
-    points = (
-        inputs.table("tsne")
-        .filter(split="test")
-        .join(
-            inputs.table("latents").filter(split="test").drop("latent", "teammate"), on="episode_id"
-        )
-        .sort("episode_index", "episode_id")
-        .head(MOST_POINTS)
-        .collect()
-    )
+    mapped = mapped_points(inputs).drop("latent").sort("episode_index", "episode_id")
+    points = mapped.head(MOST_POINTS).collect()
     groups, typical = names, []
     if not inputs.recipe.labels:
         points, groups = by_cluster(inputs, points)
@@ -59,7 +52,7 @@ def pair_data(inputs: Inputs) -> dict[str, object]:
             .collect()
             .rows()
         )
-    test = inputs.table("episodes").filter(split="test")
+    test = inputs.table("episodes").filter(judged(inputs))
     is_typical = pl.col("episode_id").is_in([name for _, some in typical for name in some])
     # First one episode of each pair, own best responses ahead, and then the map's by their index.
     wanted = (
@@ -154,7 +147,7 @@ def _rows(inputs: Inputs, episodes: pl.DataFrame, *more: str) -> pa.Table:
     )
     reach = max(episodes["episode_index"], default=0)
     for shard in inputs.shards():
-        if shard.split == "test" and shard.first <= reach:
+        if (shard.split == "test" or inputs.record.maps_all) and shard.first <= reach:
             rows = inputs.read(shard, columns)
             parts.append(rows.filter([name in wanted for name in rows["episode_id"].to_pylist()]))
     table = pa.concat_tables(parts)

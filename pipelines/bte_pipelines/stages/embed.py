@@ -11,17 +11,16 @@ from bte_pipelines.progress import bar
 from bte_pipelines.tables.distances import distance_matrix
 from bte_pipelines.tables.encoder import map_note_file
 from bte_schemas import tables
-from bte_schemas.config import REPORTED_SPLITS, Split
+from bte_schemas.config import SPLITS, Split
 
 _FEWEST_RANKED = 4
 """Of three distances, one near tie decides the rank correlation."""
 
 
 def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
-    with bar("embed", len(REPORTED_SPLITS), "maps") as advance:
-        for _ in executor.map(
-            _map_split, ((inputs, output, *split) for split in enumerate(REPORTED_SPLITS))
-        ):
+    splits = inputs.record.mapped_splits
+    with bar("embed", len(splits), "maps") as advance:
+        for _ in executor.map(_map_split, ((inputs, output, *each) for each in enumerate(splits))):
             advance(1)
 
 
@@ -32,14 +31,18 @@ def _map_split(inputs: Inputs, output: Output, number: int, split: Split) -> Non
     config = inputs.config
     own = inputs.task.own_pairs
     share = max(config.embed.max_points // (own or len(inputs.task.pairs)), 1)
-    available = max(inputs.record.counts(split))
+    available = max(
+        max(inputs.record.counts(s)) for s in (SPLITS if inputs.record.maps_all else [split])
+    )
     # Episodes are independent, so each teammate's first ones are a stratified random sample.
     rows = (
         inputs.table("latents")
         .filter(
-            pl.col("own_br") if own else pl.lit(True), pl.col("episode_index") < share, split=split
+            pl.col("own_br") if own else pl.lit(True),
+            pl.col("episode_index") < share,
+            (pl.col("split") == split) | inputs.record.maps_all,
         )
-        .sort("teammate", "partner", "episode_index")
+        .sort("teammate", "partner", "split", "episode_index")
         .collect()
     )
     latents = np.array(rows["latent"].to_list())

@@ -1,6 +1,6 @@
 """Every selected episode's latent and predicted pair, and the accuracy that follows."""
 
-from itertools import groupby
+from itertools import compress, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from bte_pipelines.executors.base import Executor
 from bte_pipelines.progress import bar
 from bte_pipelines.tables.accuracy import publish_accuracy
 from bte_pipelines.tables.distances import distance_rows
-from bte_pipelines.tables.encoder import trained_weights
+from bte_pipelines.tables.encoder import mean_latents, trained_weights
 from bte_pipelines.tables.sequences import in_parts, read_sequences, replays_partner
 from bte_schemas import tables
 from bte_schemas.config import SPLITS
@@ -110,19 +110,11 @@ def _learned_distances(inputs: Inputs, parts: list[_Part]) -> pl.DataFrame:
 
 def _distances_of_mean_latents(inputs: Inputs, output: Output) -> pl.DataFrame:
     """Distances of mean latents, which have no scale by which to call two teammates the same."""
-    means = (
-        output.scan("latents")
-        .filter(split="test")
-        .group_by("teammate")
-        .agg(
-            pl.col("latent").list.get(at).mean().alias(str(at))
-            for at in range(inputs.recipe.latent)
-        )
-        .sort("teammate")
-        .collect(engine="streaming")
-    )
-    centres = np.nan_to_num(means.drop("teammate").to_numpy())
-    return distance_rows(means["teammate"].to_list(), cdist(centres, centres), None, None, False)
+    centres = mean_latents(inputs, output.scan("latents"))
+    known = ~np.isnan(centres).all(1)
+    names = list(compress(inputs.task.teammates, known))
+    centres = np.nan_to_num(centres[known])
+    return distance_rows(names, cdist(centres, centres), None, None, False)
 
 
 encode = Stage(

@@ -4,6 +4,8 @@ import json
 from collections.abc import Callable
 from functools import partial
 
+import polars as pl
+
 from bte.analysis.accuracy import confusions, own_br_table
 from bte.analysis.pairs import cross_play, has_cross_play
 from bte.games.base import Game
@@ -33,7 +35,7 @@ def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
     folder, trained = output.folder, inputs.recipe.name != "imported"
     wanted = {
         **{f"confusion_{split}": labelled for split in REPORTED_SPLITS},
-        **{f"tsne_{split}": True for split in REPORTED_SPLITS},
+        **{f"tsne_{split}": True for split in inputs.record.mapped_splits},
         "clusters_test": not labelled and len(inputs.task.teammates) > 1,
         "steps": labelled,
         "distances": len(distance_matrix(inputs)[0]) > 1,
@@ -66,7 +68,7 @@ def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
         play_table=text_tables.play_table(inputs),
         audit_table=text_tables.audit_table(inputs),
         coverage_table=text_tables.coverage_table(inputs.table("coverage").collect()),
-        notes={split: map_note(inputs, split) for split in REPORTED_SPLITS},
+        notes={split: map_note(inputs, split) for split in inputs.record.mapped_splits},
         images={name: folder.read(f"{name}.png") for name in figures},
         files=output.place,
         data=data,
@@ -122,12 +124,13 @@ def _make(inputs: Inputs, output: Output, name: str) -> dict[str, object] | None
                 confusion_figure, confusions(inputs.table("latents"), split), names, partners, split
             )
         case ["tsne" | "clusters" as kind, split]:
-            points = inputs.table("tsne").filter(split=split).collect()
+            everything = inputs.record.maps_all
+            points = inputs.table("tsne").filter((pl.col("split") == split) | everything).collect()
             if kind == "clusters" or (not inputs.recipe.labels and len(names) == 1):
                 points, names = by_cluster(inputs, points)
             own = f"Each teammate with its own {text_tables.partner_words(inputs.record)[0]}"
             shown = own if inputs.task.own_pairs else "All episodes"
-            title = f"{shown}, {split} split"
+            title = f"{shown}, of every split" if everything else f"{shown}, {split} split"
             draw = partial(
                 tsne_figure, points, names, title, map_note(inputs, split), cautions(inputs)
             )
