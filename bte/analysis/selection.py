@@ -18,6 +18,8 @@ Returns = Float[np.ndarray, "n partners"]
 
 MOST_FITTED = 12
 """A larger set ranks well by its coverage alone."""
+_LARGE_ROSTER, _MOST_CHOSEN_OF_LARGE = 128, 20
+"""Finding a set takes time with the square of the roster, and the cube of the set."""
 _FEWEST_PARTNERS = 3
 _COVERAGE_WEIGHT = 3
 _COPY = 0.25
@@ -38,7 +40,8 @@ class Selection(NamedTuple):
 def selections(distance: Square, returns: Returns, seed: int) -> Iterator[Selection]:
     """A selection of each size from 1. Only partners that played with every teammate count."""
     n, returns = len(distance), returns[:, np.isfinite(returns).all(0)]
-    covers, partners = [best_cover(distance, k) for k in range(1, n + 1)], returns.shape[1]
+    most = n if n <= _LARGE_ROSTER else _MOST_CHOSEN_OF_LARGE
+    covers, partners = [best_cover(distance, k) for k in range(1, most + 1)], returns.shape[1]
     if partners < _FEWEST_PARTNERS or not (order := _order(returns.mean(0))).any():
         yield from (Selection(c, stand_ins(distance, c), None, None) for c in covers)
         return

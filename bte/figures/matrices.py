@@ -16,6 +16,8 @@ MAX_CLASSES_DRAWN = 1600
 """Beyond this a pair is less than a pixel wide, and only the two margins are drawn."""
 
 _MAX_TEAMMATES_WITH_NUMBERS = 12
+_MOST_NAMES_ON_AXIS = 128
+_NAMES_SAMPLED = 50
 
 
 def confusion_figure(
@@ -101,13 +103,12 @@ def heat_map(
 ) -> AxesImage:
     """Draw a matrix whose rows and columns are the names, or equal blocks under them."""
     image = axes.imshow(matrix, cmap="Blues", norm=scale, interpolation="none")
-    block, font = len(matrix) // len(rows), min(font, 400 / len(rows))
+    block, sampled = len(matrix) // len(rows), len(rows) > _MOST_NAMES_ON_AXIS
+    font = font if sampled else min(font, 400 / len(rows))
     for axis, names in ((axes.yaxis, rows), (axes.xaxis, columns)):
-        axis.set_ticks(
-            (np.arange(len(names)) + 0.5) * block - 0.5,
-            list(map(labels(names).__getitem__, names)),
-            size=font,
-        )
+        places = np.arange(0, len(names), -(-len(names) // _NAMES_SAMPLED) if sampled else 1)
+        ticks = labels(names[place] for place in places.tolist())
+        axis.set_ticks((places + 0.5) * block - 0.5, list(ticks.values()), size=font)
     for text in axes.get_xticklabels():
         text.set(rotation=45, ha="right", rotation_mode="anchor")
     axes.tick_params(length=0)

@@ -5,7 +5,7 @@ import posixpath
 from bte_pipelines.cli.display import print_table
 from bte_pipelines.config.settings import presets
 from bte_schemas.config import SPLITS
-from bte_schemas.errors import InputError
+from bte_schemas.errors import InputError, listed
 from bte_storage import Lake
 from bte_storage.replacement import successor
 from bte_storage.study import REPORT
@@ -34,7 +34,7 @@ def list_study(lake: Lake, name: str) -> None:
     print(f"{study.folder.url()}: {views.record.game_name}, seed {config.seed}")
     if views.record.agents:
         print(f"Agents: {views.record.agents}")
-    print(f"{'Conditions' if config.boxnet else 'Teammates'}: {', '.join(config.names)}")
+    print(f"{'Conditions' if config.boxnet else 'Teammates'}: {listed(config.names, 128)}")
     if unselected := sorted(views.record.policies["teammates"].keys() - set(config.names)):
         print(f"Stored but not selected: {', '.join(unselected)}")
     if config.fixed_partners or views.record.cross_play:

@@ -55,23 +55,21 @@ function drawMap() {
   const markers = ["circle", "square", "triangle", "diamond", "inverted_triangle", "plus", "hex", "star"];
   const plot = figure({ tools: "box_zoom,pan,wheel_zoom,reset", toolbar_location: "above", match_aspect: true });
   plot.toolbar.active_drag = plot.toolbar.tools.find((tool) => tool instanceof Bokeh.BoxZoomTool);
-  const [items, drawn] = [[], []];
-  data.groups.forEach((name, place) => {
-    const rows = data.points
-      .filter((point) => point[5] === name)
-      .map(([id, teammate, partner, x, y]) => {
-        const [pair, outcome] = describe(id);
-        return { id, x, y, pair, outcome, named: teammate ? pairName(teammate, partner) : name };
-      });
-    if (!rows.length) return;
-    const source = sourceOf(rows);
-    drawn.push(rows);
-    const look = { color: data.colours[place], marker: markers[place % markers.length], size: 7, line_width: 0 };
-    const renderers = [plot.scatter(field("x"), field("y"), { source, ...look })];
-    byId("filter").add(new Option(name, items.length));
-    items.push(new Bokeh.LegendItem({ label: { value: plain(name) }, renderers }));
-  });
-  const dots = items.map((item) => item.renderers[0]);
+  const groups = new Map(data.groups.map((name) => [name, []]));
+  const places = new Map(data.groups.map((name, place) => [name, place]));
+  for (const [id, teammate, partner, x, y, name] of data.points) {
+    const [[pair, outcome], place] = [describe(id), places.get(name)];
+    const look = { color: data.colours[place], marker: markers[place % markers.length] };
+    groups.get(name).push({ id, x, y, pair, outcome, named: teammate ? pairName(teammate, partner) : name, name, ...look });
+  }
+  const names = data.groups.filter((name) => groups.get(name).length);
+  names.forEach((name, place) => byId("filter").add(new Option(name, place)));
+  // A legend needs a renderer for each group, and hundreds of those would take seconds to draw.
+  const inLegend = names.length <= 30;
+  const all = names.flatMap((name) => groups.get(name));
+  const drawn = inLegend ? names.map((name) => groups.get(name)) : [all];
+  const look = { color: field("color"), marker: field("marker"), size: 7, line_width: 0 };
+  const dots = drawn.map((rows) => plot.scatter(field("x"), field("y"), { source: sourceOf(rows), ...look }));
   plot.scatter(field("x"), field("y"), { source: rings, size: 16, fill_color: null, line_color: "black", line_width: 2 });
   onClick("map", () => drawn.filter((_, place) => dots[place].visible).flat(), 8, ({ id }) => {
     byId("picked").textContent = "Click another point to play it beside this one.";
@@ -79,11 +77,16 @@ function drawMap() {
   });
   addHover(plot, dots, [["episode", "@id"], ["played", "@pair"], ["outcome", "@outcome"], ["named", "@named"]]);
   const compact = { label_text_font_size: "10px", glyph_height: 14, label_height: 14, spacing: 0, padding: 2 };
-  if (items.length <= 30) plot.add_layout(new Bokeh.Legend({ items, click_policy: "hide", ...compact }), "right");
+  if (inLegend) {
+    const items = names.map((name, at) => new Bokeh.LegendItem({ label: { value: plain(name) }, renderers: [dots[at]] }));
+    plot.add_layout(new Bokeh.Legend({ items, click_policy: "hide", ...compact }), "right");
+  }
   plot.axis.visible = plot.grid.visible = false;
-  byId("filter").addEventListener("change", ({ target: { value } }) =>
-    dots.forEach((renderer, place) => (renderer.visible = value === "" || +value === place)),
-  );
+  byId("filter").addEventListener("change", ({ target: { value } }) => {
+    if (inLegend) return dots.forEach((renderer, place) => (renderer.visible = value === "" || +value === place));
+    drawn[0] = value === "" ? all : groups.get(names[value]);
+    dots[0].data_source.data = sourceOf(drawn[0]).data;
+  });
   return mount("map", plot);
 }
 
@@ -137,8 +140,13 @@ for (const [cluster, ids] of data.typical) {
   byId("typical").append(button, " ");
 }
 
+// Of many teammates, the matrix shows those of the commonest mistakes.
+const mistakes = data.confusions.filter(([truth, named]) => truth !== named).sort((a, b) => b[2] - a[2]);
+const mistaken = new Set([...mistakes.flatMap(([truth, named]) => [truth, named]), ...data.teammates]);
+const confused = data.teammates.length > 128 ? [...mistaken].slice(0, 40) : data.teammates;
+
 Promise.all([
   drawMap(),
-  drawMatrix("confusion", data.teammates, data.teammates, ["true teammate", "named"], confusion),
+  drawMatrix("confusion", confused, confused, ["true teammate", "named"], confusion),
   drawMatrix("cross-play", data.teammates, data.partners, ["teammate", data.bestResponses ? "best response to" : "partner"], crossPlay),
 ]).then(() => (document.body.dataset.ready = "true"));
