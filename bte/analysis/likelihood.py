@@ -48,11 +48,12 @@ def score(
     logged: Logged,
     played: Int[np.ndarray, "episodes"],
     cuts: Sequence[int],
+    softening: float = 0,
 ) -> Scores:
     """`rosters` holds the candidates for the teammate's seat, and perhaps for all the others.
 
     `played` is each episode's teammate, as a place in the first. An action that can have no effect
-    counts as waiting.
+    counts as waiting. `softening` is the share of each chance that is spread over all actions.
     """
     totals = [np.zeros((len(played), len(cuts), len(roster))) for roster in rosters]
     gaps = np.empty((len(played), len(rosters[TEAMMATE])))
@@ -84,9 +85,9 @@ def score(
                         found = PlayError(error.fault, rows[error.episode], seat)
                         found.candidate = index
                         raise found from error.__cause__
-                totals[role][rows, :, index] += _log_likelihood(
-                    np.take_along_axis(chances, taken, axis=-1)[..., 0], turns, cuts
-                )
+                given = np.take_along_axis(chances, taken, axis=-1)[..., 0]
+                given = given * (1 - softening) + softening / game.actions
+                totals[role][rows, :, index] += _log_likelihood(given, turns, cuts)
                 if seat == TEAMMATE:
                     weighted = chances.mean(0) * (turns / turns.sum(0).clip(1))[..., None]
                     roots.append(np.sqrt(weighted, dtype=np.float32).swapaxes(0, 1))

@@ -91,6 +91,8 @@ class Game:
 
     A flag marks an action, other than `wait`, that does what waiting does whatever the others do.
     """
+    legal_in_view: Callable[[Array], Array] | None = None
+    """From the same rows to the teammate's (action, row) mask, for episodes recorded elsewhere."""
     energy: Callable[[Frames], Float[np.ndarray, "2 frames"]] | None = None
     """Two distances to the goal, Norm1 and Norm2. It needs `following`."""
     following: Callable[[Frames, Int[np.ndarray, "frames seats"]], Frames] | None = None

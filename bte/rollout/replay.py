@@ -1,5 +1,6 @@
 """What each agent saw in stored episodes, rebuilt from their start keys and actions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -13,15 +14,17 @@ from bte.games.base import PARTNER, TEAMMATE, Game, State
 from bte.rollout.episodes import Episodes
 from bte.rollout.loop import draw_starts, padded
 
+_BLOCK = 4096
+
 
 @dataclass(frozen=True)
 class Logged:
     start_keys: UInt32[np.ndarray, "episodes 2"]
     lengths: Int[np.ndarray, "episodes"]
     actions: Num[np.ndarray, "episodes time seats *values"]
-    """Padded to the game's time limit."""
+    """Padded to the game's time limit, or to the longest if that is more."""
     obs: Num[np.ndarray, "episodes time seats obs"] | None = None
-    """Only of a game in Python, which is never replayed. It has `legal` too."""
+    """Only of episodes that cannot be replayed: recorded ones, and a Python game's."""
     legal: Bool[np.ndarray, "episodes time seats actions"] | None = None
 
     @classmethod
@@ -33,7 +36,7 @@ class Logged:
         *by_step: np.ndarray,
     ) -> "Logged":
         """From the actions, and perhaps `obs` and `legal`, with the episodes laid end to end."""
-        real, columns = np.arange(game.time_limit) < lengths[:, None], []
+        real, columns = np.arange(lengths.max(initial=game.time_limit)) < lengths[:, None], []
         for column in by_step:
             columns.append(np.zeros((*real.shape, *column.shape[1:]), column.dtype))
             columns[-1][real] = column
@@ -64,7 +67,10 @@ def replay(game: Game, logged: Logged) -> Seen:
         obs, legal = (
             padded(part, game.slots).swapaxes(0, 2) for part in (logged.obs, logged.legal)
         )
-        return Seen(obs, legal, np.zeros_like(legal))
+        if not game.no_effect:
+            return Seen(obs, legal, np.zeros_like(legal))
+        flags = without_effect(game, obs[TEAMMATE].reshape(-1, obs.shape[-1]))
+        return Seen(obs, legal, flags[: len(legal)].reshape(legal.shape))
     states = jax.tree.map(
         lambda rows: padded(rows, game.slots), draw_starts(game, logged.start_keys).state
     )
@@ -88,6 +94,29 @@ def _replay(game: Game, states: State, actions: Int[Array, "time slots seats"]) 
         return [compact, legal, jnp.zeros_like(legal)]
     flags = game.no_effect(compact[TEAMMATE].reshape(-1, compact.shape[-1]))
     return [compact, legal, flags.swapaxes(1, 2).reshape(legal.shape)]
+
+
+def without_effect(
+    game: Game, seen: Num[np.ndarray, "steps compact"]
+) -> Bool[np.ndarray, "seats steps actions"]:
+    if not game.no_effect:
+        return np.zeros((game.seats, len(seen), game.actions), bool)
+    return _in_blocks(game.no_effect, seen).swapaxes(1, 2)
+
+
+def legal_in_views(
+    game: Game, seen: Num[np.ndarray, "steps compact"]
+) -> Bool[np.ndarray, "steps actions"]:
+    """Every action, where the game cannot tell from the teammate's observation."""
+    if not game.legal_in_view:
+        return np.ones((len(seen), game.actions), bool)
+    return _in_blocks(game.legal_in_view, seen).T
+
+
+def _in_blocks(flags: Callable[[Array], Array], rows: np.ndarray) -> np.ndarray:
+    """Blocks of one size share a compile. The result has the rows on its last axis."""
+    blocks = (padded(rows[at : at + _BLOCK], _BLOCK) for at in range(0, len(rows), _BLOCK))
+    return np.concatenate(list(map(jax.jit(flags), blocks)), axis=-1)[..., : len(rows)]
 
 
 def others_frames(game: Game, logged: Logged) -> Num[np.ndarray, "steps seats-1 compact"]:

@@ -172,6 +172,13 @@ class ForagingRules(Game):
         load = any_of(food.beside(here) for food in state.foods)
         return jnp.stack([jnp.bool(True), *moves, load])
 
+    def legal_in_view(self, obs: Num[Array, "steps obs"]) -> Bool[Array, "actions steps"]:
+        def legal(row: Array) -> Array:
+            view = View.of(row)
+            return self.legal(Board((view.me, view.other), view.foods, jnp.int32(1)), 0)
+
+        return jax.vmap(legal, out_axes=1)(obs)
+
     def no_effect(self, obs: Num[Array, "steps obs"]) -> Bool[Array, "2 actions steps"]:
         """A step into the edge or a piece, and a load that could not decide whether food goes."""
         view = View.of(obs.T)
