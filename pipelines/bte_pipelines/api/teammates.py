@@ -1,5 +1,6 @@
-"""Choosing among a study's teammates, and placing a new one among them."""
+"""Choosing among a study's teammates, and placing a policy or episodes among them."""
 
+import hashlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from bte_pipelines.api.answers import Answer, Where, open_inputs
 from bte_pipelines.config import settings
 from bte_pipelines.config.entries import prepared
 from bte_pipelines.config.relocation import modules_named
-from bte_pipelines.engine.capabilities import POLICIES
+from bte_pipelines.engine.capabilities import POLICIES, TEAMMATES
 from bte_pipelines.engine.inputs import Guest, Inputs
 from bte_pipelines.engine.missing import require_whole
 from bte_pipelines.engine.plan import keyed, with_keys_renewed
@@ -19,10 +20,11 @@ from bte_pipelines.report.page import show_report
 from bte_pipelines.sources.rollouts.compatibility import with_code
 from bte_pipelines.sources.rollouts.loading import Loader
 from bte_pipelines.stages.place import place as place_stage
+from bte_pipelines.tables.visitors import Visitors
 from bte_schemas.errors import InputError
 from bte_schemas.names import check_teammate_name
 from bte_schemas.record import UNLABELLED
-from bte_storage import Lake
+from bte_storage import Lake, Study
 from bte_storage.replacement import writing
 from bte_storage.views import Views
 
@@ -39,46 +41,79 @@ def select(study: str, k: int, *, lake: Where = None) -> dict[str, object]:
             "better than chance, so the distances between them are noise."
         )
     if not 1 <= k <= len(coverage):
+        count = len(views.record.config.names)
+        limit = f", and of so many at most {len(coverage)} can be chosen" * (len(coverage) < count)
         raise InputError(
-            f"-k is {k}, but study {study!r} has {len(coverage)} teammates to choose from."
+            f"-k is {k}, but study {study!r} has {count} teammates to choose from{limit}."
         )
     return coverage.row(k - 1, named=True)
 
 
 @driver_on_cpu()
-def place(study: str, policy: object, *, name: str | None = None, lake: Where = None) -> Answer:
+def place(
+    study: str,
+    policy: object = None,
+    *,
+    episodes: str | None = None,
+    name: str | None = None,
+    lake: Where = None,
+) -> Answer:
     """Do what `bte place` does. Its tables are `neighbours` and `placed`."""
+    if (policy is None) == (episodes is None) or (episodes and name):
+        raise InputError("Give a policy, with --name if you like, or else --episodes STUDY.")
     found = Lake.of(lake).study(study)
+    other = None if episodes is None else Lake.of(lake).study(episodes)
     with writing(found) as confirm:
         inputs = open_inputs(found)
-        if not inputs.has(POLICIES):
-            raise InputError(f"Study {study!r} has no policies for a new teammate to play with.")
-        name, source = _named(policy, name, study)
-        if keyed(found, inputs.record).keys["embed"] != inputs.record.keys["embed"]:
-            raise InputError(f"Study {study!r} has an earlier bte's encoder. Run the study again.")
-        require_whole(found, inputs)
-        beside = "baseline" if inputs.record.labelled else "clusters"
-        for needed in ("curves", "latents", "tsne", "distances", beside):
-            Views(found, inputs.record).verify_result(needed)
-        if modules_named(inputs.config):
-            with_code(settings.Request(inputs.config, study, found), inputs.record.partner_role)(
-                found
+        if not inputs.has(TEAMMATES if other else POLICIES):
+            lacks = (
+                "map to place episodes on" if other else "policies for a new teammate to play with"
             )
-            inputs = Inputs.of(found)
-        here = inputs.config.model_copy(update={"code": str(Path.cwd())})
-        newcomer = Loader(here, inputs.game).load(f"teammate {name!r}", source, [TEAMMATE])
-        assert newcomer.policy
-        answers = newcomer.code.answers if newcomer.code else ()
-        inputs.record.placements[name] = newcomer.policy.digest() + "".join(
-            f"{x:.3g}" for x in answers
-        )
-        found.save(record := with_keys_renewed(found, inputs.record, place_stage))
+            raise InputError(f"Study {study!r} has no {lacks}.")
+        name, source = (f"episodes/{episodes}", "") if other else _named(policy, name, study)
+        inputs = _mapped(found, inputs)
+        guest, digest = _visiting(inputs, other) if other else _loaded(inputs, name, source)
+        inputs.record.placements[name] = digest
+        record = with_keys_renewed(found, inputs.record, place_stage)
         output = place_stage.output(found, record, name)
-        inputs = replace(
-            inputs, record=record, guest=Guest(newcomer.policy, newcomer.gives_chances)
-        )
+        inputs = replace(inputs, record=record, guest=guest)
         compute_unless_sealed(place_stage, inputs, output, InProcessExecutor(), confirm)
+        found.save(record)
         return Answer(output, output.notes(), show_report(found, record))
+
+
+def _mapped(study: Study, inputs: Inputs) -> Inputs:
+    """With the user's code checked. Refused unless the map and all beneath it are whole."""
+    if keyed(study, inputs.record).keys["embed"] != inputs.record.keys["embed"]:
+        raise InputError(f"Study {study.name!r} has an earlier bte's encoder. Run the study again.")
+    require_whole(study, inputs)
+    beside = "baseline" if inputs.record.labelled else "clusters"
+    for needed in ("curves", "latents", "tsne", "distances", beside):
+        Views(study, inputs.record).verify_result(needed)
+    if not modules_named(inputs.config):
+        return inputs
+    with_code(settings.Request(inputs.config, study.name, study), inputs.record.partner_role)(study)
+    return Inputs.of(study)
+
+
+def _loaded(inputs: Inputs, name: str, source: str) -> tuple[Guest, str]:
+    here = inputs.config.model_copy(update={"code": str(Path.cwd())})
+    newcomer = Loader(here, inputs.game).load(f"teammate {name!r}", source, [TEAMMATE])
+    assert newcomer.policy
+    answers = newcomer.code.answers if newcomer.code else ()
+    digest = newcomer.policy.digest() + "".join(f"{x:.3g}" for x in answers)
+    return Guest(newcomer.policy, newcomer.gives_chances), digest
+
+
+def _visiting(inputs: Inputs, study: Study) -> tuple[Inputs, str]:
+    other = Inputs.of(study)
+    Visitors(inputs, other).check()
+    require_whole(study, other)
+    # By content, as a study can be imported again under its name.
+    digest = hashlib.sha256(repr((other.record.group, other.config.episodes)).encode())
+    for shard in other.shards():
+        digest.update(study.folder.read(shard.path))
+    return other, digest.hexdigest()
 
 
 def _named(policy: object, name: str | None, study: str) -> tuple[str, str]:

@@ -1,7 +1,7 @@
 """Tables as text, for the terminal and the report alike."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,6 @@ Cell = str | Callable[[Row], str]
 """A format string over a row's columns, or a function of the row."""
 
 MOST_PRINTED_ROWS = 130
-_MOST_NAMED = 6
 _POOLS = {
     "all_pairs": "all pairs",
     "own_br": "own {}",
@@ -74,11 +73,6 @@ def _enough_digits(row: Row, name: str, digits: int) -> int:
     """Rounding must not show an interval as a point."""
     low, high = row[f"{name}_low"], row[f"{name}_high"]
     return next((n for n in range(digits, digits + 12) if round(low, n) != round(high, n)), digits)
-
-
-def listed(names: Sequence[str], most: int = _MOST_NAMED) -> str:
-    *shown, last = [*names[:most], f"{len(names) - most} more"] if len(names) > most else names
-    return f"{', '.join(shown)} and {last}" if shown else last
 
 
 def partner_words(record: StudyRecord) -> tuple[str, str]:
@@ -256,4 +250,15 @@ def neighbours_table(neighbours: pl.DataFrame) -> TextTable:
         f"{neighbours['placed'][0]} against each teammate",
         ["teammate", "distance", "separability", "share named so by the encoder"],
         [[row["teammate"], *(number(row[n]) for n in figures)] for row in neighbours.to_dicts()],
+    )
+
+
+def placed_labels_table(ranked: pl.DataFrame) -> TextTable:
+    rows = []
+    for (label,), own in ranked.group_by("placed", maintain_order=True):
+        three = own.head(3).select("teammate", "distance").rows()
+        nearest = ", ".join(f"{name} ({far:.2f})" for name, far in three)
+        rows.append([str(label), f"{own['n'][0]:,}", nearest, own["fit"][0]])
+    return TextTable(
+        "Each label's nearest teammates", ["label", "episodes", "nearest", "fit"], rows
     )

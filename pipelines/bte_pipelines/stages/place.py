@@ -1,7 +1,6 @@
 """A new teammate against the roster: who it acts like, and where the trained map puts it."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -15,16 +14,17 @@ from bte.rollout.episodes import Episodes
 from bte.rollout.loop import max_episodes, start_keys
 from bte.rollout.play import line_up_of, play
 from bte.rollout.replay import Logged, others_frames
-from bte_pipelines.engine.capabilities import CHANCES, POLICIES, TEAMMATES
-from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.engine.capabilities import CHANCES, TEAMMATES
+from bte_pipelines.engine.inputs import Guest, Inputs
 from bte_pipelines.engine.stage import Output, Stage, Table
 from bte_pipelines.executors.base import Executor
 from bte_pipelines.progress import bar
-from bte_pipelines.report.cautions import cautions
 from bte_pipelines.report.page import publish_section
+from bte_pipelines.report.placed_episodes import place_episodes
+from bte_pipelines.report.placed_map import publish_map
 from bte_pipelines.report.text_tables import neighbours_table
 from bte_pipelines.sources.rollouts.loading import player_name
-from bte_pipelines.tables.encoder import map_note, trained_weights
+from bte_pipelines.tables.encoder import mean_latents, trained_weights
 from bte_pipelines.tables.episodes import logged, logged_columns
 from bte_pipelines.tables.sequences import as_the_encoder_reads
 from bte_schemas import tables
@@ -37,10 +37,17 @@ _VARIANT = 0.5
 
 
 def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
+    assert inputs.guest
+    if isinstance(inputs.guest, Inputs):
+        place_episodes(inputs, inputs.guest, output)
+    else:
+        _place_policy(inputs, inputs.guest, output)
+
+
+def _place_policy(inputs: Inputs, guest: Guest, output: Output) -> None:
     from bte.encoder.building import build_encoder
 
-    name, guest, task = output.variant, inputs.guest, inputs.task
-    assert guest
+    name, task = output.variant, inputs.task
     encoder, weights = build_encoder(inputs.recipe, task), trained_weights(inputs)
     names, logs, latents, votes = task.teammates, [], {}, np.zeros(len(task.teammates))
     count = min(_EPISODES, max_episodes(inputs.game))
@@ -58,7 +65,10 @@ def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
             nearest, neighbours = _by_latents(inputs, np.vstack(list(latents.values())))
     shares = pl.Series(votes / votes.sum()) if inputs.recipe.labels else None
     neighbours = neighbours.with_columns(
-        placed=pl.lit(name), teammate=pl.Series(names), named_share=shares
+        placed=pl.lit(name),
+        teammate=pl.Series(names),
+        named_share=shares,
+        **dict.fromkeys(tables.OF_PLACED_EPISODES.names),
     )
     neighbours = neighbours.sort("distance", "teammate")
     output.publish_table("neighbours", neighbours)
@@ -108,9 +118,7 @@ def _by_chances(
 
 def _by_latents(inputs: Inputs, latents: np.ndarray) -> tuple[str, pl.DataFrame]:
     """The same from mean latents, which lie at about the learned distances."""
-    tested = inputs.table("latents").filter(split="test").group_by("teammate").agg("latent")
-    centres = [np.mean(some, 0) for some in tested.sort("teammate").collect()["latent"].to_list()]
-    distance = np.linalg.norm(np.array(centres) - latents.mean(0), axis=1)
+    distance = np.linalg.norm(mean_latents(inputs) - latents.mean(0), axis=1)
     learned = inputs.recipe.name == "fast" and inputs.recipe.labels
     return inputs.task.teammates[distance.argmin()], pl.DataFrame(
         {"distance": distance}
@@ -158,49 +166,24 @@ def _map(
     inputs: Inputs, name: str, by_partner: dict[str, np.ndarray], output: Output
 ) -> dict[str, bytes]:
     """The map shows own partners, if there are any, so the newcomer gets its nearest teammate's."""
-    # Every run reads this stage's declaration, and these take seconds to import.
-    from bte.analysis.embedding import place_on_map
-    from bte.figures.maps import tsne_figure
-    from bte.figures.style import render
-
-    known = inputs.table("latents").filter(split="test").select("episode_id", "latent")
-    points = (
-        inputs.table("tsne")
-        .filter(split="test")
-        .join(known, on="episode_id")
-        .sort("episode_id")
-        .collect()
-    )
-    x, y = np.empty((2, 0))
     latents, (partner, *more) = np.vstack(list(by_partner.values())), by_partner
-    if len(points):
-        x, y = place_on_map(
-            np.array(points["latent"].to_list()), points["x", "y"].to_numpy(), latents
-        ).T
     partners = [partner or None for partner, some in by_partner.items() for _ in some]
-    placed = pl.DataFrame({"x": x, "y": y}).with_columns(
-        placed=pl.lit(name), partner=pl.Series(partners[: len(x)], dtype=pl.String)
+    placed = pl.DataFrame({"partner": partners}, {"partner": pl.String}).with_columns(
+        placed=pl.lit(name), episodes_of=None, episode_id=None
     )
-    output.publish_table("placed", placed)
-    quality = map_note(inputs, "test")
     whose = f"the best response to {partner}" if inputs.record.has_best_responses else partner
     title = f"{name}, with {'each partner' if more else whose}" if partner else name
-    files = render(
-        partial(tsne_figure, points, inputs.config.names, title, quality, cautions(inputs), placed)
-    )
-    for suffix, data in files.items():
-        output.folder.publish(f"map.{suffix}", data)
-    return {"map": files["png"]}
+    return publish_map(inputs, output, placed, latents, title)
 
 
 place = Stage(
     "place",
     _run,
-    version=3,
+    version=4,
     needs=["tsne", "distances"],
     consults=["baseline", "clusters"],
     writes={"neighbours": Table(tables.NEIGHBOURS), "placed": Table(tables.PLACED)},
-    requires=[TEAMMATES, POLICIES],
+    requires=[TEAMMATES],
     variants=lambda record: {name: [name, digest] for name, digest in record.placements.items()},
     on_request=True,
 )

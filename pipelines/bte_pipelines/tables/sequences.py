@@ -32,7 +32,7 @@ def read_sequences(
     label = task.classes[shard.teammate, shard.partner] if recipe.labels else 0
     episodes = sequences(rows, inputs.record, task, label)
     if not whole:
-        episodes = as_the_encoder_reads(inputs, episodes, partial(_others_frames, inputs, rows))
+        episodes = as_the_encoder_reads(inputs, episodes, partial(others_in, inputs, rows))
     return rows.select(columns), episodes
 
 
@@ -47,7 +47,7 @@ def as_the_encoder_reads(
     return episodes.opening(inputs.recipe.max_steps)
 
 
-def _others_frames(inputs: Inputs, rows: pa.Table) -> np.ndarray:
+def others_in(inputs: Inputs, rows: pa.Table) -> np.ndarray:
     if inputs.record.stores_partner_obs:
         assert inputs.task.game
         return others_frames_in(rows, inputs.task.game)
