@@ -1,12 +1,9 @@
 """The `bte` command. Each command imports what it needs, so that the light ones start fast."""
 
 import errno
-import inspect
 import io
 import os
-import pkgutil
 import re
-import shlex
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -15,8 +12,9 @@ from typing import Annotated
 import typer
 
 import bte_pipelines
-from bte_pipelines.registry import IMPORTERS
-from bte_schemas.errors import InputError, UnfinishedError, suggest
+from bte_pipelines.cli.exchange import export, import_
+from bte_pipelines.cli.parameters import AddressOption, LakeOption, StudyArgument
+from bte_schemas.errors import InputError, UnfinishedError
 from bte_schemas.names import slug
 
 app = typer.Typer(
@@ -26,15 +24,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-LakeOption = Annotated[
-    str | None,
-    typer.Option(metavar="URL", help="A path or fsspec URL. Default: $BTE_LAKE, then ./lake."),
-]
-AddressOption = Annotated[
-    str | None, typer.Option(metavar="RAY", help="Join this Ray instead of starting one.")
-]
-StudyArgument = Annotated[str, typer.Argument(help="A study in the lake.")]
 
 
 class Format(StrEnum):
@@ -94,63 +83,8 @@ def run(
         raise typer.Exit(1)
 
 
-@app.command("import")
-def import_(
-    context: typer.Context,
-    kind: Annotated[str, typer.Argument(help=f"What the source is: {', '.join(IMPORTERS)}.")],
-    source: Annotated[str, typer.Argument(help="The file or folder to read.")],
-    name: Annotated[str, typer.Option(metavar="STUDY", help="The study to make.")],
-    labels: Annotated[
-        list[str] | None,
-        typer.Option("--label", metavar="COLUMN", help="episodes: a column to learn. Repeatable."),
-    ] = None,
-    no_labels: Annotated[
-        bool, typer.Option("--no-labels", help="episodes: learn no column, and find clusters.")
-    ] = False,
-    group: Annotated[
-        str | None,
-        typer.Option(metavar="COLUMN", help="episodes: what stays in one split. Default: found."),
-    ] = None,
-    no_group: Annotated[
-        bool, typer.Option("--no-group", help="episodes: take every episode as independent.")
-    ] = False,
-    seed: Annotated[int, typer.Option(help="episodes: decides the split, if there is none.")] = 0,
-    factors: Annotated[
-        list[str] | None,
-        typer.Option("--factor", metavar="KEY=VALUE", help="rplh: true of every run. Repeatable."),
-    ] = None,
-    spies: Annotated[
-        list[str] | None,
-        typer.Option("--spy", metavar="CELL", help="rplh: a spy, as 0.5,1.5. Repeatable."),
-    ] = None,
-    replace: Annotated[
-        bool, typer.Option("--replace", help="Overwrite a study of that name.")
-    ] = False,
-    lake: LakeOption = None,
-) -> None:
-    """Make a study of episodes that were recorded elsewhere."""
-    from bte_pipelines.cli.listing import list_study
-    from bte_storage import Lake
-
-    if kind not in IMPORTERS:
-        raise InputError(f"There is no kind of source {kind[:100]!r}. {suggest(kind, IMPORTERS)}")
-    importer, opened = pkgutil.resolve_name(IMPORTERS[kind]), Lake(lake or context.obj)
-    options = {
-        "--label": ("labels", labels),
-        "--no-labels": ("no_labels", no_labels),
-        "--group": ("group", group),
-        "--no-group": ("no_group", no_group),
-        "--seed": ("seed", seed),
-        "--factor": ("factors", dict(factor.partition("=")[::2] for factor in factors or [])),
-        "--spy": ("spies", spies),
-    }
-    given = {option: argument for option, argument in options.items() if argument[1]}
-    for option, (keyword, _) in given.items():
-        if keyword not in inspect.signature(importer).parameters:
-            raise InputError(f"{option} is not for `bte import {kind}`. Drop it.")
-    importer(source, name=name, lake=opened, replace=replace, **dict(given.values()))
-    list_study(opened, name)
-    print(f"\nNext: bte run {shlex.quote(name)}")
+app.command("import")(import_)
+app.command()(export)
 
 
 @app.command()
@@ -287,18 +221,20 @@ def place(
     context: typer.Context,
     study: StudyArgument,
     policy: Annotated[
-        str,
-        typer.Argument(
-            help="A bundled policy, a .safetensors or .onnx file, or a module:function."
-        ),
-    ],
+        str | None, typer.Argument(help="A bundled policy, a weights file or a module:function.")
+    ] = None,
+    episodes: Annotated[
+        str | None, typer.Option(metavar="STUDY", help="Place this study's episodes, by label.")
+    ] = None,
     name: Annotated[str | None, typer.Option(help="What to call it. Default: the policy.")] = None,
     lake: LakeOption = None,
 ) -> None:
-    """Put a new teammate on the study's map, and name its nearest teammates."""
+    """Put a new teammate or recorded episodes on the study's map, by their nearest teammates."""
     from bte_pipelines.cli import printouts
 
-    printouts.after_place(bte_pipelines.place(study, policy, name=name, lake=lake or context.obj))
+    printouts.after_place(
+        bte_pipelines.place(study, policy, episodes=episodes, name=name, lake=lake or context.obj)
+    )
 
 
 @app.command()

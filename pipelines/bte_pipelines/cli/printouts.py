@@ -49,7 +49,9 @@ def after_compare(answer: Answer, record: StudyRecord, by: str) -> None:
 
 
 def after_place(answer: Answer) -> None:
-    table = text_tables.neighbours_table(answer.table("neighbours").collect())
+    rows = answer.table("neighbours").collect()
+    recorded = rows["episodes_of"].count()
+    table = (text_tables.placed_labels_table if recorded else text_tables.neighbours_table)(rows)
     _show([table], [*answer.notes, f"\nReport: {answer.report}"])
 
 
