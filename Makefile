@@ -30,6 +30,7 @@ benchmark: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.parallel
 	$(BIN)/python -m benchmarks.device
 	$(BIN)/python -m benchmarks.importing
+	$(BIN)/python -m benchmarks.exchange
 	$(BIN)/python -m benchmarks.learning
 	$(BIN)/python -m benchmarks.known_answers
 	$(BIN)/python -m benchmarks.calibration

@@ -1,13 +1,14 @@
 """Choosing among a study's teammates, and placing a policy or episodes among them."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from bte.games.base import TEAMMATE
 from bte_pipelines.api.answers import Answer, Where, open_inputs
 from bte_pipelines.config import settings
-from bte_pipelines.config.entries import prepared
+from bte_pipelines.config.entries import Entry, prepared
 from bte_pipelines.config.relocation import modules_named
 from bte_pipelines.engine.capabilities import POLICIES, TEAMMATES
 from bte_pipelines.engine.inputs import Guest, Inputs
@@ -56,11 +57,12 @@ def place(
     *,
     episodes: str | None = None,
     name: str | None = None,
+    args: Mapping[str, object] | None = None,
     lake: Where = None,
 ) -> Answer:
     """Do what `bte place` does. Its tables are `neighbours` and `placed`."""
-    if (policy is None) == (episodes is None) or (episodes and name):
-        raise InputError("Give a policy, with --name if you like, or else --episodes STUDY.")
+    if (policy is None) == (episodes is None) or (episodes and (name or args)):
+        raise InputError("Give a policy, with any --name and --arg, or else --episodes STUDY.")
     found = Lake.of(lake).study(study)
     other = None if episodes is None else Lake.of(lake).study(episodes)
     with writing(found) as confirm:
@@ -70,9 +72,10 @@ def place(
                 "map to place episodes on" if other else "policies for a new teammate to play with"
             )
             raise InputError(f"Study {study!r} has no {lacks}.")
-        name, source = (f"episodes/{episodes}", "") if other else _named(policy, name, study)
+        entry = {"name": f"episodes/{episodes}"} if other else _entry(policy, name, args, study)
+        name = entry["name"]
         inputs = _mapped(found, inputs)
-        guest, digest = _visiting(inputs, other) if other else _loaded(inputs, name, source)
+        guest, digest = _visiting(inputs, other) if other else _loaded(inputs, entry)
         inputs.record.placements[name] = digest
         record = with_keys_renewed(found, inputs.record, place_stage)
         output = place_stage.output(found, record, name)
@@ -96,9 +99,11 @@ def _mapped(study: Study, inputs: Inputs) -> Inputs:
     return Inputs.of(study)
 
 
-def _loaded(inputs: Inputs, name: str, source: str) -> tuple[Guest, str]:
+def _loaded(inputs: Inputs, entry: Entry) -> tuple[Guest, str]:
     here = inputs.config.model_copy(update={"code": str(Path.cwd())})
-    newcomer = Loader(here, inputs.game).load(f"teammate {name!r}", source, [TEAMMATE])
+    newcomer = Loader(here, inputs.game).load(
+        f"teammate {entry['name']!r}", entry["policy"], [TEAMMATE], entry.get("args")
+    )
     assert newcomer.policy
     answers = newcomer.code.answers if newcomer.code else ()
     digest = newcomer.policy.digest() + "".join(f"{x:.3g}" for x in answers)
@@ -116,16 +121,18 @@ def _visiting(inputs: Inputs, study: Study) -> tuple[Inputs, str]:
     return other, digest.hexdigest()
 
 
-def _named(policy: object, name: str | None, study: str) -> tuple[str, str]:
-    """What to call it, and the source that loads it."""
-    given = {"name": name, "policy": policy} if name else policy
+def _entry(
+    policy: object, name: str | None, args: Mapping[str, object] | None, study: str
+) -> Entry:
+    """As in a pipeline's `teammates`, with a name and a source that loads it."""
+    given = {"name": name, "policy": policy} | ({} if args is None else {"args": dict(args)})
     entry, *more = prepared([given], "placed teammates", Path.cwd(), study)
-    name, source = (entry["name"], entry["policy"]) if isinstance(entry, dict) else (entry, entry)
-    if more or not isinstance(source, str):
+    if more or not isinstance(entry["policy"], str):
         raise InputError(
             "Place one policy at a time: a name, a file, module:function or a callable."
         )
+    own_name = policy if isinstance(policy, str) else getattr(policy, "__name__", "")
     try:
-        return check_teammate_name(name or ""), source
+        return entry | {"name": check_teammate_name(entry["name"] or own_name)}
     except ValueError as error:
         raise InputError(f"--name: {error}.") from None

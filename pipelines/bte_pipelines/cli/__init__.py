@@ -227,13 +227,20 @@ def place(
         str | None, typer.Option(metavar="STUDY", help="Place this study's episodes, by label.")
     ] = None,
     name: Annotated[str | None, typer.Option(help="What to call it. Default: the policy.")] = None,
+    arguments: Annotated[
+        list[str] | None,
+        typer.Option("--arg", metavar="KEY=VALUE", help="Makes the policy a factory. Repeatable."),
+    ] = None,
     lake: LakeOption = None,
 ) -> None:
     """Put a new teammate or recorded episodes on the study's map, by their nearest teammates."""
     from bte_pipelines.cli import printouts
+    from bte_pipelines.config.settings import parse_assignments
 
+    args = parse_assignments(arguments, "--arg") if arguments else None
+    where = lake or context.obj
     printouts.after_place(
-        bte_pipelines.place(study, policy, episodes=episodes, name=name, lake=lake or context.obj)
+        bte_pipelines.place(study, policy, episodes=episodes, name=name, args=args, lake=where)
     )
 
 

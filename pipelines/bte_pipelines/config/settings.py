@@ -60,17 +60,17 @@ def presets() -> list[str]:
     return sorted(preset.name.removesuffix(".yaml") for preset in _PRESETS.iterdir())
 
 
-def parse_assignments(assignments: Iterable[str]) -> dict[str, object]:
+def parse_assignments(assignments: Iterable[str], option: str = "--set") -> dict[str, object]:
     overrides: dict[str, object] = {}
     for assignment in assignments:
         key, equals, value = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise InputError(
-                f"--set {key} has no value. Write KEY=VALUE, as in episodes.train=100."
+                f"{option} {key} has no value. Write KEY=VALUE, as in episodes.train=100."
             )
         if key in overrides:
-            raise InputError(f"--set {key} is given twice. Keep one.")
-        overrides[key] = parse_yaml(value, f"--set {key}")
+            raise InputError(f"{option} {key} is given twice. Keep one.")
+        overrides[key] = parse_yaml(value, f"{option} {key}")
     return overrides
 
 

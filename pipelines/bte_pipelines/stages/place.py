@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from bte.analysis.likeness import ALIKE_DISTANCE
 from bte.analysis.placement import Placement
 from bte.encoder.sequences import Sequences
 from bte.games.tables import PlayError
@@ -117,14 +116,11 @@ def _by_chances(
 
 
 def _by_latents(inputs: Inputs, latents: np.ndarray) -> tuple[str, pl.DataFrame]:
-    """The same from mean latents, which lie at about the learned distances."""
+    """The same from mean latents. A stranger's can lie anywhere, so none is called a copy."""
     distance = np.linalg.norm(mean_latents(inputs) - latents.mean(0), axis=1)
-    learned = inputs.recipe.name == "fast" and inputs.recipe.labels
-    return inputs.task.teammates[distance.argmin()], pl.DataFrame(
-        {"distance": distance}
-    ).with_columns(
-        separability=None, alike=False, near_copy=pl.Series((distance <= ALIKE_DISTANCE) & learned)
-    )
+    rows = pl.DataFrame({"distance": distance})
+    nearest = inputs.task.teammates[np.nanargmin(distance)]
+    return nearest, rows.with_columns(separability=None, alike=False, near_copy=False)
 
 
 def _sequences(inputs: Inputs, played: Episodes, log: Logged) -> Sequences:
@@ -141,7 +137,12 @@ def _verdict(inputs: Inputs, name: str, neighbours: pl.DataFrame) -> Iterator[st
     nearest = neighbours.head(3).select("teammate", "distance").rows()
     yield f"Nearest to {name}: {', '.join(f'{other} ({far:.2f})' for other, far in nearest)}."
     if not neighbours["separability"].count():
-        yield "These distances are between mean latents, as not all the chances are known."
+        yield (
+            "These distances are between mean latents, as not all the chances are known. They "
+            "show whom it is most like, and not how like: the encoder knows only how the roster's "
+            "teammates differ, so a policy unlike them all can still land beside one."
+        )
+        return
     if alike := neighbours.filter("alike")["teammate"].to_list():
         yield f"{name} cannot be told apart from {' or '.join(alike)}."
         return

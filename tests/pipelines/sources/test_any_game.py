@@ -18,6 +18,7 @@ import numpy as np
 def slow(obs, legal): return np.array([1.0, 2, 0])[: len(legal)] + 0 * int(obs["at"])
 def quick(obs, legal): return np.array([1.0, 2, 9])[: len(legal)] + 0 * int(obs["at"])
 def longest(obs, legal): return int(np.flatnonzero(legal)[-1])
+def always(action): return lambda obs, legal: action
 def fragile(obs, legal):
     if obs["noise"][0, 0] > 0.997:
         raise ValueError("too noisy")
@@ -89,6 +90,9 @@ def test_fixed_partners_fill_each_seat_and_reach_the_report(walk, lake):
     assert "own" not in said.replace("known", "")
     assert len(compare("s", "partner", lake=lake).table("conditions").collect())
     assert len(place("s", "mine:quick", lake=lake).table("placed").collect()) == 200
+    made = bte(lake, "place", "s", "mine:always", "--arg", "action=1")
+    assert "not how like" in made.out
+    assert "copy" not in made.out
     assert select("s", 2, lake=lake)["k"] == 2
 
 

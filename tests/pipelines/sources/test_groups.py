@@ -81,7 +81,6 @@ def test_a_measurement_is_no_group_and_groups_can_be_turned_off(lake):
         ({}, {"group": "tap"}, "Did you mean 'tape'"),
         ({}, {"group": "mood", "labels": ["mood"]}, "both a label and the group"),
         ({"tape": [None, *RECORDING[1:].tolist()]}, {"group": "tape"}, "has no tape"),
-        ({"tape": RECORDING % 2}, {"group": "tape"}, "No tape can be held out"),
         ({"split": ["train", "test"] * 120}, {"group": "tape"}, "parts the episodes whose tape"),
     ],
 )
@@ -106,3 +105,11 @@ def test_labels_that_mean_nothing_are_not_learned_and_a_short_reading_says_so(la
     first = html.unescape(Path(lake.url, "s", "report.html").read_text().split("<li>")[1])
     assert first.startswith("Caution: the encoder is not clearly above chance")
     assert "raise train.max_steps from 4" in first
+
+
+def test_too_few_groups_to_test_on_are_imported_and_not_learned(lake, capsys):
+    import_episodes(recordings(tape=RECORDING % 2), name="s", lake=lake, group="tape")
+
+    assert splits_by(lake, "tape") == 1
+    assert not lake.study("s").record().labelled
+    assert "too few values of tape" in capsys.readouterr().err

@@ -199,10 +199,10 @@ def test_actions_are_stored_as_they_were_given(lake, given, column, stored, as_t
 @pytest.mark.parametrize(
     ("given", "cause"),
     [
-        (["up", "down"], "For each step give a number"),
+        ([b"up", b"down"], "Give each step a number"),
         ([0.5, np.inf], "infinity"),
         ([[0.5], [1.0, 2.0]], "mixed lengths"),
-        ([0.5], "another number of actions than of steps"),
+        ([0.5] * 3, "another number of actions than of steps"),
         ([[0.5] * 1025] * 2, "limit of 1,024"),
     ],
 )

@@ -37,6 +37,7 @@ class Classes(NamedTuple):
 
 def classify(found: Gathered, recording: "Recording", options: Options) -> Classes:
     rows = recording.settle(found.rows)
+    rows = rows.with_columns(_in_64_bits(column) for column in rows if column.dtype == pl.Int128)
     spelled = {given.lower(): ours for given, ours in recording.renamed.items()}
     spelled = {name.lower(): name for name in rows.columns} | spelled | {**recording.renamed}
 
@@ -72,6 +73,12 @@ def classify(found: Gathered, recording: "Recording", options: Options) -> Class
         rows, learned = split(rows, units, options.seed, learned)
     group = units[0] if units else None
     return Classes(taking_turns(rows, group) if group else rows, group, learned)
+
+
+def _in_64_bits(column: pl.Series) -> pl.Series:
+    """Parquet has no wider integers, and what is that large is a name or a seed."""
+    narrow = column.cast(pl.UInt64, strict=False)
+    return narrow if narrow.count() == column.count() else column.cast(pl.String)
 
 
 def _require_few_classes(rows: pl.DataFrame) -> None:

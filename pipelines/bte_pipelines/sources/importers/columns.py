@@ -9,7 +9,7 @@ from bte_schemas.tables import ACTION_VALUES, EPISODES, FINAL_OBS
 
 LENGTHS, MASK, TRUNCATED = "lengths", "mask", "truncated"
 _SPELLINGS = {
-    "obs": ["observations", "observation"],
+    "obs": ["observations", "observation", "states", "state"],
     LENGTHS: [
         "length",
         "episode_lengths",

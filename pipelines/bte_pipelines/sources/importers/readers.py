@@ -93,6 +93,10 @@ class EpisodeReader:
         pickled = [name for name, values in arrays.items() if values is PICKLED]
         usable = {n: v for n, v in arrays.items() if n not in pickled and _count(v) is not None}
         by_step = [name for name, values in usable.items() if _depth(values) > 1]
+        ours = {our: name for name, our in our_names([*arrays], by_step, str(origin)).items()}
+        steps, given = _count(arrays[ours["obs"]]), arrays.get(ours.get(LENGTHS, ours["obs"]))
+        if _count(given) != steps or _depth(usable.get(ours["obs"])) == 2:
+            by_step += [name for name, values in usable.items() if _count(values) == steps]
         renamed = self._named([*usable, *pickled], by_step, origin)
         if any(renamed[name] in ("obs", *BY_STEP) for name in pickled):
             raise InputError(

@@ -94,8 +94,7 @@ class Tracks:
             raise InputError(
                 f"{origin.episode(0)} has several rows for each {roles.step[0]}. If they are "
                 "different agents', name that column with --agent. Otherwise name with --episode "
-                "every column "
-                "that tells episodes apart."
+                "every column that tells episodes apart."
             )
         columns = [*self._by_episode(rows, starts, origin), *self._by_step(rows, lengths)]
         order = np.minimum.reduceat(rows[ORDER].to_numpy(), starts)
