@@ -100,7 +100,7 @@ _LARGE: dict[Callable[[Path, int], None], int] = {
 
 
 def _timed(what: str, count: int, *arguments: object) -> Usage:
-    used = run_bte(*map(str, arguments), every=0.1)
+    used = run_bte(*map(str, arguments), every=0.25, stdout=subprocess.DEVNULL)
     print(f"{what}, {count:,} steps: {used.seconds:.1f} s, {used.memory / 1e9:.2f} GB", flush=True)
     return used
 

@@ -95,7 +95,7 @@ def import_(
     if sources[1:] and "Sequence" not in str(taken["source"].annotation):
         raise InputError(f"`bte import {kind}` takes one file or folder, and not {len(sources)}.")
     importer(sources if sources[1:] else sources[0], lake=opened, replace=replace, **given)
-    list_study(opened, name)
+    list_study(opened, name, with_tables=False)
     record = opened.study(name).record()
     print(
         f"\nNext: bte run {shlex.quote(name)}"

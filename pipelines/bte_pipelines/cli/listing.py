@@ -28,7 +28,7 @@ def list_lake(lake: Lake) -> None:
     print_table(["policy", "games"], rows, "Bundled policies")
 
 
-def list_study(lake: Lake, name: str) -> None:
+def list_study(lake: Lake, name: str, with_tables: bool = True) -> None:
     views = lake.views(name)
     study, config = views.study, views.record.config
     print(f"{study.folder.url()}: {views.record.game_name}, seed {config.seed}")
@@ -50,7 +50,8 @@ def list_study(lake: Lake, name: str) -> None:
             [split, f"{views.record.count(split):,}", f"{sum(sizes):,}", f"{len(sizes):,}"]
         )
     print_table(["split", "asked for", "stored", "shards"], counts, "Episodes")
-
+    if not with_tables:
+        return
     print("\nTables")
     for view in filter(views.applies, views.names):
         try:

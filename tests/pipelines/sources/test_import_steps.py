@@ -23,7 +23,9 @@ def log(episodes=12):
 
 def read_back(lake, study="s"):
     """The log again, as far as the lake can give it."""
-    episodes = lake.table(study, "episodes").select("episode_id", "Episode ID", "action_names")
+    episodes = lake.table(study, "episodes").select(
+        "episode_id", "Episode ID", "action_names", "teammate"
+    )
     steps = lake.table(study, "steps").join(episodes, on="episode_id")
     return steps.sort("Episode ID", "t").select(
         "Episode ID",
@@ -66,12 +68,14 @@ def test_a_log_reads_the_same_however_it_was_saved(lake, tmp_path, name):
     assert read_back(lake).collect().rows() == log().rows()
 
 
-@settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.integers(0, 999), st.integers(1, 4), st.sampled_from([200, 1 << 20]))
-def test_rows_can_be_in_any_order_file_and_block(lake, tmp_path_factory, seed, files, block):
+@settings(max_examples=14, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.integers(0, 999), st.integers(1, 4), st.sampled_from([800, 1 << 20]), st.booleans())
+def test_rows_can_be_in_any_order_file_and_block(
+    lake, tmp_path_factory, seed, files, block, shuffle
+):
     folder, shuffled = (
         tmp_path_factory.mktemp("logs"),
-        log().sample(len(log()), shuffle=True, seed=seed),
+        log().sample(len(log()), shuffle=shuffle, seed=seed),
     )
     for number in range(files):
         some = shuffled.gather_every(files, number)

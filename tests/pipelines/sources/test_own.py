@@ -159,6 +159,13 @@ def test_recorded_episodes_reach_the_report_without_forming_pairs(folder, lake):
     assert len(rows(lake, "walks", "tsne")) == 270
 
 
+def test_a_log_of_steps_imports_and_exports(folder, lake):
+    RECORDED.follow(lake, "log.csv")
+
+    assert rows(lake, "matches")["teammate"].value_counts()["count"].to_list() == [30, 30]
+    assert len(pl.read_parquet("out/data/*.parquet")) == 60
+
+
 def test_a_pipeline_of_objects_runs_from_python(folder, lake):
     runpy.run_path("from_objects.py", run_name="__main__")
 

@@ -51,7 +51,7 @@ def csv_blocks(path: Path, is_name: Callable[[str], bool]) -> Iterator[tuple[pl.
     layout, kinds = _layout(path), dict[str, str]()
     with opened(path) as file:
         file.seek(layout.start)
-        for data in line_blocks(file, PART_BYTES, layout.line_end.encode(), quoted=True):
+        for data in line_blocks(file, PART_BYTES // 4, layout.line_end.encode(), quoted=True):
             if not kinds:
                 head = next(
                     line_blocks(io.BytesIO(data), _SAMPLE_BYTES, layout.line_end.encode(), True)

@@ -11,7 +11,7 @@ from bte.games.registry import GAMES
 from bte_pipelines.sources.importers.array_files import read_whole
 from bte_pipelines.sources.importers.options import reading
 from bte_pipelines.sources.importers.origin import Origin
-from bte_pipelines.sources.importers.part import Part, by_episode
+from bte_pipelines.sources.importers.part import Part, by_episode, in_batches
 from bte_pipelines.sources.importers.recording import Recording
 
 FILE_NAME = "trajectories.pkl"
@@ -24,7 +24,10 @@ def human_play(source: str, files: Sequence[Path], view: str) -> Recording:
     def parts() -> Iterator[Part]:
         for file in files:
             with reading(file):
-                yield _part(read_whole(file), Origin(str(file)), view)
+                first, sized = 0, ((e, 4 * np.asarray(e["obs"]).nbytes) for e in read_whole(file))
+                for batch in in_batches(sized):
+                    yield _part(batch, Origin(str(file), first), view)
+                    first += len(batch)
 
     label = "agent_type" if view == "agents" else "player"
     return Recording(source, parts(), [label], together="session_id")

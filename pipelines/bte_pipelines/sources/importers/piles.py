@@ -4,16 +4,41 @@ import math
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
 
+from bte_pipelines.sources.importers.overlap import one_ahead
 from bte_pipelines.sources.importers.part import PART_BYTES
 
 _MOST_PILES = 800
 """Each is an open file."""
 _PILE = "\x1fpile"
+
+
+class ScatteredError(Exception):
+    """A key has come again after others, so the rows must be dealt into piles."""
+
+
+def in_runs(blocks: Iterable[pl.DataFrame], keys: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """What `in_piles` gives, with no pass over a disk, where each key's rows come together."""
+    held: list[pl.DataFrame] = []
+    given = pl.Series(dtype=pl.UInt64)
+    for block in chain(one_ahead(blocks), [None]):
+        held += [] if block is None else [block]
+        if not held or (block is not None and sum(b.estimated_size() for b in held) < PART_BYTES):
+            continue
+        rows = pl.concat(held, how="vertical_relaxed")
+        hashes = rows.select(keys).hash_rows()
+        if given.is_in(hashes.unique().implode()).any():
+            raise ScatteredError
+        # The last key's rows can go on in the next block.
+        stop = len(rows) if block is None else (hashes == hashes[-1]).arg_true()[0]
+        given, held = given.append(hashes[:stop].unique()), [rows[stop:]]
+        if stop:
+            yield rows[:stop]
 
 
 def in_piles(
@@ -27,7 +52,7 @@ def in_piles(
         return
     with tempfile.TemporaryDirectory(prefix="bte-import-") as folder, ExitStack() as stack:
         files = [stack.enter_context(Path(folder, str(n)).open("w+b")) for n in range(count)]
-        for block in blocks:
+        for block in one_ahead(blocks):
             dealt = block.with_columns((block.select(keys).hash_rows() % count).alias(_PILE))
             for (pile,), rows in dealt.partition_by(_PILE, as_dict=True, include_key=False).items():
                 rows.write_ipc_stream(files[pile])

@@ -2,9 +2,11 @@
 
 import glob
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace as changed
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -17,6 +19,7 @@ from bte_pipelines.sources.importers.csv_files import csv_blocks
 from bte_pipelines.sources.importers.formats import files_under, is_parquet, unknown_format
 from bte_pipelines.sources.importers.options import Options, PathLike, as_list, reading
 from bte_pipelines.sources.importers.part import Part
+from bte_pipelines.sources.importers.piles import ScatteredError
 from bte_pipelines.sources.importers.recording import Recording, store
 from bte_pipelines.sources.importers.step_roles import Asked, Roles, find_roles, plain
 from bte_pipelines.sources.importers.table_files import json_blocks, parquet_blocks
@@ -57,49 +60,47 @@ def import_steps(
     study = Lake.of(lake).vacant(name, replace)
     options = Options(labels, no_labels, group, no_group, window, seed, replace)
     asked = Asked(*map(as_list, (episode, step, agent, obs, action, reward, labels, group)))
-    listing = isinstance(source, list | tuple) and not any(isinstance(x, Mapping) for x in source)
-    if isinstance(source, str | os.PathLike) or listing:
-        files = [file for given in as_list(source) for file in _files(given)]  # type: ignore[arg-type]
-        described, files = listed(as_list(source), 3), list(dict.fromkeys(files))  # type: ignore[arg-type]
-        blocks, size = (
-            _from_files(files, asked),
-            sum(f.stat().st_size for f in files) / max(files[0].stat().st_size, 1),
-        )
-    else:
-        described, size = "the steps", 1
-        with reading(described):
-            table = (
-                pl.DataFrame(source, infer_schema_length=None)
-                if isinstance(source, list | tuple | Mapping)
-                else pl.DataFrame(pa.table(source))
-            )
-        blocks = iter([(_flat(table).with_columns(pl.lit(0).alias(FILE)), 1.0)])
-    if not (first := next(((rows, share) for rows, share in blocks if len(rows)), None)):
+    described, read, size = _opened(source, asked)
+    if not (first := next(((rows, share) for rows, share in read() if len(rows)), None)):
         raise InputError(f"{described} holds no steps.")
-    rows, share = first
-    schema = rows.drop(FILE).schema
+    schema, size = first[0].drop(FILE).schema, first[0].estimated_size() / first[1] * size
     roles = find_roles(schema, asked, described)
     _say_roles(roles, list(schema))
-    tracks = Tracks(roles, described)
-    rest = (_conformed(block, schema, roles, described) for block, _ in chain([first], blocks))
-
-    def parts() -> Iterator[Part]:
-        with reading(described):
-            yield from tracks.parts(rest, rows.estimated_size() / share * size)
-
-    options = Options(
-        roles.labels if labels else (),
-        no_labels,
-        roles.group[0] if group else None,
-        no_group,
-        window,
-        seed,
-        replace,
+    options = changed(
+        options, labels=roles.labels if labels else (), group=roles.group[0] if group else None
     )
-    store(recording_of(tracks, parts()), study, options)
+
+    def parts(tracks: Tracks, size: float | None) -> Iterator[Part]:
+        with reading(described):
+            blocks = (_conformed(rows, schema, roles, described) for rows, _ in read() if len(rows))
+            yield from tracks.parts(blocks, size)
+
+    try:
+        store(_recording(tracks := Tracks(roles, described), parts(tracks, None)), study, options)
+    except ScatteredError:
+        store(_recording(tracks := Tracks(roles, described), parts(tracks, size)), study, options)
 
 
-def recording_of(tracks: Tracks, parts: Iterator[Part]) -> Recording:
+def _opened(source: Any, asked: Asked) -> tuple[str, Callable[[], Blocks], float]:
+    """What to call it, how to read it from the start, and its size over its first file's."""
+    listing = isinstance(source, list | tuple) and not any(isinstance(x, Mapping) for x in source)
+    if isinstance(source, str | os.PathLike) or listing:
+        files = list(dict.fromkeys(file for given in as_list(source) for file in _files(given)))
+        if not files:
+            raise InputError("Name at least one file of steps.")
+        size = sum(file.stat().st_size for file in files) / max(files[0].stat().st_size, 1)
+        return listed(as_list(source), 3), partial(_from_files, files, asked), size
+    with reading("the steps"):
+        table = (
+            pl.DataFrame(source, infer_schema_length=None)
+            if isinstance(source, list | tuple | Mapping)
+            else pl.DataFrame(pa.table(source))
+        )
+    whole = _flat(table).with_columns(pl.lit(0).alias(FILE))
+    return "the steps", lambda: iter([(whole, 1.0)]), 1
+
+
+def _recording(tracks: Tracks, parts: Iterator[Part]) -> Recording:
     roles, names = tracks.roles, [*tracks.roles.episode, *tracks.roles.agent, *tracks.roles.labels]
     names = list(dict.fromkeys([*names, *roles.group, *roles.split, *roles.other]))
     stored: dict[str, str] = {}

@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from bte_pipelines.sources.importers.origin import Origin
+from bte_pipelines.sources.importers.overlap import one_ahead
 from bte_pipelines.sources.importers.part import ORDER, Part, by_episode
-from bte_pipelines.sources.importers.piles import in_piles
+from bte_pipelines.sources.importers.piles import in_piles, in_runs
 from bte_pipelines.sources.importers.step_roles import Roles
 from bte_schemas.errors import InputError
 
@@ -31,9 +32,11 @@ class Tracks:
     by_file: bool = False
     repeats: int = 0
 
-    def parts(self, blocks: Iterable[pl.DataFrame], size: float) -> Iterator[Part]:
-        """`size` is about how many bytes the blocks take in all."""
-        return map(self._part, in_piles(self._numbered(blocks), self.roles.episode or [RUN], size))
+    def parts(self, blocks: Iterable[pl.DataFrame], size: float | None) -> Iterator[Part]:
+        """`size` is about the blocks' bytes. Without it, scattered rows are a ScatteredError."""
+        rows, keys = self._numbered(blocks), self.roles.episode or [RUN]
+        piles = in_runs(rows, keys) if size is None else in_piles(rows, keys, size)
+        return map(self._part, one_ahead(piles))
 
     def _numbered(self, blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         """With each row's place, and where no column names its episode, a number for that."""
