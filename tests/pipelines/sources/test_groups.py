@@ -112,4 +112,4 @@ def test_too_few_groups_to_test_on_are_imported_and_not_learned(lake, capsys):
 
     assert splits_by(lake, "tape") == 1
     assert not lake.study("s").record().labelled
-    assert "too few values of tape" in capsys.readouterr().err
+    assert "Too few classes have a second tape" in capsys.readouterr().err
