@@ -1,5 +1,6 @@
 """`collect` in Python environments, on two workers, against a plain loop in one process."""
 
+import os
 import statistics
 import tempfile
 import time
@@ -97,6 +98,7 @@ def collected(lake: Lake, make: Callable[[], Any], policies: list[Any], length: 
 def main() -> None:
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
+    os.environ["BTE_EXECUTOR"] = "ray"
     with tempfile.TemporaryDirectory() as folder, RayExecutor() as cluster:
         cluster.ray()
         for name, (make, width, actions, length) in GAMES.items():
