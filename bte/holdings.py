@@ -138,7 +138,8 @@ def is_torch(value: object, kind: str) -> bool:
 def _is_users(module: str | None, found: Holdings) -> bool:
     """A module that is not imported was loaded from the user's folder, or came pickled."""
     name = module or "__main__"
-    file = getattr(sys.modules.get(name), "__file__", None)
+    # In a worker, the main module is Ray's, and what names it came from the user's script.
+    file = None if name == "__main__" else getattr(sys.modules.get(name), "__file__", None)
     top = name.partition(".")[0]
     if top in OURS or top in sys.stdlib_module_names or (file and is_library_file(file)):
         return False

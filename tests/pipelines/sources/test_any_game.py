@@ -1,6 +1,7 @@
 """Studies of other people's games and policies: partners, seats, growth and faults."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -94,6 +95,17 @@ def test_fixed_partners_fill_each_seat_and_reach_the_report(walk, lake):
     assert "not how like" in made.out
     assert "copy" not in made.out
     assert select("s", 2, lake=lake)["k"] == 2
+
+
+def test_a_scripts_own_objects_are_the_same_in_a_worker(ray_executor, lake, monkeypatch):
+    monkeypatch.setattr(sys.modules["__main__"], "__file__", "/home/me/script.py", raising=False)
+    script = {"__name__": "__main__"}
+    exec("PUSH = 1\ndef push(obs, legal): return PUSH * int(obs[2] > 0)", script)
+
+    pipeline = {"game": toy_games.cart, "teammates": [script["push"]], "episodes": FEW}
+    run(pipeline, name="s", lake=lake, until="collect")
+
+    assert len(rows(lake, "s")) == 20
 
 
 def test_a_game_for_one_from_objects_that_have_no_file(ray_executor, lake):
