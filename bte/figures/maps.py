@@ -1,8 +1,9 @@
 """The t-SNE figure."""
 
+import math
 import textwrap
 from collections.abc import Sequence
-from string import ascii_uppercase
+from itertools import zip_longest
 
 import colorcet
 import numpy as np
@@ -10,14 +11,13 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from scipy.spatial.distance import cdist
 
 from bte.figures.labels import labels
 
 _MARKERS = "os^DvP<X>*h"
 _LEGEND_ROWS = 26
 _MOST_IN_LEGEND = 130
-_MOST_NUMBERED = 26
+_MOST_PANELS = 16
 
 
 def marks(count: int) -> list[tuple[str, str]]:
@@ -34,27 +34,57 @@ def tsne_figure(
     cautions: Sequence[str] = (),
     placed: pl.DataFrame | None = None,
 ) -> Figure:
-    """`points` are coloured by their `teammate`, which is one of `names`."""
-    newcomers = [] if placed is None else sorted(placed["placed"].unique())[:_MOST_NUMBERED]
-    listed = len(names) * (len(names) <= _MOST_IN_LEGEND)
-    columns = -(-(listed + len(newcomers)) // _LEGEND_ROWS)
-    if not listed:
+    """`points` are coloured by their `teammate`. Each name in `placed` gets a panel."""
+    styles = dict(zip(names, marks(len(names)), strict=True))
+    newcomers = [] if placed is None else sorted(placed["placed"].unique())
+    entries = list(styles.items()) if len(names) <= _MOST_IN_LEGEND else []
+    if not entries:
         note += f" Each of the {len(names):,} classes has a colour and a shape, which repeat."
-    figure = Figure(figsize=(5.2 + 2 * columns, 5.2))
-    axes = figure.subplots()
-    axes.set(xticks=[], yticks=[], title=title)
+    if len(newcomers) > _MOST_PANELS:
+        note += f" These are the first {_MOST_PANELS} of {len(newcomers):,} labels."
+    entries += [(name, ("black", "x")) for name in newcomers if len(newcomers) == 1]
+    columns, count = -(-len(entries) // _LEGEND_ROWS), min(len(newcomers), _MOST_PANELS) or 1
+    across = math.ceil(math.sqrt(count))
+    down, side = -(-count // across), 5.2 if count == 1 else 2.6
+    figure = Figure(figsize=(side * across + 2 * columns, side * down + 0.8 * (count > 1)))
+    panels = [figure.add_subplot(down, across, at + 1) for at in range(count)]
     if cautions:
         figure.suptitle(textwrap.fill(" ".join(cautions), 105), color="#a11111", size=8)
-    axes.spines[:].set(visible=True, color="0.8")
+    for axes in panels:
+        axes.set(xticks=[], yticks=[], title=title)
+        axes.spines[:].set(visible=True, color="0.8")
     if points.is_empty():
         axes.text(0.5, 0.5, textwrap.fill(note, 50), ha="center", transform=axes.transAxes)
         return figure
-    axes.set_xlabel(textwrap.fill(f"t-SNE of the latents. {note}", 85), color="0.35", size=8)
+    caption = panels[0].set_xlabel if count == 1 else figure.supxlabel
+    caption(textwrap.fill(f"t-SNE of the latents. {note}", 85), color="0.35", size=8)
+    size, titles = float(np.clip(14_000 / len(points), 5, 30)) * side / 5.2, labels(newcomers)
+    for axes, newcomer in zip_longest(panels, newcomers[:count]):
+        _scatter(axes, points, styles, size)
+        if placed is not None and newcomer:
+            own = placed.filter(placed=newcomer)
+            axes.scatter(own["x"], own["y"], 2 * size, "black", marker="x", linewidths=0.8)
+        if count > 1:
+            axes.set_title(titles[newcomer], size=8)
+    if entries:
+        shown = labels(name for name, _ in entries)
+        figure.legend(
+            [Line2D([], [], color=colour, marker=shape, ls="") for _, (colour, shape) in entries],
+            [shown[name] for name, _ in entries],
+            loc="outside right center",
+            ncols=columns,
+            fontsize=8,
+            handletextpad=0.2,
+        )
+    return figure
+
+
+def _scatter(
+    axes: Axes, points: pl.DataFrame, styles: dict[str, tuple[str, str]], size: float
+) -> None:
     axes.set_aspect("equal", adjustable="datalim")
-    size = float(np.clip(14_000 / len(points), 5, 30))
-    styles = dict(zip(names, marks(len(names)), strict=True))
-    # Drawn in interleaved layers, or the last teammate would cover all that it overlaps.
     colours, shapes = ({name: style[at] for name, style in styles.items()} for at in range(2))
+    # Drawn in interleaved layers, or the last teammate would cover all that it overlaps.
     layered = points.with_columns(
         layer=pl.int_range(pl.len()).over("teammate") % 8,
         colour=pl.col("teammate").replace_strict(colours),
@@ -63,36 +93,3 @@ def tsne_figure(
     for (_, shape), rows in layered.sort("layer").group_by("layer", "shape", maintain_order=True):
         x, y, colour = rows["x"], rows["y"], rows["colour"].to_list()
         axes.scatter(x, y, size, colour, marker=str(shape), alpha=0.85, linewidths=0)
-    entries = list(styles.items())[:listed]
-    if placed is not None:
-        axes.scatter(placed["x"], placed["y"], 2 * size, "black", marker="x", linewidths=0.8)
-        entries += _newcomers_marked(axes, placed, newcomers)
-    if not entries:
-        return figure
-    shown = labels(name for name, _ in entries)
-    figure.legend(
-        [Line2D([], [], color=colour, marker=shape, ls="") for _, (colour, shape) in entries],
-        [shown[name] for name, _ in entries],
-        loc="outside right center",
-        ncols=columns,
-        fontsize=8,
-        handletextpad=0.2,
-    )
-    return figure
-
-
-def _newcomers_marked(
-    axes: Axes, placed: pl.DataFrame, names: Sequence[str]
-) -> list[tuple[str, tuple[str, str]]]:
-    """Their legend entries. Of several, each gets a letter at its most central episode."""
-    if len(names) < 2:
-        return [(name, ("black", "x")) for name in names]
-    disc = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "linewidth": 0.6}
-    for letter, name in zip(ascii_uppercase, names, strict=False):
-        own = placed.filter(placed=name)["x", "y"].to_numpy()
-        x, y = own[cdist(own, own).sum(1).argmin()]
-        axes.text(x, y, letter, size=7, ha="center", va="center", bbox=disc)
-    return [
-        (name, ("black", f"$\\mathrm{{{c}}}$"))
-        for c, name in zip(ascii_uppercase, names, strict=False)
-    ]
