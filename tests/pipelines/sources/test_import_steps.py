@@ -151,6 +151,8 @@ def test_one_recording_imports_and_says_what_can_be_done(lake, tmp_path):
         (b"episode,t,x\n0,0,1\n,1,2\n", {}, "Row 2 .* has no episode"),
         (b"episode,t,x\n" + b"0,0,1\n0,1,2\n" * 2, {}, "--agent"),
         (b"episode,x\n" + b"0,1\n" * 9 + b"0,oops\n", {}, "'oops'"),
+        (b"episode;x;y\n0;1;1.000,5\n0;2;2.001,0\n", {}, "'1.000,5', which is no plain number"),
+        (b"episode,x,action\n0,1,Up\n0,2,up\n", {}, "both 'Up' and 'up'"),
         (b"episode,x\n0,1\n", {"action": "move"}, "no column 'move'"),
         (b"episode,x,label\n0,1,a\n0,2,b\n", {}, "more than one label"),
         (b"episode,who\n0,a\n", {}, "no numbers"),

@@ -76,6 +76,11 @@ class ActionSurvey:
             raise InputError(f"{what} is over the limit of {MAX_NUMBERS_A_STEP:,} numbers a step.")
         if len(self.texts) > MOST_CHOICES:
             raise InputError(f"{what} is over the limit of {MOST_CHOICES} different words.")
+        spellings: dict[str, str] = {}
+        # Single letters are keys, of which "a" and "A" can be two.
+        for word in (word for word in self.names if word[1:]):
+            if (other := spellings.setdefault(word.casefold(), word)) != word:
+                raise InputError(f"{what} has both {other!r} and {word!r}. Spell them alike.")
         # Each seat can have vectors of its own length.
         if not self.discrete and len(self.sizes) == 1 and len(self.sizes[0]) > 1:
             raise InputError(f"{what} has vectors of mixed lengths. Pad the shorter ones with NaN.")

@@ -22,6 +22,8 @@ _MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None", "n
 _FLAGS = ["true", "false"]
 _NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
 _LISTED = r"[-+]?(?:\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+|nan|NaN|inf)"
+_DRESSED = r"^[-\u2212]?\d{1,3}([.,'\s]\d{3})+([.,]\d+)?$|^\d+([.,]\d+)?-$"
+"""With marks for thousands, or its minus last."""
 _MOSTLY = 0.8
 
 
@@ -136,7 +138,11 @@ def _kind(text: pl.Series, is_name: bool, layout: _Layout) -> str:
     if known.str.contains(r"^-?\d{16,18}$").all():
         return "whole"
     plain, comma = (_numbers(known, decimal).count() / len(known) for decimal in ".,")
-    return "comma" if comma > max(plain, _MOSTLY) else "number" if plain > _MOSTLY else "text"
+    if comma > max(plain, _MOSTLY):
+        return "comma"
+    # Those that cannot be read are then refused, and not left out as text.
+    dressed = known.str.contains(_DRESSED) | _numbers(known, ",").is_not_null()
+    return "number" if dressed.sum() > _MOSTLY * len(known) else "text"
 
 
 def _numbers(text: pl.Series, decimal: str) -> pl.Series:
@@ -180,7 +186,9 @@ def _parsed(text: pl.Series, kind: str, layout: _Layout, path: Path) -> pl.Serie
                         text, unclear, path, "a comma that could mark thousands or decimals"
                     )
             parsed = _numbers(text, "," if comma and not mixed else ".")
-    _refuse_any(text, parsed.is_null() & text.is_not_null(), path, "unlike its other values")
+    unread = parsed.is_null() & text.is_not_null()
+    _refuse_any(text, unread & text.str.contains(_DRESSED), path, "which is no plain number")
+    _refuse_any(text, unread, path, "unlike its other values")
     return parsed
 
 
