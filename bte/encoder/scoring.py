@@ -18,7 +18,7 @@ from bte.encoder.windows import Rows, covering
 
 _BLOCK_STEPS = {"cpu": 2560}
 """Small enough to stay in a core's cache. An accelerator takes `_GROUP_STEPS` at once."""
-_GROUP_STEPS = 65_536
+_GROUP_STEPS, _GROUP_TEAMMATES = 65_536, 128
 
 
 class Scored:
@@ -93,7 +93,9 @@ class Scored:
 
 def scored(network: Network, weights: Weights, episodes: Sequences) -> Iterator[Scored]:
     """The episodes' scores, in groups, which bounds what is kept."""
-    weights, group = jax.device_put(weights), episodes.starts // _GROUP_STEPS
+    # Every step is scored for every teammate.
+    steps = _GROUP_STEPS // -(-len(network.task.teammates) // _GROUP_TEAMMATES)
+    weights, group = jax.device_put(weights), episodes.starts // steps
     for first, stop in pairwise([*np.flatnonzero(np.diff(group, prepend=-1)), len(episodes)]):
         yield Scored(network, weights, episodes.between(first, stop))
 
