@@ -225,3 +225,11 @@ def test_an_unknown_file_gets_the_list_of_formats(lake, tmp_path, kind):
 
     assert reply.code == 2
     assert all(f"{name}: " in reply.err for name in ("steps", "minari", "lerobot", "episodes"))
+
+
+def test_agents_keep_their_seats_whatever_order_a_dict_has_them_in(lake):
+    obs, taken = {"a": [[0]] * 2, "b": [[1]] * 2}, {"b": [1, 1], "a": [0, 0]}
+
+    import_episodes([{"obs": obs, "actions": taken}] * 3, name="s", lake=lake)
+
+    assert [e["actions"] for e in whole_episodes_of(lake, "s")] == [[[0, 1]] * 2] * 3

@@ -42,10 +42,12 @@ def joined_observations(steps: Any) -> tuple[np.ndarray, list[str] | None]:
     return np.hstack(flat), names
 
 
-def by_seat(steps: Any) -> Any:
-    """Actions, rewards or flags with a seat axis, where they were by key."""
+def by_seat(steps: Any, order: dict[Any, int]) -> Any:
+    """Actions, rewards or flags with a seat axis, where they were by key. New keys join `order`."""
     if (parts := by_key(steps)) is None:
         return steps
+    places = {key: order.setdefault(key, len(order)) for key in parts}
+    parts = {key: parts[key] for key in sorted(parts, key=places.__getitem__)}
     each = [
         own.tolist() if isinstance(own, np.ndarray) else [np.asarray(x).tolist() for x in own]
         for key, own in parts.items()

@@ -30,6 +30,8 @@ class EpisodeReader:
     renamed: dict[str, str] = field(default_factory=dict)
     """From each of the source's names to ours."""
     _lengths_count_final: bool = False
+    _seats: dict[Any, int] = field(default_factory=dict)
+    """Each agent's place, as the first observation has them."""
 
     def from_table(self, table: pa.Table, origin: Origin) -> Part:
         nested = [field.name for field in table.schema if pa.types.is_nested(field.type)]
@@ -148,11 +150,13 @@ class EpisodeReader:
             if number and own != names:
                 raise origin.refusal(number, "has other agents or keys than those before it")
             episodes.append(obs)
+            for key in () if number else by_key(steps) or ():
+                self._seats.setdefault(key, len(self._seats))
             names = own
         cut = [n for n in _CUT if n in columns and (n in BY_STEP[:2] or _depth(columns[n]) > 1)]
         for name in cut:
             if not isinstance(columns[name], np.ndarray):
-                columns[name] = list(map(by_seat, columns[name]))
+                columns[name] = [by_seat(steps, self._seats) for steps in columns[name]]
         sizes = np.array(list(map(len, episodes)))
         steps = [-1 if each is None else len(each) for each in columns[cut[0]]] if cut else sizes
         seen, taken = self._spans(columns, renamed, origin, sizes, np.array(steps))
