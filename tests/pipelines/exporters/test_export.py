@@ -85,6 +85,8 @@ def test_datasets_loads_an_export_with_observations_as_numbers(lake, finished, t
         seen = row["obs"] + [row["final_obs"]] * bool(row["final_obs"])
         np.testing.assert_array_equal(np.array(seen, float), episode["obs"])
         assert row["actions"] == episode["actions"]
+    import_episodes(tmp_path / "out", name="back", lake=lake, missing=True)
+    assert len(whole_episodes_of(lake, "back")) == len(stored)
     assert str(tmp_path.parent) not in (tmp_path / "out" / "README.md").read_text()
 
 

@@ -233,3 +233,59 @@ def test_agents_keep_their_seats_whatever_order_a_dict_has_them_in(lake):
     import_episodes([{"obs": obs, "actions": taken}] * 3, name="s", lake=lake)
 
     assert [e["actions"] for e in whole_episodes_of(lake, "s")] == [[[0, 1]] * 2] * 3
+
+
+STEPS, AT = np.array([2, 3, 4, 3]), np.arange(5)
+SEEN = 1.0 + np.arange(4 * 5 * 2).reshape(4, 5, 2)
+REAL, LAST = STEPS[:, None] > AT, STEPS[:, None] - 1 == AT
+LAYOUTS = {
+    "flags that stay up": {"obs": SEEN, "rewards": np.ones((4, 5)), "dones": ~REAL | LAST},
+    "zeros after a flag": {"obs": SEEN * REAL[..., None], "rewards": 1.0 * REAL, "dones": LAST},
+    "PyMARL's": {
+        "obs": SEEN[..., None],
+        "actions": np.ones((4, 5, 2, 1), int),
+        "reward": np.ones((4, 5, 1)),
+        "terminated": LAST[..., None],
+        "filled": (STEPS[:, None] >= AT)[..., None],
+    },
+    "a team's steps, joined": {
+        "obs": SEEN[REAL][..., None],
+        "rewards": np.ones((12, 2)),
+        "dones": LAST[REAL],
+    },
+    "Stable-Baselines'": {
+        "obs": SEEN[REAL],
+        "next_observations": SEEN[REAL] + 2,
+        "rewards": np.ones(12),
+        "episode_starts": np.tile(AT == 0, (4, 1))[REAL],
+    },
+    "numbered groups": {
+        "data": {
+            f"demo_{9 + n}": {"obs": SEEN[n, :t], "rewards": [1] * t} for n, t in enumerate(STEPS)
+        }
+    },
+    "steps under a key": {
+        "meta": {"game": "x"},
+        "episodes": [
+            {"steps": [{"obs": o, "reward": 1} for o in SEEN[n, :t]]} for n, t in enumerate(STEPS)
+        ],
+    },
+}
+
+
+@pytest.mark.parametrize("layout", [*LAYOUTS, "a file each"])
+def test_episodes_end_where_their_source_says(lake, tmp_path, layout):
+    for number, steps in enumerate(STEPS):
+        np.savez(tmp_path / f"{number}.npz", obs=SEEN[number, :steps], rewards=np.ones(steps))
+
+    import_episodes(LAYOUTS.get(layout, tmp_path), name="s", lake=lake)
+
+    has_final = layout in ("PyMARL's", "Stable-Baselines'")
+    for stored, seen, steps in zip(whole_episodes_of(lake, "s"), SEEN, STEPS, strict=True):
+        assert (stored["length"], stored["episode_return"]) == (steps, steps)
+        assert stored["obs"][: steps + has_final].tolist() == seen[: steps + has_final].tolist()
+
+
+def test_a_row_that_goes_on_after_its_ending_is_refused(lake):
+    with pytest.raises(InputError, match="is done at step 2, and goes on"):
+        import_episodes({"obs": SEEN, "dones": LAST}, name="s", lake=lake)

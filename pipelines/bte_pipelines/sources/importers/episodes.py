@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 from typing import TypeAlias
 
 import polars as pl
@@ -13,6 +14,7 @@ import pyarrow.dataset
 
 from bte_pipelines.config.jaxaht.locations import fetch
 from bte_pipelines.sources.importers import array_files
+from bte_pipelines.sources.importers.columns import LENGTHS, TRUNCATED, our_names
 from bte_pipelines.sources.importers.formats import files_under, is_parquet, unknown_format
 from bte_pipelines.sources.importers.options import Options, reading
 from bte_pipelines.sources.importers.origin import Origin
@@ -53,7 +55,7 @@ def import_episodes(
     def parts() -> Iterator[Part]:
         for path in paths:
             with reading(path):
-                yield from _from_path(fetch(path), reader)
+                yield from _from_path(fetch(path), reader, several=len(paths) > 1)
         with reading(described):
             if isinstance(source, Mapping | list | tuple):
                 yield from () if paths else reader.from_objects(source, described)
@@ -63,13 +65,20 @@ def import_episodes(
     store(Recording(described, parts(), may_lack=missing, renamed=reader.renamed), study, options)
 
 
-def _from_path(path: Path, reader: EpisodeReader) -> Iterator[Part]:
+def _from_path(path: Path, reader: EpisodeReader, several: bool) -> Iterator[Part]:
     if not path.exists():
         raise InputError(f"There is no file {path}. Check the path.")
+    if path.is_dir() and not any(map(is_parquet, files := files_under(path))):
+        if not (files := [file for file in files if file.suffix.lower() == ".npz"]):
+            raise unknown_format(path, "episodes")
+        yield from (part for file in files for part in _from_path(file, reader, several=True))
+        return
     with ExitStack() as stack:
         match "" if path.is_dir() else path.suffix.lower():
             case ".npz":
-                yield from reader.from_objects(array_files.open_npz(path, stack), str(path))
+                arrays = array_files.open_npz(path, stack)
+                alone = several and _is_one_episode(arrays)
+                yield from reader.from_objects([_loaded(arrays)] if alone else arrays, str(path))
             case ".h5" | ".hdf5" if path.name != "main_data.hdf5":
                 yield from reader.from_objects(array_files.open_hdf5(path, stack), str(path))
             case ".pkl" | ".pickle" | ".json":
@@ -82,6 +91,18 @@ def _from_path(path: Path, reader: EpisodeReader) -> Iterator[Part]:
                     first += len(batch)
             case _:
                 yield from _from_parquet(path, reader)
+
+
+def _is_one_episode(arrays: Mapping[str, Any]) -> bool:
+    """Steps by width, with nothing that marks where an episode ends."""
+    ours = {our: name for name, our in our_names([*arrays], [*arrays], "A file").items()}
+    marks = {LENGTHS, "terminated", TRUNCATED, "episode_starts"} & ours.keys()
+    return getattr(arrays[ours["obs"]], "ndim", 0) == 2 and not marks
+
+
+def _loaded(arrays: Mapping[str, Any]) -> dict[str, Any]:
+    usable = {name: array for name, array in arrays.items() if hasattr(array, "ndim")}
+    return {name: array[:] if array.ndim else array.item() for name, array in usable.items()}
 
 
 def _from_parquet(path: Path, reader: EpisodeReader) -> Iterator[Part]:

@@ -35,6 +35,7 @@ def labelled(
     `labels` is None where none are wanted, and empty where they are to be found. The columns
     `aside` are no labels, but where none is found, the first of `last` that repeats is.
     """
+    columns = columns.drop(c.name for c in columns if c.name == "partner" and not c.count())
     free = pl.DataFrame(
         [c for c in columns if c.name not in {*aside, ORDER, SOURCE_ROW, "source_index"}]
     )

@@ -1,5 +1,6 @@
 """Tables with a row for each episode, and named arrays, as parts."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -22,6 +23,8 @@ from bte_schemas.errors import InputError
 from bte_schemas.tables import FINAL_OBS
 
 _CUT = (*BY_STEP, "terminated", TRUNCATED)
+_NUMBERED = re.compile(r"(?:episode|ep|demo|traj|trajectory|rollout)[_ -]?(\d+)", re.IGNORECASE)
+_STARTS, _FOLLOWING = "episode_starts", ("next_observations", "next_obs")
 _MOST_EPISODES_A_PART = 16_384
 
 
@@ -77,15 +80,15 @@ class EpisodeReader:
 
     def from_objects(self, given: Any, source: str, first: int = 0) -> Iterator[Part]:
         """A mapping of columns, such a mapping for each agent, or a list of episodes."""
-        if isinstance(given, Mapping) and list(given) == ["episodes"]:
-            given = given["episodes"]
-        if isinstance(given, list | tuple):
-            episodes = list(map(by_key, given))
+        if isinstance(given := _unwrapped(given), list | tuple):
+            episodes = [_with_its_steps(by_key(episode)) for episode in given]
             if not episodes or None in episodes:
                 raise InputError(
                     f"{source} must hold episodes: a dict each, or a dict for each step."
                 )
             given = transposed([_by_column(episode) for episode in episodes if episode])
+            if any(np.isscalar(given[n][0]) for n in ("action", "actions") if n in given):
+                raise InputError(f"{source} has a dict for each step. Use `bte import steps`.")
         if not isinstance(given, Mapping):
             raise InputError(f"{source} is {type(given).__name__}. Give a table, a dict or a list.")
         arrays = {str(name): values for name, values in _by_column(given).items()}
@@ -167,6 +170,10 @@ class EpisodeReader:
                     v[slice(*span)] for v, span in zip(columns[name], taken, strict=True)
                 ]
         finals = columns.pop(FINAL_OBS.name, None)
+        for name in (name for name in _FOLLOWING if name in columns and finals is None):
+            rows = [joined_observations(steps)[0] for steps in columns.pop(name)]
+            stops = map(len, rows) if taken is None else taken[:, 1]
+            finals = [own[stop - 1] for own, stop in zip(rows, stops, strict=True)]
         series = [_as_series(name, values) for name, values in columns.items() if name != LENGTHS]
         return _with_finals(Part.of(origin, episodes, pl.DataFrame(series), names), finals)
 
@@ -201,6 +208,25 @@ class EpisodeReader:
             return None, None
         last = np.array([0, 1])
         return (spans, spans - last) if counted else (spans + last, spans)
+
+
+def _unwrapped(given: Any) -> Any:
+    """The episodes of a file that keeps them under one key, or each under a numbered one."""
+    if not isinstance(given, Mapping) or {"obs", "observations"} & {*given}:
+        return given
+    for key in {"episodes", "trajectories", "data"} & {*given}:
+        if isinstance(given[key], Mapping | list):
+            return _unwrapped(given[key])
+    numbers = {key: _NUMBERED.fullmatch(str(key)) for key in given}
+    if given and all(numbers.values()):
+        return [given[key] for _, key in sorted((int(n[1]), k) for k, n in numbers.items() if n)]
+    return given
+
+
+def _with_its_steps(episode: Mapping[Any, Any] | None) -> Mapping[Any, Any] | None:
+    if not episode or (steps := by_key(episode.get("steps"))) is None:
+        return episode
+    return {key: value for key, value in episode.items() if key != "steps"} | {**steps}
 
 
 def _by_column(given: Mapping[Any, Any]) -> Mapping[Any, Any]:
@@ -253,26 +279,39 @@ def _joined_lengths(
     obs = _first(columns["obs"])
     if not hasattr(obs, "ndim") or obs.dtype == object:
         return None
-    ends = [
-        np.asarray(columns[n][:])
-        for n in ("terminated", TRUNCATED)
-        if _depth(columns.get(n)) == 1 and _count(columns[n]) == len(obs)
-    ]
+    ends = _ends(columns, given_as, len(obs), obs.ndim > 2)
     if LENGTHS in columns:
         lengths = checked_lengths(columns[LENGTHS], given_as[LENGTHS], origin)
         if obs.ndim > 2 and len(lengths) == len(obs):
             return None
         if len(obs) in (lengths.sum(), lengths.sum() + len(lengths)):
             return lengths
+    elif ends is not None:
+        return np.diff(np.union1d(np.flatnonzero(ends), len(obs) - 1), prepend=-1)
     elif obs.ndim > 2:
         return None
-    elif ends:
-        last = np.union1d(np.flatnonzero(np.any(ends, 0)), len(obs) - 1)
-        return np.diff(last, prepend=-1)
     raise InputError(
         f"`obs` in {origin} is (steps, width), so it needs `lengths` beside it that add up to its "
         f"{len(obs):,} steps, or `dones`."
     )
+
+
+def _ends(
+    columns: Mapping[str, Any], given_as: Mapping[str, str], rows: int, could_be_episodes: bool
+) -> np.ndarray | None:
+    """The rows that end an episode, if the rows are steps."""
+    names = [n for n in ("terminated", TRUNCATED, _STARTS) if hasattr(columns.get(n), "ndim")]
+    flags = {
+        n: np.reshape(columns[n][:], (rows, -1)) != 0 for n in names if _count(columns[n]) == rows
+    }
+    if not flags:
+        return None
+    ends = np.any([np.roll(f.all(1), -1 * (n == _STARTS)) for n, f in flags.items()], 0)
+    # A flag for each episode is called `terminated`, and an episode's flags differ along its row.
+    by_row = all(f.shape[1] > 1 or given_as[n] != "terminated" for n, f in flags.items())
+    level = all((f.any(1) == f.all(1)).all() for f in flags.values())
+    are_steps = by_row and level and ends[-1] and ends.mean() <= 0.5
+    return np.asarray(ends) if are_steps or not could_be_episodes else None
 
 
 def _episodes_of(values: Any, ends: np.ndarray, joined: bool) -> Any:
@@ -290,7 +329,12 @@ def _as_series(name: str, values: Any) -> pl.Series:
         and len({(v.shape[1:], v.dtype.kind in "biuf") for v in values}) == 1
         and values[0].dtype.kind in "biuf"
     ):
-        return by_episode(np.concatenate(values), np.array(list(map(len, values)))).alias(name)
+        steps = np.concatenate(values)
+        # PyMARL gives each agent's choice an axis of its own.
+        chosen = name == "actions" and steps.shape[2:] == (1,) and steps.dtype.kind in "iu"
+        return by_episode(
+            steps[..., 0] if chosen else steps, np.array(list(map(len, values)))
+        ).alias(name)
     if arrays or (isinstance(values, list | tuple) and not all(isinstance(v, str) for v in values)):
         # Arrow looks at every value for the type. polars would go by the first, and truncate.
         values = pa.array(list(map(_plain, values)))

@@ -57,6 +57,7 @@ def store(recording: Recording, study: Study, options: Options) -> None:
         classes = classify(found, recording, options)
         record = keyed(study, _record(recording, found, classes, options.seed))
         require_training_episodes(record, "import with --no-labels")
+        say("read", _shape(record, classes.rows))
         for note in _what_it_allows(record, study.name, options):
             say("note", note)
         files = {IMPORTED_CHECKPOINT: recording.classifier[1]} if recording.classifier else {}
@@ -77,6 +78,16 @@ def require_training_episodes(record: StudyRecord, remedy: str) -> None:
                 f"The class {unseen[0]!r} has no training episodes{more}, so it could never be "
                 f"named. Put some in the train split, leave it out, or {remedy}."
             )
+
+
+def _shape(record: StudyRecord, rows: pl.DataFrame) -> str:
+    """So that an axis that was taken for another shows at once."""
+    assert record.imported
+    least, most = rows.select(pl.min("length"), most=pl.max("length")).row(0)
+    seats = record.imported.actions.seats if record.imported.actions else 0
+    steps = f"{least:,}" + f" to {most:,}" * (least < most)
+    actions = f"the actions of {seats} seat{'s' * (seats > 1)}" if seats else "no actions"
+    return f"{len(rows):,} episodes of {steps} steps, with {len(record.obs.names):,} observed numbers and {actions}"
 
 
 def _what_it_allows(record: StudyRecord, name: str, options: Options) -> Iterable[str]:

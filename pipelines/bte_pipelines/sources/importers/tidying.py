@@ -8,6 +8,7 @@ import polars as pl
 from bte.encoder.sequences import places_within
 from bte_pipelines.sources.importers import actions
 from bte_pipelines.sources.importers.columns import TRUNCATED, giving_way
+from bte_pipelines.sources.importers.endings import cut_at_endings
 from bte_pipelines.sources.importers.part import Part, by_episode
 from bte_schemas.errors import InputError
 
@@ -21,6 +22,7 @@ _PASSED_ON: dict[str, tuple[pl.DataType, str]] = {
 
 
 def tidied(part: Part) -> Part:
+    part = cut_at_endings(part)
     columns = _in_our_shapes(part.columns)
     for name in _PASSED_ON.keys() & set(columns.columns):
         kind, meaning = _PASSED_ON[name]
