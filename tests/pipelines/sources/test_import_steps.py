@@ -1,4 +1,6 @@
 import gzip
+import json
+import pickle
 
 import numpy as np
 import polars as pl
@@ -153,6 +155,7 @@ def test_one_recording_imports_and_says_what_can_be_done(lake, tmp_path):
         (b"episode,x\n" + b"0,1\n" * 9 + b"0,oops\n", {}, "'oops'"),
         (b"episode;x;y\n0;1;1.000,5\n0;2;2.001,0\n", {}, "'1.000,5', which is no plain number"),
         (b"episode,x,action\n0,1,Up\n0,2,up\n", {}, "both 'Up' and 'up'"),
+        (b"episode,time,x\n0,23:59:59,1\n0,00:00:00,2\n", {}, "pass midnight"),
         (b"episode,x\n0,1\n", {"action": "move"}, "no column 'move'"),
         (b"episode,x,label\n0,1,a\n0,2,b\n", {}, "more than one label"),
         (b"episode,who\n0,a\n", {}, "no numbers"),
@@ -165,3 +168,33 @@ def test_a_faulty_log_is_refused_by_its_cause(lake, tmp_path, text, options, cau
         import_steps(tmp_path / "log.csv", name="s", lake=lake, **options)
 
     assert lake.studies() == []
+
+
+@pytest.mark.parametrize("name", ["log.jsonl", "log.json", "log.pkl"])
+def test_records_with_dicts_by_agent_are_a_teams_steps(lake, tmp_path, name):
+    steps = [
+        {
+            "seed": seed,
+            "episode": episode,
+            "obs": {"a": [t, 0], "b": [t, 1]},
+            "action": {"a": 0, "b": 1},
+            "reward": {"a": 1, "b": 3},
+            "done": [t == 2, t >= 1],
+            "info": {},
+        }
+        for seed in range(2)
+        for episode in range(2)
+        for t in range(3)
+    ]
+    written = {
+        "log.jsonl": "\n".join(map(json.dumps, steps)).encode(),
+        "log.json": json.dumps(steps, indent=1).encode(),
+        "log.pkl": pickle.dumps(steps),
+    }
+    (tmp_path / name).write_bytes(written[name])
+
+    import_steps(tmp_path / name, name="s", lake=lake)
+
+    stored = lake.table("s", "episodes").select("actions", "episode_return", "terminated")
+    assert stored.collect().rows() == [([[0, 1]] * 3, 6, True)] * 4
+    assert lake.study("s").record().obs.names == ["obs.a_0", "obs.a_1", "obs.b_0", "obs.b_1"]

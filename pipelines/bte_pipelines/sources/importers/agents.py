@@ -56,3 +56,11 @@ def by_seat(steps: Any, order: dict[Any, int]) -> Any:
     if any(isinstance(value, list) for own in each for value in own):
         each = [[v if isinstance(v, list | None) else [v] for v in own] for own in each]
     return list(map(list, zip(*each, strict=True)))
+
+
+def plain_values(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): plain_values(item) for key, item in value.items()} or None
+    if isinstance(value, list | tuple):
+        return list(map(plain_values, value))
+    return value.tolist() if hasattr(value, "tolist") else value

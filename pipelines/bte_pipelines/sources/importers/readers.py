@@ -12,7 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bte_pipelines.progress import say
-from bte_pipelines.sources.importers.agents import by_key, by_seat, joined_observations, transposed
+from bte_pipelines.sources.importers.agents import (
+    by_key,
+    by_seat,
+    joined_observations,
+    plain_values,
+    transposed,
+)
 from bte_pipelines.sources.importers.array_files import PICKLED
 from bte_pipelines.sources.importers.columns import LENGTHS, MASK, TRUNCATED, is_scalar, our_names
 from bte_pipelines.sources.importers.origin import Origin
@@ -337,17 +343,9 @@ def _as_series(name: str, values: Any) -> pl.Series:
         ).alias(name)
     if arrays or (isinstance(values, list | tuple) and not all(isinstance(v, str) for v in values)):
         # Arrow looks at every value for the type. polars would go by the first, and truncate.
-        values = pa.array(list(map(_plain, values)))
+        values = pa.array(list(map(plain_values, values)))
     made = pl.Series(name, values)
     return made.cast(pl.String) if made.dtype == pl.Binary else made
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()} or None
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _with_finals(part: Part, finals: Any) -> Part:

@@ -10,6 +10,7 @@ import polars as pl
 from bte_schemas.errors import InputError, suggest
 
 _ID = r"(_?(id|idx|index|num|number|no|name))?"
+_WHO = "(agent_?|player_?|p)"
 _USUAL = {
     "episode": [
         f"{word}{_ID}"
@@ -25,10 +26,10 @@ _USUAL = {
     ],
     "step": [f"(time_?)?step{_ID}", "t", f"(frame|tick|turn){_ID}", r"time(_?stamp|_m?s|_sec\w*)?"],
     "agent": [f"{word}{_ID}" for word in ("agent", "player", "seat")],
-    "reward": ["(next_)?(rewards?|rew)", "r", r"(rewards?|rew)_?(agent_?|player_?|p)?\d+"],
+    "reward": ["(next_)?(rewards?|rew)", "r", rf"(rewards?|rew)_?{_WHO}?\d+|{_WHO}\d+_rewards?"],
     "action": [
         f"(actions?|act){_ID}",
-        r"(actions?|act)_?(agent_?|player_?|p)?\d+",
+        rf"(actions?|act)_?{_WHO}?\d+|{_WHO}\d+_actions?",
         "action_(?!mask|prob|log|val|name).+",
     ],
     "terminated": ["(next_|is_)?(terminated|terminations?|terminals?)", "(next_|is_)?dones?"],
@@ -39,6 +40,7 @@ _USUAL = {
 _SEVERAL = {"reward": 2, "action": 1, "labels": 0}
 """From which of its patterns on a role can take several columns."""
 _INDEX = re.compile(r"unnamed_\d+(_\d+)?|index|index_level_\d+|")
+_RUN = re.compile(f"(seed|run|env|worker){_ID}")
 _NAMING = ("episode", "agent", "split", "labels")
 
 
@@ -116,6 +118,14 @@ def find_roles(schema: pl.Schema, asked: Asked, source: str) -> Roles:
             if found and (role != "labels" or list(map(plain, found)) != ["partner"]):
                 setattr(roles, role, found)
                 break
+    unused = [name for name in schema if name not in roles.columns]
+    by_agent = (
+        n for n in unused if "." in n and plain(n.partition(".")[0]) in ("reward", "rewards")
+    )
+    roles.reward = roles.reward or list(by_agent)
+    if roles.episode and not asked.episode:
+        # Episodes are often numbered afresh for each of these.
+        roles.episode += [name for name in unused if _RUN.fullmatch(plain(name))]
     free = [
         name for name in schema if name not in roles.columns and not _INDEX.fullmatch(plain(name))
     ]

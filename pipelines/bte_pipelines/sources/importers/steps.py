@@ -14,6 +14,8 @@ import pyarrow.parquet as pq
 
 from bte_pipelines.config.jaxaht.locations import fetch
 from bte_pipelines.progress import say
+from bte_pipelines.sources.importers.agents import plain_values
+from bte_pipelines.sources.importers.array_files import read_whole
 from bte_pipelines.sources.importers.columns import giving_way
 from bte_pipelines.sources.importers.csv_files import csv_blocks
 from bte_pipelines.sources.importers.formats import files_under, is_parquet, unknown_format
@@ -31,6 +33,7 @@ from bte_storage import Lake
 _TEXT, _JSON = (".csv", ".tsv", ".tab"), (".jsonl", ".ndjson")
 _FROM_PATHS = ("folder", "file")
 _MOST_LISTED = 12
+_NEARLY_A_DAY = 20 * 3600
 
 Names = str | Sequence[str] | None
 Blocks = Iterator[tuple[pl.DataFrame, float]]
@@ -119,7 +122,7 @@ def _recording(tracks: Tracks, parts: Iterator[Part]) -> Recording:
         if changing := [name for name in tracks.varying if name not in _FROM_PATHS]:
             say(
                 "note",
-                f"Leaving out {listed(sorted(changing), _MOST_LISTED)}: not one value an episode.",
+                f"Leaving out {listed(sorted(changing), _MOST_LISTED)}: text that changes in an episode.",
             )
         if tracks.repeats:
             say("note", f"{tracks.repeats:,} rows repeat a {roles.step[0]}, and keep their order.")
@@ -187,6 +190,8 @@ def _blocks(file: Path, asked: Asked) -> Blocks:
     if is_parquet(file):
         rows = pq.read_metadata(file).num_rows
         return ((pl.DataFrame(table), len(table) / rows) for table in parquet_blocks(file))
+    if _suffix(file) in (".pkl", ".pickle") or (_suffix(file) == ".json" and _is_array(file)):
+        return iter([(pl.DataFrame(plain_values(read_whole(file)), infer_schema_length=None), 1.0)])
     if _suffix(file) in (*_JSON, ".json"):
         return json_blocks(file)
     if _suffix(file) in (*_TEXT, ".txt", ".log", ".dat"):
@@ -194,15 +199,19 @@ def _blocks(file: Path, asked: Asked) -> Blocks:
     raise unknown_format(file, "steps")
 
 
+def _is_array(file: Path) -> bool:
+    with file.open("rb") as text:
+        return text.read(1000).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
+
+
 def _flat(rows: pl.DataFrame) -> pl.DataFrame:
     """A nested record's fields become columns, as in `obs.x`."""
     columns: list[pl.Series] = []
     for column in rows:
         if column.dtype == pl.Struct:
-            fields = column.struct.unnest()
-            columns += _flat(
-                fields.rename({name: f"{column.name}.{name}" for name in fields.columns})
-            )
+            fields = column.struct.unnest() if column.struct.fields else pl.DataFrame()
+            named = fields.rename({name: f"{column.name}.{name}" for name in fields.columns})
+            columns += _flat(named).get_columns()
         elif column.dtype in (pl.Categorical, pl.Enum):
             columns.append(column.cast(pl.String))
         else:
@@ -252,7 +261,13 @@ def _as_times(column: pl.Series, source: str) -> pl.Series:
         return column.str.to_datetime(time_zone="UTC")
     if column.str.contains(r"^\d+(:\d\d){1,2}(\.\d+)?$").all():
         parts = column.str.split(":").cast(pl.List(pl.Float64)).list.reverse()
-        return parts.list.eval(pl.element() * 60.0 ** pl.int_range(pl.len())).list.sum()
+        seconds = parts.list.eval(pl.element() * 60.0 ** pl.int_range(pl.len())).list.sum()
+        if (seconds.diff() < -_NEARLY_A_DAY).any():
+            raise InputError(
+                f"The times in {column.name!r} of {source} pass midnight. Give them as ISO dates "
+                "and times, or name another --step."
+            )
+        return seconds
     if (numbers := column.cast(pl.Float64, strict=False)).count() == column.count():
         return numbers
     raise InputError(
@@ -273,8 +288,8 @@ def _say_roles(roles: Roles, columns: list[str]) -> None:
         "step": roles.step or ["none, so the rows' order"],
         "agent": roles.agent,
         "obs": roles.obs,
-        "action": roles.action or ["none"],
-        "reward": roles.reward or ["none"],
+        "action": roles.action or ["none (see --action)"],
+        "reward": roles.reward or ["none (see --reward)"],
         "ending": [*roles.terminated, *roles.truncated],
         "final obs": roles.following,
         "label": roles.labels,

@@ -57,7 +57,7 @@ class Tracks:
                 for flag in (
                     [] if roles.step or roles.agent else [*roles.terminated, *roles.truncated]
                 ):
-                    new |= rows.get_column(flag).cast(pl.Boolean).shift().fill_null(False)
+                    new |= _flags(rows.get_column(flag)).shift(fill_value=False)
                 numbers = runs + new[-len(block) :].cast(pl.Int64).cum_sum()
                 before, runs, block = (
                     block[-1:],
@@ -181,12 +181,19 @@ class Tracks:
             yield by_episode(mean, lengths).alias("rewards")
         if roles.terminated:
             done, *cut = (
-                rows.get_column(n).gather(last).cast(pl.Boolean).fill_null(False)
+                _flags(rows.get_column(n).gather(last))
                 for n in [*roles.terminated, *roles.truncated]
             )
             # A `done` is also true of a time-out.
             is_done = "done" in roles.terminated[0].lower()
             yield (done & ~cut[0] if cut and is_done else done).alias("terminated")
+
+
+def _flags(column: pl.Series) -> pl.Series:
+    """Of a flag for each agent, whether all are up."""
+    if column.dtype.is_nested():
+        column = column.cast(pl.List(pl.Boolean)).list.all()
+    return column.cast(pl.Boolean).fill_null(False)
 
 
 def _columns(names: Iterable[str]) -> list[pl.Expr]:
