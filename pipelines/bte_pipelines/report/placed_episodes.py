@@ -20,7 +20,7 @@ from bte_pipelines.tables.encoder import mean_latents, trained_weights
 from bte_pipelines.tables.episodes import logged, logged_columns
 from bte_pipelines.tables.visitors import MOST_EPISODES, Visitors
 from bte_schemas.config import SPLITS
-from bte_schemas.errors import InputError, UserCodeError
+from bte_schemas.errors import InputError, UserCodeError, listed
 from bte_schemas.record import UNLABELLED
 from bte_schemas.tables import Row
 
@@ -91,10 +91,12 @@ def _scored(visitors: Visitors) -> pl.DataFrame:
             label = pl.col("teammate").replace(UNLABELLED, other.name)
             parts.append(who_played.with_columns(placed=label, **found))
             advance(len(rows))
-    if not parts:
+    # Matched by name, the rest are another layout's. Matched in order, any could be misread.
+    if not parts or (visitors.tally[False] > visitors.tally[True] / 10 and not visitors.by_name):
         raise InputError(
-            f"No episode of study {other.name!r} has observations that {host.record.game_name} "
-            "could give. Is it of another game or layout?"
+            f"{visitors.tally[False]:,} episodes of study {other.name!r} have observations that "
+            f"{host.record.game_name} could not give. Is it of another game or layout? Its numbers "
+            f"must be, by name or in order: {listed(host.record.obs.names, 20)}."
         )
     return pl.concat(parts)
 
@@ -207,6 +209,8 @@ def _method(visitors: Visitors, count: int) -> Iterator[str]:
             "These come from the encoder, as the policies' chances or the actions are not known. "
             "It can miss a difference that no two teammates have."
         )
+    if not visitors.by_name:
+        yield "The observations' names differ, so they were matched in order."
     if not visitors.encodes:
         yield "There is no map, as the encoder reads what the partner saw, which was not recorded."
     if count < (total := sum(map(visitors.other.record.count, SPLITS))):

@@ -1,8 +1,9 @@
 """Another study's episodes, in the terms of the study that they are placed on."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -29,6 +30,8 @@ MOST_EPISODES = 2000
 class Visitors:
     host: Inputs
     other: Inputs
+    tally: Counter[bool] = field(default_factory=Counter)
+    """How many of the episodes read so far could be of the host's game, and how many not."""
 
     def check(self) -> None:
         """Refuse what the two records alone rule out."""
@@ -102,13 +105,24 @@ class Visitors:
         episodes = sequences(rows.select(["obs", *taken]), record, host.task, 0)
         return as_the_encoder_reads(host, episodes, lambda: others_in(host, rows))
 
+    @property
+    def by_name(self) -> bool:
+        ours = self.host.record.obs.names
+        return len(set(ours)) == len(ours) and set(ours) <= set(self.other.record.obs.names)
+
     @cached_property
     def _places(self) -> list[int] | None:
         """Where each of the host's numbers is in the other's observation: by name, or in order."""
         ours, theirs = self.host.record.obs.names, self.other.record.obs.names
-        if len(set(ours)) == len(ours) and set(ours) <= set(theirs):
+        if self.by_name:
             return list(map({name: at for at, name in enumerate(theirs)}.__getitem__, ours))
-        return list(range(len(ours))) if len(ours) == len(theirs) else None
+        if len(ours) != len(theirs):
+            return None
+        # Columns named o0, o1, o10 have often been sorted as text.
+        numbered = [found for name in theirs if (found := re.fullmatch(r"(\D*)(\d+)", name))]
+        if len(numbered) == len(theirs) and len({found[1] for found in numbered}) == 1:
+            return sorted(range(len(theirs)), key=lambda at: int(numbered[at][2]))
+        return list(range(len(ours)))
 
     @property
     def _layout(self) -> ObsLayout:
@@ -141,6 +155,7 @@ class Visitors:
             whole and (not game or bool(game.facts) or game.recognises(episode))
             for episode in np.split(obs, offsets[1:-1])
         ]
+        self.tally.update(known)
         columns = {"obs": frames_column(obs, offsets)}
         if self._has_actions:
             columns[self._actions_column] = self._actions(rows, self.host.task.actions)
@@ -159,7 +174,9 @@ class Visitors:
         if ACTION_NAMES in rows.column_names:
             words = rows[ACTION_NAMES][0].as_py()
             if not self._words:
-                raise self._refusal(f"its actions are words, such as {words[0]!r}, and no numbers")
+                raise self._refusal(
+                    f"its actions are words, such as {words[0]!r}. Import them as the game's numbers"
+                )
             numbers = {at: self._words.get(word) for at, word in enumerate(words)}
         elif self.host.task.game:
             for unknown in set(taken.explode().explode().drop_nulls()) - set(numbers):
