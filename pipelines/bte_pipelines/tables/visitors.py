@@ -175,7 +175,7 @@ class Visitors:
             words = rows[ACTION_NAMES][0].as_py()
             if not self._words:
                 raise self._refusal(
-                    f"its actions are words, such as {words[0]!r}. Import them as the game's numbers"
+                    f"its actions are words, such as {words[0]!r}. Import them as numbers"
                 )
             numbers = {at: self._words.get(word) for at, word in enumerate(words)}
         elif self.host.task.game:

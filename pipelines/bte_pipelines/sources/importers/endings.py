@@ -44,7 +44,7 @@ def cut_at_endings(part: Part) -> Part:
     )
     kept = np.arange(len(frames)) < np.repeat(offsets[:-1] + steps, part.lengths)
     columns = part.columns.with_columns(
-        pl.lit(c).list.head(pl.Series(steps))
+        pl.lit(c).list.head(pl.lit(pl.Series(steps)))
         for c in part.columns
         if c.dtype == pl.List and (c.list.len() == counts).all()
     )

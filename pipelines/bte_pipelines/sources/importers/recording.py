@@ -87,7 +87,10 @@ def _shape(record: StudyRecord, rows: pl.DataFrame) -> str:
     seats = record.imported.actions.seats if record.imported.actions else 0
     steps = f"{least:,}" + f" to {most:,}" * (least < most)
     actions = f"the actions of {seats} seat{'s' * (seats > 1)}" if seats else "no actions"
-    return f"{len(rows):,} episodes of {steps} steps, with {len(record.obs.names):,} observed numbers and {actions}"
+    return (
+        f"{len(rows):,} episodes of {steps} steps, with {len(record.obs.names):,} "
+        f"observed numbers and {actions}"
+    )
 
 
 def _what_it_allows(record: StudyRecord, name: str, options: Options) -> Iterable[str]:

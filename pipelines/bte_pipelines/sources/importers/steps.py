@@ -122,7 +122,8 @@ def _recording(tracks: Tracks, parts: Iterator[Part]) -> Recording:
         if changing := [name for name in tracks.varying if name not in _FROM_PATHS]:
             say(
                 "note",
-                f"Leaving out {listed(sorted(changing), _MOST_LISTED)}: text that changes in an episode.",
+                f"Leaving out {listed(sorted(changing), _MOST_LISTED)}: they change within an "
+                "episode, and are not observed. --obs takes plain numbers.",
             )
         if tracks.repeats:
             say("note", f"{tracks.repeats:,} rows repeat a {roles.step[0]}, and keep their order.")
@@ -188,10 +189,11 @@ def _from_files(files: list[Path], asked: Asked) -> Blocks:
 
 def _blocks(file: Path, asked: Asked) -> Blocks:
     if is_parquet(file):
-        rows = pq.read_metadata(file).num_rows
-        return ((pl.DataFrame(table), len(table) / rows) for table in parquet_blocks(file))
+        count = pq.read_metadata(file).num_rows
+        return ((pl.DataFrame(table), len(table) / count) for table in parquet_blocks(file))
     if _suffix(file) in (".pkl", ".pickle") or (_suffix(file) == ".json" and _is_array(file)):
-        return iter([(pl.DataFrame(plain_values(read_whole(file)), infer_schema_length=None), 1.0)])
+        rows = pl.DataFrame(plain_values(read_whole(file)), infer_schema_length=None)
+        return iter([(rows.drop(c.name for c in rows if c.dtype == pl.Null), 1.0)])
     if _suffix(file) in (*_JSON, ".json"):
         return json_blocks(file)
     if _suffix(file) in (*_TEXT, ".txt", ".log", ".dat"):
