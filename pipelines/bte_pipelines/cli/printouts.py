@@ -61,7 +61,7 @@ def after_select(chosen: Row, coverage: pl.DataFrame) -> None:
     if chosen["weights"] is None:
         print("An earlier bte chose these, by coverage alone. Run the study for their weights.")
     else:
-        print(headlines.of_selection(chosen, len(coverage)))
+        print(headlines.of_selection(chosen, sum(map(len, chosen["stands_for"]))))
         tables.insert(0, text_tables.stand_in_table(chosen))
     _show(tables, ["Chosen:", *chosen["teammates"]])
 

@@ -12,6 +12,8 @@ from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.report.cautions import cautions, tells_teammates_apart
 from bte_pipelines.report.text_tables import estimate, line_ups, partner_words
 from bte_pipelines.tables.accuracy import pooled_accuracy
+from bte_pipelines.tables.distances import distance_matrix
+from bte_schemas.config import MAX_TEAMMATES
 from bte_schemas.errors import listed
 from bte_schemas.record import StudyRecord
 from bte_schemas.tables import Row
@@ -19,6 +21,7 @@ from bte_schemas.tables import Row
 _ENOUGH_COVERAGE = 0.8
 _LEAST_COVERAGE_GAIN = 0.1
 _LEAST_TAU_GAIN = 0.01
+_MOST_GROUPS_TOLD = 10
 
 
 def of_pairs(inputs: Inputs) -> Iterator[str]:
@@ -44,7 +47,7 @@ def of_pairs(inputs: Inputs) -> Iterator[str]:
     for few in enough.head(1).to_dicts():
         if few["coverage"] - few["random_coverage"] >= _LEAST_COVERAGE_GAIN:
             yield (
-                f"{few['k']} of the {enough['k'][-1]} teammates cover {few['coverage']:.0%} of the "
+                f"{few['k']} of the {len(distance_matrix(inputs)[0])} teammates cover {few['coverage']:.0%} of the "
                 f"roster's behaviour, where a random {few['k']} cover "
                 f"{few['random_coverage']:z.0%}."
             )
@@ -165,10 +168,12 @@ def _alike(inputs: Inputs) -> Iterator[str]:
     exact = distances["exact"].all()
     members = distances.filter("alike").group_by("teammate").agg(pl.col("other").sort())["other"]
     groups = sorted({tuple(group) for group in members if len(group) > 1})
-    for group in groups:
+    for group in groups[:_MOST_GROUPS_TOLD]:
         learned = f" by the encoder{' from the first seat' * several_seats}, and may be near copies"
         how = ", even from their actions" if exact else learned
-        yield f"{listed(group, len(group))} cannot be told apart{how}."
+        yield f"{listed(group, MAX_TEAMMATES)} cannot be told apart{how}."
+    if more := groups[_MOST_GROUPS_TOLD:]:
+        yield f"The table `distances` has {len(more):,} more such groups."
     others = distances.filter(pl.col("teammate") < pl.col("other")).drop_nulls("separability")
     near = others.filter(~pl.col("alike"), "exact", pl.col("distance") <= ALIKE_DISTANCE)
     if pairs := [f"{a} with {b}" for a, b, *_ in near.sort("distance").rows()]:

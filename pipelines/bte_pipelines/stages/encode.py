@@ -22,7 +22,7 @@ from bte_pipelines.tables.distances import distance_rows
 from bte_pipelines.tables.encoder import mean_latents, trained_weights
 from bte_pipelines.tables.sequences import in_parts, read_sequences, replays_partner
 from bte_schemas import tables
-from bte_schemas.config import SPLITS
+from bte_schemas.config import MAX_TEAMMATES, SPLITS
 from bte_schemas.tables import PAIR
 from bte_storage import Shard
 
@@ -39,10 +39,14 @@ class _Part(NamedTuple):
 
 
 def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
-    shards = sorted(inputs.shards(), key=_part)
+    def kept_apart(shard: Shard) -> tuple[str, str]:
+        # Of a thousand classes, each can have so few episodes that a part would be all start-up.
+        return shard.split, shard.teammate * (len(inputs.task.teammates) <= MAX_TEAMMATES)
+
+    shards = sorted(inputs.shards(), key=kept_apart)
     frame = len(inputs.task.compact.places) * inputs.recipe.max_steps
     most = min(_PART_EPISODES, _PART_VALUES // frame)
-    groups = [part for _, group in groupby(shards, _part) for part in in_parts(group, most)]
+    groups = [part for _, group in groupby(shards, kept_apart) for part in in_parts(group, most)]
     with bar("encode", sum(map(inputs.record.count, SPLITS)), "episodes") as advance:
         shared, parts = executor.share(inputs), []
         for part in executor.accelerate(
@@ -64,10 +68,6 @@ def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
             else _distances_of_mean_latents(inputs, output)
         )
         output.publish_table("distances", rows)
-
-
-def _part(shard: Shard) -> tuple[str, str]:
-    return shard.split, shard.teammate
 
 
 def _encode_part(inputs: Inputs, output: Output, number: int, shards: list[Shard]) -> _Part:
