@@ -47,8 +47,8 @@ def of_pairs(inputs: Inputs) -> Iterator[str]:
     for few in enough.head(1).to_dicts():
         if few["coverage"] - few["random_coverage"] >= _LEAST_COVERAGE_GAIN:
             yield (
-                f"{few['k']} of the {len(distance_matrix(inputs)[0])} teammates cover {few['coverage']:.0%} of the "
-                f"roster's behaviour, where a random {few['k']} cover "
+                f"{few['k']} of the {len(distance_matrix(inputs)[0])} teammates cover "
+                f"{few['coverage']:.0%} of the roster's behaviour, where a random {few['k']} cover "
                 f"{few['random_coverage']:z.0%}."
             )
     if not (inputs.task.own_pairs or inputs.record.imported):
