@@ -152,7 +152,7 @@ def test_an_exception_names_its_place_and_mended_code_goes_on(walk, lake, tmp_pa
         r"In episode fragile/random/train/\d+, teammate 'fragile' raised ValueError: too noisy"
     )
 
-    with pytest.raises(InputError, match=place_of + r", at \S+mine.py, line 8: `raise ValueError"):
+    with pytest.raises(InputError, match=place_of + r", at \S+mine.py, line 9: `raise ValueError"):
         walk("fragile", "quick", **many)
     (tmp_path / "mine.py").write_text(POLICIES.replace("2, 9", "9, 1").replace("0.997", "1"))
     with pytest.raises(InputError, match="other source code"):

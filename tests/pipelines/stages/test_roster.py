@@ -209,7 +209,7 @@ def test_observations_are_recognised_and_each_agent_is_drawn_once_a_frame(name):
     player = bundled_policies(game)["random"]
     obs = roll_out(game, [player, player], start_keys(0, "a", "a", "val", range(1))).obs
 
-    film = draw_recorded(obs)
+    film = draw_recorded(obs, game.obs_names)
 
     bodies = [
         at
