@@ -289,3 +289,16 @@ def test_episodes_end_where_their_source_says(lake, tmp_path, layout):
 def test_a_row_that_goes_on_after_its_ending_is_refused(lake):
     with pytest.raises(InputError, match="is done at step 2, and goes on"):
         import_episodes({"obs": SEEN, "dones": LAST}, name="s", lake=lake)
+
+
+def test_a_pickled_table_of_trials_reads_as_its_csv_does(lake, recorded, tmp_path):
+    source = recorded / "overcooked" / "trials_2019.csv"
+    table = pd.read_csv(source)
+    table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), object))
+    table.set_axis(table.columns.astype(object), axis=1).to_pickle(tmp_path / "trials.pickle")
+
+    for name, path in {"csv": source, "pickle": tmp_path / "trials.pickle"}.items():
+        bte_pipelines.import_overcooked(path, name=name, lake=lake)
+
+    one, other = (lake.table(name, "episodes").sort("source_index") for name in ("csv", "pickle"))
+    assert one.select("obs", "actions").collect().equals(other.select("obs", "actions").collect())
