@@ -4,11 +4,12 @@ import json
 import multiprocessing
 import pickle
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -105,6 +106,12 @@ def _timed(what: str, count: int, *arguments: object) -> Usage:
     return used
 
 
+def _seconds(command: Sequence[object]) -> float:
+    began = time.perf_counter()
+    subprocess.run(list(map(str, command)), check=True, capture_output=True)
+    return time.perf_counter() - began
+
+
 def measure(make: Callable[[Path, int], None], count: int, folder: Path) -> Usage:
     (source := folder / "source").mkdir()
     # Apart, so that what making it leaves in memory slows nothing that is timed.
@@ -114,9 +121,11 @@ def measure(make: Callable[[Path, int], None], count: int, folder: Path) -> Usag
     kind, lake = make.__name__, ("--lake", folder / "lake")
     used = _timed(f"import {kind}", count, "import", kind, source, "--name", "s", *lake)
     if make is steps:
-        began, log = time.perf_counter(), source / "log.csv"
-        subprocess.run([sys.executable, "-c", _POLARS, log, folder / "log.parquet"], check=True)
-        ratio = used.seconds / (time.perf_counter() - began)
+        # Again, as watching its memory takes a share of the two cores that polars would not lose.
+        log, command = source / "log.csv", Path(sys.executable).with_name("bte")
+        ours = [command, "import", "steps", log, "--name", "s", "--replace", *lake]
+        theirs = [sys.executable, "-c", _POLARS, log, folder / "log.parquet"]
+        ratio = statistics.median(_seconds(ours) / _seconds(theirs) for _ in range(3))
         measured = f"{ratio:.1f}x polars' time, on {log.stat().st_size / 1e9:.2f} GB"
         if count == _LARGE[steps]:
             verdict("a CSV file", measured, "3x", ratio <= 3)

@@ -1,6 +1,7 @@
 """The one way in which episodes and policies enter a study, whatever their source."""
 
 from collections.abc import Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -13,6 +14,8 @@ from bte_storage import Shard, Study
 from bte_storage.replacement import importing
 
 Batch = tuple[Shard, pa.Table]
+
+_WRITERS = 2
 
 
 @dataclass
@@ -52,7 +55,14 @@ def write_study(
 ) -> None:
     """A whole study from its batches. It exists, or replaces another, only once all is written."""
     with importing(study, replace) as new:
-        new.list_shards(StudyWriter(new, record).write(batches))
+        writer, written = StudyWriter(new, record), list[Future[list[Shard]]]()
+        with ThreadPoolExecutor(_WRITERS) as threads:
+            for batch in batches:
+                # Waiting for an earlier one bounds the batches that are held.
+                if len(written) >= _WRITERS:
+                    written[-_WRITERS].result()
+                written.append(threads.submit(writer.write, [batch]))
+        new.list_shards([shard for each in written for shard in each.result()])
         for name, data in (files or {}).items():
             new.folder.publish(name, data)
         new.save(record)

@@ -16,7 +16,6 @@ from bte_pipelines.progress import say
 from bte_pipelines.sources.importers.classes import Classes, classify
 from bte_pipelines.sources.importers.gathering import Gathered, gather
 from bte_pipelines.sources.importers.options import Options
-from bte_pipelines.sources.importers.overlap import one_ahead
 from bte_pipelines.sources.importers.part import Part
 from bte_pipelines.sources.importers.sharding import shard_tables
 from bte_pipelines.sources.importers.splitting import CLASS, class_name
@@ -61,10 +60,7 @@ def store(recording: Recording, study: Study, options: Options) -> None:
         for note in _what_it_allows(record, study.name, options):
             say("note", note)
         files = {IMPORTED_CHECKPOINT: recording.classifier[1]} if recording.classifier else {}
-        with (
-            closing(shard_tables(classes.rows, found, spool)) as made,
-            closing(one_ahead(made)) as batches,
-        ):
+        with closing(shard_tables(classes.rows, found, spool)) as batches:
             write_study(study, record, batches, options.replace, files)
 
 
