@@ -1,12 +1,7 @@
-import contextlib
-import hashlib
-import http.server
 import json
 import shutil
 import subprocess
-import threading
 from pathlib import Path
-from urllib.parse import unquote, urlparse
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +16,8 @@ from bte_pipelines import InputError, run
 from bte_pipelines.config.jaxaht.heldout import HeldOut, game_of
 from bte_pipelines.config.jaxaht.names import owner
 from bte_schemas.config import JaxAht
-from support import BTE, bte, rows, user_environment
+from stand_in_hub import environment_for, hub
+from support import BTE, bte, rows
 
 FORAGING, RING = "lbf/lbf_7x7_nolevels", "overcooked-v1/coord_ring"
 FEW = {"train": 4, "val": 1, "test": 1}
@@ -201,55 +197,6 @@ def test_a_best_response_belongs_to_one_teammate(source, teammate):
     assert owner(source, ["ippo_mlp", "ippo_mlp_s2c0", "brdiv-conf_1", "brdiv-conf_10"]) == teammate
 
 
-@contextlib.contextmanager
-def hub(folder):
-    """The part of Hugging Face's API that a download uses, serving one dataset."""
-    commit = "0" * 40
-    contents = {
-        str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()
-    }
-
-    class Hub(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.wfile.write(self.do_HEAD())
-
-        def do_HEAD(self):
-            path = unquote(urlparse(self.path).path)
-            if "/resolve/" in path:
-                body = contents.get(path.split("/", 6)[6])
-            elif "/tree/" in path:
-                body = json.dumps(
-                    [
-                        {
-                            "type": "file",
-                            "path": name,
-                            "size": len(data),
-                            "oid": hashlib.sha1(data).hexdigest(),
-                        }
-                        for name, data in contents.items()
-                    ]
-                ).encode()
-            else:
-                siblings = [{"rfilename": name} for name in contents]
-                body = json.dumps(
-                    {"id": "lab/agents", "sha": commit, "siblings": siblings}
-                ).encode()
-            self.send_response(404 if body is None else 200)
-            self.send_header("X-Repo-Commit", commit)
-            self.send_header("ETag", hashlib.sha1(body or b"").hexdigest())
-            self.send_header("Content-Length", len(body or b""))
-            self.end_headers()
-            return body or b""
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
 def test_hub_urls_and_remapped_paths_give_the_same_policies(lake, files, tmp_path):
     run(pipeline(files, ["ippo_mlp"]), name="local", lake=lake, until="population")
     moved = shutil.move(files / "results/lbf/ppo_br_s5", tmp_path / "moved")
@@ -260,12 +207,7 @@ def test_hub_urls_and_remapped_paths_give_the_same_policies(lake, files, tmp_pat
     Path(tmp_path, "hub.yaml").write_text(json.dumps({"jaxaht": remote, "teammates": ["ippo_mlp"]}))
 
     with hub(files) as endpoint:
-        env = {k: v for k, v in user_environment().items() if not k.startswith("HF_")}
-        env |= {
-            "HF_ENDPOINT": endpoint,
-            "HF_HOME": str(tmp_path / "cache"),
-            "HF_HUB_DISABLE_TELEMETRY": "1",
-        }
+        env = environment_for(endpoint, tmp_path / "cache")
         command = [BTE, "run", tmp_path / "hub.yaml", "--until=population", "--lake", lake.url]
         done = subprocess.run(command, env=env, capture_output=True, text=True)
 

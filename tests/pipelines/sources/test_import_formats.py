@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import subprocess
 import warnings
 from pathlib import Path
 
@@ -20,7 +21,8 @@ from bte.games.overcooked.layout import CHANNELS, POT
 from bte.games.overcooked.rules import NOTHING, POT_EMPTY
 from bte.games.registry import GAMES
 from bte_pipelines import InputError, import_episodes, import_lerobot, import_minari, run
-from support import bte, whole_episodes_of
+from stand_in_hub import environment_for, hub
+from support import BTE, bte, whole_episodes_of
 
 
 @pytest.fixture(scope="module")
@@ -302,3 +304,14 @@ def test_a_pickled_table_of_trials_reads_as_its_csv_does(lake, recorded, tmp_pat
 
     one, other = (lake.table(name, "episodes").sort("source_index") for name in ("csv", "pickle"))
     assert one.select("obs", "actions").collect().equals(other.select("obs", "actions").collect())
+
+
+def test_datasets_on_the_hub_are_labelled_by_their_folders(lake, recorded, tmp_path):
+    source = ["minari", "hf://datasets/lab/agents"]
+    with hub(recorded / "minari") as endpoint:
+        command = [BTE, "import", *source, "--name", "s", "--lake", lake.url]
+        done = subprocess.run(command, env=environment_for(endpoint, tmp_path), capture_output=True)
+
+    assert done.returncode == 0, done.stderr
+    returns = lake.table("s", "episodes").group_by("teammate").agg(pl.sum("episode_return"))
+    assert sorted(returns.collect()["episode_return"]) == [356, 616]
