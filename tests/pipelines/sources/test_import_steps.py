@@ -177,7 +177,7 @@ def test_records_with_dicts_by_agent_are_a_teams_steps(lake, tmp_path, name):
             "seed": seed,
             "episode": episode,
             "obs": {"a": [t, 0], "b": [t, 1]},
-            "action": {"a": 0, "b": 1},
+            "actions": {"a": 0, "b": 1},
             "reward": {"a": 1, "b": 3},
             "done": [t == 2, t >= 1],
             "info": {},

@@ -30,7 +30,7 @@ _USUAL = {
     "action": [
         f"(actions?|act){_ID}",
         rf"(actions?|act)_?{_WHO}?\d+|{_WHO}\d+_actions?",
-        "action_(?!mask|prob|log|val|name).+",
+        "actions?_(?!mask|prob|log|val|name|left|count).+",
     ],
     "terminated": ["(next_|is_)?(terminated|terminations?|terminals?)", "(next_|is_)?dones?"],
     "truncated": ["(next_|is_)?(truncated|truncations?|timeouts?)"],
