@@ -198,3 +198,13 @@ def test_records_with_dicts_by_agent_are_a_teams_steps(lake, tmp_path, name):
     stored = lake.table("s", "episodes").select("actions", "episode_return", "terminated")
     assert stored.collect().rows() == [([[0, 1]] * 3, 6, True)] * 4
     assert lake.study("s").record().obs.names == ["obs.a_0", "obs.a_1", "obs.b_0", "obs.b_1"]
+
+
+def test_a_thousand_classes_import_and_more_than_the_limit_do_not(lake):
+    people = pl.DataFrame({"episode": range(1025), "label": range(1025), "x": 0.5})
+
+    import_steps(people[:1000], name="s", lake=lake)
+
+    assert len(lake.study("s").record().pairs) == 1000
+    with pytest.raises(InputError, match="over the limit of 1,024"):
+        import_steps(people, name="t", lake=lake)
