@@ -6,7 +6,15 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel, JsonValue, field_validator
 
-from bte_schemas.config import BOXNET, GIVEN, REPORTED_SPLITS, PipelineConfig, Split, Teammate
+from bte_schemas.config import (
+    BOXNET,
+    GIVEN,
+    REPORTED_SPLITS,
+    SPLITS,
+    PipelineConfig,
+    Split,
+    Teammate,
+)
 
 FORMAT_VERSION = 3
 
@@ -327,6 +335,10 @@ class StudyRecord(BaseModel):
     def count(self, split: Split) -> int:
         """How many episodes of a split the settings select."""
         return sum(self.counts(split))
+
+    @property
+    def total(self) -> int:
+        return sum(map(self.count, SPLITS))
 
     def counts(self, split: Split) -> list[int]:
         asked, imported = self.config.episodes.of(split), self.imported

@@ -26,7 +26,7 @@ def write(inputs: Inputs, folder: Path) -> None:
     (folder / "data").mkdir()
     writers: dict[str, pq.ParquetWriter] = {}
     with ExitStack() as opened:
-        for shard, stored in shard_rows(inputs, None):
+        for shard, stored in shard_rows(inputs):
             rows = _with_numbers(stored, inputs)
             if (split := _SPLIT_NAMES[shard.split]) not in writers:
                 writer = pq.ParquetWriter(folder / _file(split), rows.schema, compression="zstd")

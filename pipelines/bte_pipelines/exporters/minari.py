@@ -91,7 +91,7 @@ def write(inputs: Inputs, folder: Path) -> None:
     about = [name for name, kind in others.items() if not (kind.is_nested() or kind == pl.Binary)]
     if left := [name for name in others if name not in about]:
         say("note", f"Minari has no place for {listed(left, 8)}. --to huggingface keeps those.")
-    for name, shards in groupby(shard_rows(inputs, None), lambda each: each[0].teammate):
+    for name, shards in groupby(shard_rows(inputs), lambda each: each[0].teammate):
         data = folder / _dataset_id(name) / "data"
         data.mkdir(parents=True)
         each = (e for _, rows in shards for e in _episodes(rows, record.obs, actions, about))
