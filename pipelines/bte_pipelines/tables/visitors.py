@@ -69,13 +69,12 @@ class Visitors:
         """The first episodes of each label, as the host would store them."""
         other = self.other
         sizes = Counter[str]()
-        for split in SPLITS:
-            for (label, _), count in zip(
-                other.record.pairs, other.record.counts(split), strict=True
-            ):
+        counts = {split: other.record.counts(split) for split in SPLITS}
+        for by_class in counts.values():
+            for (label, _), count in zip(other.task.pairs, by_class, strict=True):
                 sizes[label] += count
         for shard in other.shards():
-            stored = other.record.counts(shard.split)[other.task.classes[shard.series[:2]]]
+            stored = counts[shard.split][other.task.classes[shard.series[:2]]]
             wanted = min(-(-stored * MOST_EPISODES // sizes[shard.teammate]), stored)
             if shard.first < wanted:
                 rows = other.read(shard, None, wanted)
