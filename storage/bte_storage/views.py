@@ -112,7 +112,7 @@ class Views:
     def _lacking(self, shards: list[Shard]) -> int:
         counts = self.record.config.episodes
         held = sum(min(shard.stop, counts.of(shard.split)) - shard.first for shard in shards)
-        return sum(map(self.record.count, SPLITS)) - held
+        return self.record.total - held
 
     def frame(self, view: str) -> pl.LazyFrame:
         rows = self.study.folder.scan(self.verified_urls(view))

@@ -19,7 +19,6 @@ from bte_pipelines.report.text_tables import placed_labels_table
 from bte_pipelines.tables.encoder import mean_latents, trained_weights
 from bte_pipelines.tables.episodes import logged, logged_columns
 from bte_pipelines.tables.visitors import MOST_EPISODES, Visitors
-from bte_schemas.config import SPLITS
 from bte_schemas.errors import InputError, UserCodeError, listed
 from bte_schemas.record import UNLABELLED
 from bte_schemas.tables import Row
@@ -67,7 +66,7 @@ def _scored(visitors: Visitors) -> pl.DataFrame:
     host, other, parts = visitors.host, visitors.other, []
     encoder, weights = build_encoder(host.recipe, host.task), trained_weights(host)
     policies = [host.policy("teammates", name) for name in host.task.teammates * visitors.exact]
-    with bar("place", sum(map(other.record.count, SPLITS)), "episodes") as advance:
+    with bar("place", other.record.total, "episodes") as advance:
         for rows in _joined(visitors.parts()):
             found = {"unit": pl.Series(rows[other.record.group or "episode_id"]).cast(pl.String)}
             if visitors.encodes:
@@ -213,7 +212,7 @@ def _method(visitors: Visitors, count: int) -> Iterator[str]:
         yield "The observations' names differ, so they were matched in order."
     if not visitors.encodes:
         yield "There is no map, as the encoder reads what the partner saw, which was not recorded."
-    if count < (total := sum(map(visitors.other.record.count, SPLITS))):
+    if count < (total := visitors.other.record.total):
         yield (
             f"{count:,} of {total:,} episodes were used: those whose observations this game could "
             f"give, up to about {MOST_EPISODES:,} of each label."

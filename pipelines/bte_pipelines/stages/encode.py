@@ -22,7 +22,7 @@ from bte_pipelines.tables.distances import distance_rows
 from bte_pipelines.tables.encoder import mean_latents, trained_weights
 from bte_pipelines.tables.sequences import in_parts, read_sequences, replays_partner
 from bte_schemas import tables
-from bte_schemas.config import MAX_TEAMMATES, SPLITS
+from bte_schemas.config import MAX_TEAMMATES
 from bte_schemas.tables import PAIR
 from bte_storage import Shard
 
@@ -47,7 +47,7 @@ def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
     frame = len(inputs.task.compact.places) * inputs.recipe.max_steps
     most = min(_PART_EPISODES, _PART_VALUES // frame)
     groups = [part for _, group in groupby(shards, kept_apart) for part in in_parts(group, most)]
-    with bar("encode", sum(map(inputs.record.count, SPLITS)), "episodes") as advance:
+    with bar("encode", inputs.record.total, "episodes") as advance:
         shared, parts = executor.share(inputs), []
         for part in executor.accelerate(
             _encode_part, ((shared, output, *g) for g in enumerate(groups))

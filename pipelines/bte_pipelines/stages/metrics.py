@@ -11,7 +11,6 @@ from bte_pipelines.progress import bar
 from bte_pipelines.tables.columns import CURVES_KEPT, factors_of
 from bte_pipelines.tables.sequences import in_parts
 from bte_schemas import tables
-from bte_schemas.config import SPLITS
 from bte_schemas.tables import METRICS
 from bte_storage import Shard
 
@@ -25,7 +24,7 @@ def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
     tasks = [
         (inputs, output, factors, *part) for part in enumerate(in_parts(shards, _PART_EPISODES))
     ]
-    with bar("metrics", sum(map(inputs.record.count, SPLITS)), "episodes") as advance:
+    with bar("metrics", inputs.record.total, "episodes") as advance:
         # One part takes less time than Ray takes to start.
         for count in executor.map(_measure, tasks) if tasks[1:] else [_measure(*tasks[0])]:
             advance(count)

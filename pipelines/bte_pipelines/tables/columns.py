@@ -4,7 +4,7 @@ import polars as pl
 
 from bte.analysis.scale import UNLIMITED, Limits
 from bte_pipelines.engine import TEAMMATES, Inputs
-from bte_schemas.config import MAX_TEAMMATES, SPLITS
+from bte_schemas.config import MAX_TEAMMATES
 from bte_schemas.tables import EPISODES, GROUP, METRICS, TRIAL_METRICS
 
 CURVES_KEPT = 10
@@ -31,7 +31,7 @@ def factors_of(inputs: Inputs) -> list[str]:
     """The columns of `episodes` that it can be compared by."""
     theirs = [name for name in own_columns(inputs) if name not in {*METRICS.names, *TRIAL_METRICS}]
     # A column with a value for each episode is an ID or a measurement. A trial's has neither.
-    half = sum(map(inputs.record.count, SPLITS)) // 2 if inputs.has(TEAMMATES) else MAX_TEAMMATES
+    half = inputs.record.total // 2 if inputs.has(TEAMMATES) else MAX_TEAMMATES
     levels = inputs.table("episodes").select(pl.col(name).n_unique() for name in theirs).collect()
     few = [name for name in theirs if levels[name].item() <= min(MAX_TEAMMATES, half)]
     return [*inputs.source.factors(inputs), *few]
