@@ -1,6 +1,5 @@
 """Tables with a row for each episode, and named arrays, as parts."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -21,16 +20,24 @@ from bte_pipelines.sources.importers.agents import (
 )
 from bte_pipelines.sources.importers.array_files import PICKLED
 from bte_pipelines.sources.importers.columns import LENGTHS, MASK, TRUNCATED, is_scalar, our_names
+from bte_pipelines.sources.importers.joined_arrays import episodes_of, joined_lengths
+from bte_pipelines.sources.importers.nesting import (
+    by_column,
+    byte_count,
+    depth_of,
+    row_count,
+    unwrapped,
+    with_its_steps,
+)
 from bte_pipelines.sources.importers.origin import Origin
-from bte_pipelines.sources.importers.padding import Spans, checked_lengths, real_steps
+from bte_pipelines.sources.importers.padding import Spans, real_steps
 from bte_pipelines.sources.importers.part import PART_BYTES, Part, by_episode
 from bte_pipelines.sources.importers.tidying import BY_STEP
 from bte_schemas.errors import InputError
 from bte_schemas.tables import FINAL_OBS
 
 _CUT = (*BY_STEP, "terminated", TRUNCATED)
-_NUMBERED = re.compile(r"(?:episode|ep|demo|traj|trajectory|rollout)[_ -]?(\d+)", re.IGNORECASE)
-_STARTS, _FOLLOWING = "episode_starts", ("next_observations", "next_obs")
+_FOLLOWING = ("next_observations", "next_obs")
 _MOST_EPISODES_A_PART = 16_384
 
 
@@ -86,28 +93,28 @@ class EpisodeReader:
 
     def from_objects(self, given: Any, source: str, first: int = 0) -> Iterator[Part]:
         """A mapping of columns, such a mapping for each agent, or a list of episodes."""
-        if isinstance(given := _unwrapped(given), list | tuple):
-            episodes = [_with_its_steps(by_key(episode)) for episode in given]
+        if isinstance(given := unwrapped(given), list | tuple):
+            episodes = [with_its_steps(by_key(episode)) for episode in given]
             if not episodes or None in episodes:
                 raise InputError(
                     f"{source} must hold episodes: a dict each, or a dict for each step."
                 )
-            given = transposed([_by_column(episode) for episode in episodes if episode])
+            given = transposed([by_column(episode) for episode in episodes if episode])
             if any(np.isscalar(given[n][0]) for n in ("action", "actions") if n in given):
                 raise InputError(f"{source} has a dict for each step. Use `bte import steps`.")
         if not isinstance(given, Mapping):
             raise InputError(f"{source} is {type(given).__name__}. Give a table, a dict or a list.")
-        arrays = {str(name): values for name, values in _by_column(given).items()}
+        arrays = {str(name): values for name, values in by_column(given).items()}
         yield from self._from_columns(arrays, Origin(source, first))
 
     def _from_columns(self, arrays: dict[str, Any], origin: Origin) -> Iterator[Part]:
         pickled = [name for name, values in arrays.items() if values is PICKLED]
-        usable = {n: v for n, v in arrays.items() if n not in pickled and _count(v) is not None}
-        by_step = [name for name, values in usable.items() if _depth(values) > 1]
+        usable = {n: v for n, v in arrays.items() if n not in pickled and row_count(v) is not None}
+        by_step = [name for name, values in usable.items() if depth_of(values) > 1]
         ours = {our: name for name, our in our_names([*arrays], by_step, str(origin)).items()}
-        steps, given = _count(arrays[ours["obs"]]), arrays.get(ours.get(LENGTHS, ours["obs"]))
-        if _count(given) != steps or _depth(usable.get(ours["obs"])) == 2:
-            by_step += [name for name, values in usable.items() if _count(values) == steps]
+        steps, given = row_count(arrays[ours["obs"]]), arrays.get(ours.get(LENGTHS, ours["obs"]))
+        if row_count(given) != steps or depth_of(usable.get(ours["obs"])) == 2:
+            by_step += [name for name, values in usable.items() if row_count(values) == steps]
         renamed = self._named([*usable, *pickled], by_step, origin)
         if any(renamed[name] in ("obs", *BY_STEP) for name in pickled):
             raise InputError(
@@ -115,8 +122,8 @@ class EpisodeReader:
                 "(steps, width) array `obs` beside `lengths`, and labels as plain strings."
             )
         columns = {renamed[name]: values for name, values in usable.items()}
-        lengths = _joined_lengths(columns, _given_as(renamed), origin)
-        count = _count(columns["obs"]) or 0 if lengths is None else len(lengths)
+        lengths = joined_lengths(columns, _given_as(renamed), origin)
+        count = row_count(columns["obs"]) or 0 if lengths is None else len(lengths)
         edges = {count: np.arange(count + 1)}
         if lengths is not None:
             edges = {
@@ -125,10 +132,10 @@ class EpisodeReader:
                 for total in [lengths.sum() + more * count]
             } | edges
             columns.pop(LENGTHS, None)
-        for name in [name for name, values in columns.items() if _count(values) not in edges]:
+        for name in [name for name, values in columns.items() if row_count(values) not in edges]:
             if name in (*_CUT, LENGTHS, "split", "teammate", "partner", "episode_return"):
                 raise InputError(
-                    f"`{name}` in {origin} has {_count(columns[name])} values for {count} episodes."
+                    f"`{name}` in {origin} has {row_count(columns[name])} values for {count} episodes."
                 )
             pickled.append(_given_as(renamed)[name])
             del columns[name]
@@ -137,16 +144,18 @@ class EpisodeReader:
                 "note",
                 f"Leaving out {', '.join(pickled)}: no plain value for each episode or step.",
             )
-        each = max(int(PART_BYTES // max(sum(map(_bytes, columns.values())) / max(count, 1), 1)), 1)
+        each = max(
+            int(PART_BYTES // max(sum(map(byte_count, columns.values())) / max(count, 1), 1)), 1
+        )
         for start, stop in pairwise([*range(0, count, min(each, _MOST_EPISODES_A_PART)), count]):
             part = {}
             for name, values in columns.items():
-                ends = edges[_count(values) or 0][start : stop + 1]
+                ends = edges[row_count(values) or 0][start : stop + 1]
                 # With one step an episode, only its name can say that an array is by step.
                 joined = lengths is not None and (
-                    _count(values) != count or name in ("obs", *BY_STEP[:2])
+                    row_count(values) != count or name in ("obs", *BY_STEP[:2])
                 )
-                part[name] = _episodes_of(values, ends, joined)
+                part[name] = episodes_of(values, ends, joined)
             yield self._part(part, renamed, replace(origin, first=origin.first + start))
 
     def _part(self, columns: dict[str, Any], renamed: Mapping[str, str], origin: Origin) -> Part:
@@ -162,7 +171,7 @@ class EpisodeReader:
             for key in () if number else by_key(steps) or ():
                 self._seats.setdefault(key, len(self._seats))
             names = own
-        cut = [n for n in _CUT if n in columns and (n in BY_STEP[:2] or _depth(columns[n]) > 1)]
+        cut = [n for n in _CUT if n in columns and (n in BY_STEP[:2] or depth_of(columns[n]) > 1)]
         for name in cut:
             if not isinstance(columns[name], np.ndarray):
                 columns[name] = [by_seat(steps, self._seats) for steps in columns[name]]
@@ -214,118 +223,6 @@ class EpisodeReader:
             return None, None
         last = np.array([0, 1])
         return (spans, spans - last) if counted else (spans + last, spans)
-
-
-def _unwrapped(given: Any) -> Any:
-    """The episodes of a file that keeps them under one key, or each under a numbered one."""
-    if not isinstance(given, Mapping) or {"obs", "observations"} & {*given}:
-        return given
-    for key in {"episodes", "trajectories", "data"} & {*given}:
-        if isinstance(given[key], Mapping | list):
-            return _unwrapped(given[key])
-    numbers = {key: _NUMBERED.fullmatch(str(key)) for key in given}
-    if given and all(numbers.values()):
-        return [given[key] for _, key in sorted((int(n[1]), k) for k, n in numbers.items() if n)]
-    return given
-
-
-def _with_its_steps(episode: Mapping[Any, Any] | None) -> Mapping[Any, Any] | None:
-    if not episode or (steps := by_key(episode.get("steps"))) is None:
-        return episode
-    return {key: value for key, value in episode.items() if key != "steps"} | {**steps}
-
-
-def _by_column(given: Mapping[Any, Any]) -> Mapping[Any, Any]:
-    """Columns that are by agent, from agents that each have their columns."""
-    agents = {
-        k: v for k, v in given.items() if isinstance(v, Mapping) and {"obs", "observations"} & {*v}
-    }
-    if not agents or {"obs", "observations"} & {*given}:
-        return given
-    columns = {
-        name: dict(zip(agents, each, strict=True))
-        for name, each in transposed([*agents.values()]).items()
-    }
-    return {key: value for key, value in given.items() if key not in agents} | columns
-
-
-def _first(values: Any) -> Any:
-    while isinstance(values, Mapping):
-        values = next(iter(values.values()), None)
-    return values
-
-
-def _count(values: Any) -> int | None:
-    """None for a note about the whole file."""
-    first = _first(values)
-    return (
-        None
-        if first is PICKLED or is_scalar(first) or not hasattr(first, "__len__")
-        else len(first)
-    )
-
-
-def _depth(values: Any) -> int:
-    first = _first(values)
-    if hasattr(first, "ndim") and first.dtype != object:
-        return int(first.ndim)
-    return 0 if is_scalar(first) else 1 + _depth(next((v for v in first if v is not None), None))
-
-
-def _bytes(values: Any) -> int:
-    if isinstance(values, Mapping):
-        return sum(map(_bytes, values.values()))
-    return int(np.prod(values.shape)) * values.dtype.itemsize if hasattr(values, "ndim") else 0
-
-
-def _joined_lengths(
-    columns: Mapping[str, Any], given_as: Mapping[str, str], origin: Origin
-) -> np.ndarray | None:
-    """Each episode's steps, where all the episodes' steps are in one array."""
-    obs = _first(columns["obs"])
-    if not hasattr(obs, "ndim") or obs.dtype == object:
-        return None
-    ends = _ends(columns, given_as, len(obs), obs.ndim > 2)
-    if LENGTHS in columns:
-        lengths = checked_lengths(columns[LENGTHS], given_as[LENGTHS], origin)
-        if obs.ndim > 2 and len(lengths) == len(obs):
-            return None
-        if len(obs) in (lengths.sum(), lengths.sum() + len(lengths)):
-            return lengths
-    elif ends is not None:
-        return np.diff(np.union1d(np.flatnonzero(ends), len(obs) - 1), prepend=-1)
-    elif obs.ndim > 2:
-        return None
-    raise InputError(
-        f"`obs` in {origin} is (steps, width), so it needs `lengths` beside it that add up to its "
-        f"{len(obs):,} steps, or `dones`."
-    )
-
-
-def _ends(
-    columns: Mapping[str, Any], given_as: Mapping[str, str], rows: int, could_be_episodes: bool
-) -> np.ndarray | None:
-    """The rows that end an episode, if the rows are steps."""
-    names = [n for n in ("terminated", TRUNCATED, _STARTS) if hasattr(columns.get(n), "ndim")]
-    flags = {
-        n: np.reshape(columns[n][:], (rows, -1)) != 0 for n in names if _count(columns[n]) == rows
-    }
-    if not flags:
-        return None
-    ends = np.any([np.roll(f.all(1), -1 * (n == _STARTS)) for n, f in flags.items()], 0)
-    # A flag for each episode is called `terminated`, and an episode's flags differ along its row.
-    by_row = all(f.shape[1] > 1 or given_as[n] != "terminated" for n, f in flags.items())
-    level = all((f.any(1) == f.all(1)).all() for f in flags.values())
-    are_steps = by_row and level and ends[-1] and ends.mean() <= 0.5
-    return np.asarray(ends) if are_steps or not could_be_episodes else None
-
-
-def _episodes_of(values: Any, ends: np.ndarray, joined: bool) -> Any:
-    if isinstance(values, Mapping):
-        each = {key: _episodes_of(own, ends, joined) for key, own in values.items()}
-        return [dict(zip(each, own, strict=True)) for own in zip(*each.values(), strict=True)]
-    some = values[ends[0] : ends[-1]]
-    return np.split(np.asarray(some), ends[1:-1] - ends[0]) if joined else some
 
 
 def _as_series(name: str, values: Any) -> pl.Series:
