@@ -54,6 +54,10 @@ def import_(
     missing: Annotated[
         bool, typer.Option("--missing", help="episodes: NaN is a missing value, and no padding.")
     ] = False,
+    axes: Annotated[
+        str | None,
+        typer.Option(metavar="ORDER", help="episodes: such as steps,episodes,agents."),
+    ] = None,
     view: Annotated[
         str | None,
         typer.Option(help="jaxaht: agents or people. overcooked: first, second or both."),

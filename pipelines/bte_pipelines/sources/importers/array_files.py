@@ -76,6 +76,19 @@ def open_hdf5(path: Path, stack: ExitStack) -> dict[str, Any]:
     return dict(contents(stack.enter_context(h5py.File(path, "r"))))
 
 
+def loaded(arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """One episode's arrays, read whole."""
+
+    def read(values: Any) -> Any:
+        if isinstance(values, Mapping):
+            return loaded(values)
+        if not hasattr(values, "ndim"):
+            return values
+        return values[:] if values.ndim else values.item()
+
+    return {name: read(values) for name, values in arrays.items() if values is not PICKLED}
+
+
 def read_whole(path: Path) -> Any:
     """A pickle of plain data, or a JSON document."""
     _require_small(str(path), path.stat().st_size)

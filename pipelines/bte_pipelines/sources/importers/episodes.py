@@ -13,6 +13,7 @@ import pyarrow.dataset
 
 from bte_pipelines.config.jaxaht.locations import fetch
 from bte_pipelines.sources.importers import array_files
+from bte_pipelines.sources.importers.axes import is_one_episode, parse_axes
 from bte_pipelines.sources.importers.columns import LENGTHS, TRUNCATED, our_names
 from bte_pipelines.sources.importers.formats import files_under, is_parquet, unknown_format
 from bte_pipelines.sources.importers.options import Options, reading
@@ -40,6 +41,7 @@ def import_episodes(
     no_group: bool = False,
     window: int | None = None,
     missing: bool = False,
+    axes: str | Sequence[str] | None = None,
     seed: int = 0,
     replace: bool = False,
 ) -> None:
@@ -49,7 +51,7 @@ def import_episodes(
     several = source if isinstance(source, list) else [source]
     paths = [os.fspath(each) for each in several if isinstance(each, str | os.PathLike)]
     paths = paths if len(paths) == len(several) else []
-    described, reader = ", ".join(paths) or "the episodes", EpisodeReader()
+    described, reader = ", ".join(paths) or "the episodes", EpisodeReader(parse_axes(axes))
 
     def parts() -> Iterator[Part]:
         for path in paths:
@@ -76,8 +78,10 @@ def _from_path(path: Path, reader: EpisodeReader, several: bool) -> Iterator[Par
         match "" if path.is_dir() else path.suffix.lower():
             case ".npz":
                 arrays = array_files.open_npz(path, stack)
-                alone = several and _is_one_episode(arrays)
-                yield from reader.from_objects([_loaded(arrays)] if alone else arrays, str(path))
+                alone = several and not reader.axes and _is_one_episode(arrays, str(path))
+                yield from reader.from_objects(
+                    [array_files.loaded(arrays)] if alone else arrays, str(path)
+                )
             case ".h5" | ".hdf5" if path.name != "main_data.hdf5":
                 yield from reader.from_objects(array_files.open_hdf5(path, stack), str(path))
             case ".pkl" | ".pickle" | ".json":
@@ -92,16 +96,10 @@ def _from_path(path: Path, reader: EpisodeReader, several: bool) -> Iterator[Par
                 yield from _from_parquet(path, reader)
 
 
-def _is_one_episode(arrays: Mapping[str, Any]) -> bool:
-    """Steps by width, with nothing that marks where an episode ends."""
-    ours = {our: name for name, our in our_names([*arrays], [*arrays], "A file").items()}
+def _is_one_episode(arrays: Mapping[str, Any], source: str) -> bool:
+    ours = {our: arrays[name] for name, our in our_names([*arrays], [*arrays], source).items()}
     marks = {LENGTHS, "terminated", TRUNCATED, "episode_starts"} & ours.keys()
-    return getattr(arrays[ours["obs"]], "ndim", 0) == 2 and not marks
-
-
-def _loaded(arrays: Mapping[str, Any]) -> dict[str, Any]:
-    usable = {name: array for name, array in arrays.items() if hasattr(array, "ndim")}
-    return {name: array[:] if array.ndim else array.item() for name, array in usable.items()}
+    return not marks and is_one_episode(ours["obs"], ours.get("actions"), source)
 
 
 def _from_parquet(path: Path, reader: EpisodeReader) -> Iterator[Part]:

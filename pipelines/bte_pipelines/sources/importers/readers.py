@@ -18,7 +18,8 @@ from bte_pipelines.sources.importers.agents import (
     plain_values,
     transposed,
 )
-from bte_pipelines.sources.importers.array_files import PICKLED
+from bte_pipelines.sources.importers.array_files import PICKLED, loaded
+from bte_pipelines.sources.importers.axes import Axes, in_our_order
 from bte_pipelines.sources.importers.columns import LENGTHS, MASK, TRUNCATED, is_scalar, our_names
 from bte_pipelines.sources.importers.joined_arrays import episodes_of, joined_lengths
 from bte_pipelines.sources.importers.nesting import (
@@ -43,6 +44,7 @@ _MOST_EPISODES_A_PART = 16_384
 
 @dataclass
 class EpisodeReader:
+    axes: Axes = ()
     renamed: dict[str, str] = field(default_factory=dict)
     """From each of the source's names to ours."""
     _lengths_count_final: bool = False
@@ -54,8 +56,12 @@ class EpisodeReader:
         renamed = self._named(table.column_names, nested, origin)
         table = table.rename_columns(list(renamed.values()))
         kind, keyed = table["obs"].type, ("obs", FINAL_OBS.name, *_CUT)
-        if any("struct" in str(table[n].type) for n in keyed if n in table.column_names):
-            return self._part(table.to_pydict(), renamed, origin)
+        if self.axes or any(
+            "struct" in str(table[n].type) for n in keyed if n in table.column_names
+        ):
+            return self._part(
+                in_our_order(table.to_pydict(), self.axes, str(origin)), renamed, origin
+            )
         if not hasattr(getattr(kind, "value_type", None), "value_type"):
             raise InputError(
                 f"`obs` in {origin} is {kind}. Give a row for each episode, with `obs` a list of "
@@ -71,6 +77,7 @@ class EpisodeReader:
         }
         sizes = pc.list_value_length(table["obs"]).fill_null(0).to_numpy()
         steps = [columns[name].list.len().to_numpy() for name in cut if columns[name].count()]
+        in_our_order(table.slice(int(sizes.argmax()), 1).to_pydict(), (), str(origin))
         seen, taken = self._spans(given, renamed, origin, sizes, steps[0] if steps else sizes)
         episodes = []
         for number, episode in enumerate(table["obs"]):
@@ -93,7 +100,10 @@ class EpisodeReader:
 
     def from_objects(self, given: Any, source: str, first: int = 0) -> Iterator[Part]:
         """A mapping of columns, such a mapping for each agent, or a list of episodes."""
-        if isinstance(given := unwrapped(given), list | tuple):
+        given = unwrapped(given)
+        if self.axes and "episodes" not in self.axes and isinstance(given, Mapping):
+            given = [loaded(given)]
+        if isinstance(given, list | tuple):
             episodes = [with_its_steps(by_key(episode)) for episode in given]
             if not episodes or None in episodes:
                 raise InputError(
@@ -122,7 +132,10 @@ class EpisodeReader:
                 "(steps, width) array `obs` beside `lengths`, and labels as plain strings."
             )
         columns = {renamed[name]: values for name, values in usable.items()}
-        lengths = joined_lengths(columns, _given_as(renamed), origin)
+        # Declared axes say that the episodes are apart, whatever their flags look like.
+        lengths = None if self.axes else joined_lengths(columns, _given_as(renamed), origin)
+        if lengths is None:
+            columns = in_our_order(columns, self.axes, str(origin))
         count = row_count(columns["obs"]) or 0 if lengths is None else len(lengths)
         edges = {count: np.arange(count + 1)}
         if lengths is not None:
@@ -135,7 +148,8 @@ class EpisodeReader:
         for name in [name for name, values in columns.items() if row_count(values) not in edges]:
             if name in (*_CUT, LENGTHS, "split", "teammate", "partner", "episode_return"):
                 raise InputError(
-                    f"`{name}` in {origin} has {row_count(columns[name])} values for {count} episodes."
+                    f"`{name}` in {origin} has {row_count(columns[name])} values for {count} episodes. "
+                    "If the episodes are not the first axis of `obs`, give --axes."
                 )
             pickled.append(_given_as(renamed)[name])
             del columns[name]
