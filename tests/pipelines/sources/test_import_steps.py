@@ -208,3 +208,19 @@ def test_a_thousand_classes_import_and_more_than_the_limit_do_not(lake):
     assert len(lake.study("s").record().pairs) == 1000
     with pytest.raises(InputError, match="over the limit of 1,024"):
         import_steps(people, name="t", lake=lake)
+
+
+@pytest.mark.parametrize("labels", [["0.1", "0.10"], ["-0.5", "0.5"]])
+def test_names_that_look_like_numbers_stay_apart(lake, tmp_path, labels):
+    rows = [
+        f"{trial},{t},{label},{t}"
+        for trial, label in zip(["1.1", "1.10"], labels, strict=True)
+        for t in "01"
+    ]
+    (tmp_path / "log.csv").write_text("\n".join(["trial,step,policy,x", *rows]))
+
+    import_steps(tmp_path / "log.csv", name="s", lake=lake)
+
+    found = lake.table("s", "episodes").sort("trial").collect()
+    assert [name.removeprefix("policy=") for name in found["teammate"]] == labels
+    assert found["length"].to_list() == [2, 2]

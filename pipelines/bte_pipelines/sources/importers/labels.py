@@ -112,12 +112,13 @@ def _label_columns(columns: pl.DataFrame, asked: list[str], source: Origin) -> l
 
 def _names(columns: pl.DataFrame, labels: list[str], prefix: str = "") -> pl.Series:
     """A bare number is named after its column, which also keeps `-1` from reading as a formula."""
-    parts = [
-        pl.col(label).str.strip_chars()
-        if columns.schema[label] == pl.String
-        else pl.lit(f"{prefix or label}=") + pl.col(label).cast(pl.String)
-        for label in labels
-    ]
+
+    def named(label: str) -> pl.Expr:
+        text = pl.col(label).cast(pl.String).str.strip_chars()
+        number = text.str.contains(r"^[-+][\d.]+$").any() | (columns.schema[label] != pl.String)
+        return pl.when(number).then(pl.lit(f"{prefix or label}=") + text).otherwise(text)
+
+    parts = list(map(named, labels))
     names = columns.select(pl.concat_str(parts, separator=" / ")).to_series()
     apart = columns.select(part.alias(str(at)) for at, part in enumerate(parts))
     if names.n_unique() < apart.n_unique():

@@ -69,7 +69,7 @@ class Asked:
         named = {*self.episode, *self.agent, *self.labels, *self.group}
         if plain(column) in map(plain, [*self.obs, *self.step, *self.action, *self.reward]):
             return False
-        usual = [p for role in _NAMING if not getattr(self, role, ()) for p in _USUAL[role][:2]]
+        usual = [p for role in _NAMING if not getattr(self, role, ()) for p in _USUAL[role]]
         return plain(column) in map(plain, named) or any(
             re.fullmatch(p, plain(column)) for p in usual
         )
