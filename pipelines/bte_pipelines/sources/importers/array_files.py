@@ -16,6 +16,8 @@ from bte_schemas.errors import InputError
 _SMALL_BYTES = 8 << 20
 MAX_WHOLE_BYTES = 2 << 30
 """Of a file that can only be read whole."""
+_MAX_JSON_BYTES = 256 << 20
+"""As Python's objects, a number takes about eight times its text."""
 
 
 class _Member:
@@ -91,9 +93,14 @@ def loaded(arrays: Mapping[str, Any]) -> dict[str, Any]:
 
 def read_whole(path: Path) -> Any:
     """A pickle of plain data, or a JSON document."""
-    _require_small(str(path), path.stat().st_size)
     if path.suffix.lower() == ".json":
+        if path.stat().st_size > _MAX_JSON_BYTES:
+            raise InputError(
+                f"{path} is over the limit of {_MAX_JSON_BYTES >> 20} MiB for one JSON document. "
+                "Save it as JSON Lines, which has none."
+            )
         return json.loads(path.read_bytes())
+    _require_small(str(path), path.stat().st_size)
     return safe_pickle.with_arrays(safe_pickle.load(path))
 
 
