@@ -7,7 +7,7 @@ from jaxtyping import Float, Int
 from bte.analysis.likelihood import score
 from bte.games.base import IDLE, TEAMMATE, Game
 from bte.policies.policy import Policy
-from bte.rollout.replay import Logged, without_effect
+from bte.rollout.replay import Logged, replay
 
 SOFTENING = 0.001
 """The share of each policy's chances that is spread evenly, so one slip does not rule it out."""
@@ -23,13 +23,14 @@ def log_likelihoods(
 
 def action_counts(game: Game, logged: Logged) -> Int[np.ndarray, "episodes actions"]:
     """As the likelihood counts them: one that can have no effect is waiting."""
-    real = np.arange(logged.actions.shape[1]) < logged.lengths[:, None]
-    taken, episode = logged.actions[real][:, TEAMMATE], np.nonzero(real)[0]
-    counts, acted = np.zeros((len(real), game.actions), int), taken != IDLE
-    if logged.obs is not None:
-        futile = without_effect(game, logged.obs[real][:, TEAMMATE])[TEAMMATE]
-        taken = np.where(futile[np.arange(len(taken)), taken], game.wait, taken)
-    np.add.at(counts, (episode[acted], taken[acted]), 1)
+    counts = np.zeros((len(logged.lengths), game.actions), int)
+    for first in range(0, len(counts), game.slots):
+        block = logged.take(np.arange(first, min(first + game.slots, len(counts))))
+        real = np.arange(block.actions.shape[1]) < block.lengths[:, None]
+        episode, step = np.nonzero(real & (block.actions[..., TEAMMATE] != IDLE))
+        taken = block.actions[episode, step, TEAMMATE]
+        futile = replay(game, block).no_effect[TEAMMATE, step, episode, taken]
+        np.add.at(counts, (first + episode, np.where(futile, game.wait, taken)), 1)
     return counts
 
 

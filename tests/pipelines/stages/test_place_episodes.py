@@ -63,6 +63,8 @@ def test_stored_frames_give_the_likelihoods_that_a_replay_does(copied):
     )
 
     np.testing.assert_allclose(ours, theirs, atol=1e-4)
+    counts = (resemblance.action_counts(host.game, v.logged(rows)) for v in (replayed, recorded))
+    np.testing.assert_array_equal(*counts)
 
 
 @pytest.mark.parametrize(
