@@ -1,5 +1,6 @@
 """Episodes side by side that Python steps one turn at a time, whatever their game is written in."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -46,6 +47,11 @@ class PlayError(UserCodeError):
         self.fault, self.episode, self.seat = fault, episode, seat
         self.candidate = 0
         """Which of the policies that were being scored."""
+
+    def of_candidate(self, names: Sequence[str]) -> UserCodeError:
+        return UserCodeError(
+            f"Asked what it would have done, {names[self.candidate]} {self.fault}."
+        )
 
     def named(self, who: str, episode: str) -> UserCodeError:
         return UserCodeError(f"In episode {episode}, {who} {self.fault}. Mend it, and run again.")

@@ -27,7 +27,6 @@ from bte_pipelines.tables.encoder import mean_latents, trained_weights
 from bte_pipelines.tables.episodes import logged, logged_columns
 from bte_pipelines.tables.sequences import as_the_encoder_reads
 from bte_schemas import tables
-from bte_schemas.errors import UserCodeError
 
 _EPISODES = 100
 """With each partner."""
@@ -108,10 +107,7 @@ def _by_chances(
                 pair = names.index(shard.teammate), partners.index(shard.partner)
                 placement.add(*pair, logged(rows.slice(0, count - shard.first), game))
     except PlayError as error:
-        who = [*names, name][error.candidate]
-        raise UserCodeError(
-            f"Asked what it would have done, {who} {error.fault}."
-        ) from error.__cause__
+        raise error.of_candidate([*names, name]) from error.__cause__
     return nearest, placement.neighbours(inputs.task.owned)
 
 
