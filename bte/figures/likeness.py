@@ -11,13 +11,13 @@ from scipy.cluster.hierarchy import dendrogram
 
 from bte.analysis.likeness import cluster_tree
 from bte.figures.labels import labels
-from bte.figures.matrices import heat_map
+from bte.figures.matrices import heat_map, side_for
 
 _MOST_PANELS = 24
 
 
 def distance_figure(distance: np.ndarray, names: Sequence[str], measure: str) -> Figure:
-    side = min(4.6 + 0.17 * len(names), 20)
+    side = side_for(len(names)) + 0.2
     figure = Figure(figsize=(side + 0.8, side + 0.6))
     above, axes = figure.subplots(2, height_ratios=[1, 6], sharex=True)
     tree = dendrogram(cluster_tree(distance), no_plot=True)

@@ -17,7 +17,7 @@ MAX_CLASSES_DRAWN = 1600
 
 _MAX_TEAMMATES_WITH_NUMBERS = 12
 _MOST_NAMES_ON_AXIS = 128
-_NAMES_SAMPLED = 50
+_NAMES_SAMPLED = _MOST_CONFUSED = 40
 
 
 def confusion_figure(
@@ -36,7 +36,7 @@ def confusion_figure(
 
     n, block = len(teammates), len(partners)
     if list(partners) == [""]:
-        side = min(4.4 + 0.17 * n, 20)
+        side = side_for(min(n, _MOST_CONFUSED) if n > _MOST_NAMES_ON_AXIS else n)
         figure = Figure(figsize=(side + 0.8, side))
         panels = figure.subplot_mosaic([["teammate"]])
     else:
@@ -52,8 +52,14 @@ def confusion_figure(
     for role, names in (("teammate", teammates), ("partner", partners)):
         if role in panels:
             matrix = shares(places(role, names), len(names))
-            image = heat_map(panels[role], matrix, names, names, scale, font=6.5)
             title = f"The {role} alone" if len(panels) > 1 else f"The {split} split"
+            if len(names) > _MOST_NAMES_ON_AXIS:
+                kept = _most_confused(matrix)
+                title += f": the {len(kept)} most confused of {len(names):,} classes"
+                matrix, names = matrix[np.ix_(kept, kept)], [names[at] for at in kept]
+            image = heat_map(
+                panels[role], matrix, names, names, scale, 6.5 if panels.keys() - {role} else 9
+            )
             panels[role].set(title=title, xlabel="predicted", ylabel="true")
     if axes := panels.get("pairs"):
         matrix = shares(
@@ -79,10 +85,23 @@ def confusion_figure(
     return figure
 
 
+def _most_confused(shares: np.ndarray) -> list[int]:
+    """Both classes of each of the commonest mistakes, side by side."""
+    mistakes = shares - np.diag(np.diag(shares))
+    worst = np.argsort(-mistakes.max(1), kind="stable")
+    both = np.column_stack([worst, mistakes.argmax(1)[worst]]).ravel()
+    return list(dict.fromkeys(both.tolist()))[:_MOST_CONFUSED]
+
+
+def side_for(names: int) -> float:
+    """A matrix's side in inches. Where only some names are written, it need only hold those."""
+    return min(4.4 + 0.17 * names, 20) if names <= _MOST_NAMES_ON_AXIS else 9
+
+
 def cross_play_figure(
     returns: np.ndarray, names: Sequence[str], partners: Sequence[str], best_responses: bool = True
 ) -> Figure:
-    side = min(4.4 + 0.17 * len(names), 20)
+    side = side_for(len(names))
     figure = Figure(figsize=(side + 0.8, side))
     axes = figure.subplots()
     scale = Normalize(min(np.nanmin(returns), 0), max(np.nanmax(returns), 1e-9))

@@ -97,3 +97,16 @@ def test_names_in_any_script_are_drawn_in_letters():
 
     first, *_, last = (text.get_text() for text in figure.legends[0].texts)
     assert (first in ("实验一", "ShiYanYi"), last) == (True, "é")
+
+
+def test_of_1000_classes_the_commonest_mistakes_are_drawn():
+    names = [f"c{at}" for at in range(1000)]
+    said = {"c700": "c3"}
+    counts = pl.DataFrame(
+        {"teammate": names, "predicted_teammate": [said.get(name, name) for name in names], "n": 5}
+    ).with_columns(partner=pl.lit(""), predicted_partner=pl.lit(""))
+
+    axes = confusion_figure(counts, names, [""], "test").axes[0]
+
+    assert [label.get_text() for label in axes.get_yticklabels()][:2] == ["c700", "c3"]
+    assert axes.images[0].get_array()[:2, :2].tolist() == [[0, 1], [0, 1]]
