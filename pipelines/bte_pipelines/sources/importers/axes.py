@@ -28,10 +28,10 @@ def parse_axes(given: str | Sequence[str] | None) -> Axes:
 
 def is_one_episode(obs: Any, actions: Any, source: str) -> bool:
     """Of one file among several, in which nothing marks where an episode ends."""
-    shape = getattr(first_array(obs), "shape", ())
+    shape = _shape(obs)
     if len(shape) < 3:
         return len(shape) == 2
-    if getattr(first_array(actions), "shape", ())[:1] == (shape[0] - 1,):
+    if _shape(actions)[:1] == (shape[0] - 1,):
         return True
     if shape[1] < min(shape[0], _MOST_LIKELY_AGENTS + 1):
         raise _doubt(source, shape, "steps,agents", "episodes,steps")

@@ -148,8 +148,8 @@ class EpisodeReader:
         for name in [name for name, values in columns.items() if row_count(values) not in edges]:
             if name in (*_CUT, LENGTHS, "split", "teammate", "partner", "episode_return"):
                 raise InputError(
-                    f"`{name}` in {origin} has {row_count(columns[name])} values for {count} episodes. "
-                    "If the episodes are not the first axis of `obs`, give --axes."
+                    f"`{name}` in {origin} has {row_count(columns[name])} values for {count} "
+                    "episodes. If the episodes are not the first axis of `obs`, give --axes."
                 )
             pickled.append(_given_as(renamed)[name])
             del columns[name]
