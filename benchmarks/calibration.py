@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 from scipy import stats
 
+from benchmarks.ego_calibration import EGOS, Egos
 from benchmarks.verdicts import verdict
 from bte.analysis.accuracy import summarise
 from bte.analysis.audit import audit
@@ -208,9 +209,15 @@ def grouped_rates(groups: int, alike: float, mean: float, studies: int) -> Itera
     )
 
 
+def ego_scores(egos: Egos, studies: int) -> Iterator[Rate]:
+    for what, missed in egos.misses(studies):
+        yield Rate(f"{egos}, {what}", "misses of intervals", missed, studies)
+
+
 CASES: dict[str, Callable[[int], Iterator[Rate]]] = {
     **{f"{s}, {x.name}": partial(comparisons, x, s) for x in LAYOUTS for s in SHAPES},
     **{f"{s}, pairs of {n}": partial(pair_means, s, n) for s in SHAPES for n in (5, 20, 200)},
+    **{f"{e.runs} {e.shape} runs, {e.shared} shared": partial(ego_scores, e) for e in EGOS},
     **{f"proportions of {n}": partial(proportions, n) for n in (5, 10, 20, 100)},
     **{
         f"{groups} groups, {alike}, {mean}": partial(grouped_rates, groups, alike, mean)

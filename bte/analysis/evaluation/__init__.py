@@ -1,0 +1,1 @@
+"""Scoring agents against a roster."""
