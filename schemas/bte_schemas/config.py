@@ -14,6 +14,7 @@ from pydantic import (
     JsonValue,
     TypeAdapter,
     field_validator,
+    model_serializer,
     model_validator,
 )
 
@@ -35,6 +36,8 @@ MAX_CLASSES = 1024
 IMPORTED = "imported"
 MAX_EPISODES_PER_PAIR = 10_000_000
 MAX_TIME_LIMIT = 10_000
+MAX_EGOS = 32
+MAX_RUNS = 128
 
 
 def _whole(value: object) -> object:
@@ -143,6 +146,34 @@ class Teammate(Section):
         return [*sources_in(own), *sources_in(self.best_response)]
 
 
+class TrainingRun(Section):
+    """One policy of an ego, which takes the partner's seats."""
+
+    policy: Annotated[PolicySource, BeforeValidator(_by_seat)]
+    args: dict[str, JsonValue] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_bare_policy(cls, value: object) -> object:
+        return {"policy": value} if isinstance(value, str) else value
+
+    @model_serializer
+    def _as_it_is_written(self) -> object:
+        bare = isinstance(self.policy, str) and self.args is None
+        return self.policy if bare else {"policy": self.policy, "args": self.args}
+
+
+Egos = dict[
+    Annotated[str, AfterValidator(check_teammate_name)],
+    Annotated[list[TrainingRun], Field(min_length=1, max_length=MAX_RUNS)],
+]
+
+
+class Evaluate(Section):
+    episodes: Count = Field(default=128, ge=4, le=10_000)
+    """Of each run with each teammate."""
+
+
 class JaxAht(Section):
     settings: str
     best_responses: str | None = None
@@ -243,6 +274,9 @@ class PipelineConfig(Section):
     episodes: EpisodeCounts = EpisodeCounts()
     train: Train = Train()
     embed: Embed = Embed()
+    egos: Egos | None = Field(default=None, max_length=MAX_EGOS)
+    """None keeps those that the study has."""
+    evaluate: Evaluate = Evaluate()
     boxnet: BoxNet | None = None
     llm: Llm | None = None
     similarity: Similarity = Similarity()
@@ -292,7 +326,7 @@ class PipelineConfig(Section):
             raise ValueError(f"boxnet takes episodes.test alone: up to {MAX_TRIALS:,} trials")
         else:
             foreign = ["teammates", "jaxaht", "population", "train", "embed"]
-            foreign += ["partners", "seat", "time_limit", "reward"]
+            foreign += ["partners", "seat", "time_limit", "reward", "egos", "evaluate"]
             remedy = "Its keys are boxnet.*, llm.* and episodes.test"
         for key in foreign:
             if getattr(self, key) != PipelineConfig.model_fields[key].default:

@@ -1,5 +1,6 @@
 """`study.json`: what a study's episodes depend on, and its present settings."""
 
+import hashlib
 import math
 from itertools import product
 from typing import Literal, get_args
@@ -96,6 +97,23 @@ class PolicyRecord(BaseModel):
     gives_chances: bool = True
 
 
+class RunRecord(PolicyRecord):
+    """One training run of an ego."""
+
+    folder: str = "."
+    """Where its code is, which need not be the study's."""
+
+    @property
+    def identity(self) -> str:
+        """The same for the same policy, though an object gets a new reference with each call."""
+        if not self.code:
+            return self.digest
+        answers = "".join(f"{answer:.3g}" for answer in self.code.answers)
+        return hashlib.sha256(
+            f"{self.code.source}{self.code.program}{answers}".encode()
+        ).hexdigest()
+
+
 class ObsLayout(BaseModel):
     dtype: str
     names: list[str]
@@ -154,6 +172,13 @@ class Comparison(BaseModel, frozen=True):
     """The factors to hold fixed. None leaves that to be found, as it does the unit."""
 
 
+class Explanation(BaseModel, frozen=True):
+    teammate: str
+    other: str
+    by: str = "teammate"
+    """The column of which those are values, or `cluster`."""
+
+
 class View(BaseModel, frozen=True):
     stage: str
     lacks: str = ""
@@ -192,6 +217,13 @@ class StudyRecord(BaseModel):
     """The latest that was asked for by each factor."""
     placements: dict[str, str] = {}
     """The digest of each policy that was placed, by its name."""
+    explanations: list[Explanation] = []
+    egos: dict[str, list[RunRecord]] = {}
+    """What `config.egos` named, in its order."""
+    bounds: dict[str, tuple[float, float]] = {}
+    """JaxAHT's `performance_bounds` on the return, for each teammate that has them."""
+    evaluated_without: list[str] = []
+    """The views that were not ready when the egos were last scored."""
     conditions: list[str] = []
     """Every BoxNet condition that the study has played."""
     trial_runs: int = 0

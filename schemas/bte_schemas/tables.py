@@ -185,6 +185,67 @@ PLACED = pa.schema(
     ]
 )
 
+_RUN_WITH_TEAMMATE = [("ego", _TEXT), ("run", _INTEGER), ("teammate", _TEXT)]
+EGO_EPISODES = pa.schema(
+    [
+        *_RUN_WITH_TEAMMATE,
+        *_all(_INTEGER, "episode_index", "length"),
+        ("episode_return", _NUMBER),
+        ("terminated", _FLAG),
+    ]
+)
+EGO_RETURNS = pa.schema(
+    [
+        *_RUN_WITH_TEAMMATE,
+        ("n", _INTEGER),
+        *_all(_NUMBER, "mean_return", "normalised"),
+        ("policy", _TEXT),
+    ]
+)
+EGO_REFERENCES = pa.schema(
+    [*_all(_TEXT, "teammate", "rule", "partner"), *_all(_NUMBER, "floor", "reference", "vote")]
+)
+EGO_SCORES = pa.schema(
+    [
+        *_all(_TEXT, "ego", "measure"),
+        ("runs", _INTEGER),
+        *_estimate("value"),
+        *_estimate("one_vote"),
+    ]
+)
+EGO_CONTRASTS = pa.schema([*_all(_TEXT, "ego", "versus"), *_estimate("probability_of_improvement")])
+EGO_PROFILES = pa.schema([("ego", _TEXT), ("threshold", _NUMBER), *_estimate("share")])
+EGO_GROUPS = pa.schema([("ego", _TEXT), ("teammates", pa.list_(_TEXT)), *_estimate("score")])
+
+_EXPLAINED = _all(_TEXT, "factor", "teammate", "other")
+DIFFERENCES = pa.schema(
+    [
+        *_EXPLAINED,
+        ("rank", _INTEGER),
+        ("kind", _TEXT),
+        ("features", pa.list_(_TEXT)),
+        ("text", _TEXT),
+        *_all(_NUMBER, "value", "versus"),
+        *_estimate("effect"),
+        *_all(_NUMBER, "p_holm", "strength"),
+        ("n", _INTEGER),
+        ("exact", _FLAG),
+    ]
+)
+DISAGREEMENTS = pa.schema(
+    [
+        *_EXPLAINED,
+        ("episode_id", _TEXT),
+        ("t", _INTEGER),
+        ("disagreement", _NUMBER),
+        ("choices", pa.list_(_TEXT)),
+        *_all(pa.list_(_NUMBER), "teammate_choice", "other_choice"),
+        ("about", _TEXT),
+        ("picture", pa.binary()),
+    ]
+)
+DESCRIPTIONS = pa.schema([*_all(_TEXT, "teammate", "text"), ("features", pa.list_(_TEXT))])
+
 TRIAL_FACTORS = ["condition", "system", "spies", "max_boxes", "seed", "agents"]
 TEXT = pa.struct([("t", _INTEGER), *_all(_TEXT, "agent", "kind", "subject", "text")])
 TRIALS = pa.schema(

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -76,7 +77,7 @@ class Study:
             raise InputError(f"Study {self.name!r} exists. Use another --name, or --replace.")
 
     @staticmethod
-    def policy_path(role: Role, teammate: str) -> str:
+    def policy_path(role: Role | Literal["egos"], teammate: str) -> str:
         return f"policies/{role}/{slug(teammate)}.safetensors"
 
     def result(self, stage: str, key: str) -> Result:

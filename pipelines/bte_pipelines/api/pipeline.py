@@ -71,7 +71,7 @@ def run(
         with writing(study, replace) as confirm:
             replacing = replace and (study.exists or study.folder.has(SHARD_LISTING))
             target = successor(study) if replacing else study
-            with executor.working_on(study, config.code):
+            with executor.working_on(study, config.code, *_ego_folders(study, replace)):
                 (_admit_successor if replacing else _admit)(study, admit, config)
                 record = keyed(target, target.record().model_copy(update=facts))
                 target.save(record)
@@ -96,6 +96,11 @@ def run(
             names = [stage.name for stage in stages]
             report = show_report(study, record) if "report" in names else None
     return Outcome(lake, study.name, names, computed, report, aborted)
+
+
+def _ego_folders(study: Study, replace: bool) -> set[str]:
+    egos = study.record().egos if study.exists and not replace else {}
+    return {run.folder for runs in egos.values() for run in runs}
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,25 @@ def prepared(entries: list[Any], role: str, folder: Path, study: str) -> list[An
             ]
         else:
             found.append(entry)
+    return found
+
+
+def prepared_egos(egos: object, folder: Path, study: str) -> dict[str, list[Any]]:
+    """Each ego's runs as entries, of which it can be given one or a list."""
+    if not isinstance(egos, Mapping):
+        raise InputError(f"egos is {type(egos).__name__}. Give each name its list of policies.")
+    found: dict[str, list[Any]] = {}
+    for name, runs in egos.items():
+        found[str(name)] = []
+        for run in runs if isinstance(runs, list | tuple) else [runs]:
+            is_entry = isinstance(run, Mapping) and "policy" in run
+            # An object is kept under its entry's name, and must not take an earlier run's place.
+            entry = {
+                **(run if is_entry else {"policy": run}),
+                "name": f"{name} {uuid.uuid4().hex[:6]}",
+            }
+            for each in prepared([entry], "egos", folder, study):
+                found[str(name)].append({key: each[key] for key in each if key != "name"})
     return found
 
 

@@ -20,7 +20,9 @@ def home_of(study: Study, config: PipelineConfig) -> str | None:
     names_files = any(
         Path(s).is_absolute() for s in (*config.sources, config.similarity.model) if s
     )
-    return study.home if names_files or config.jaxaht or modules_named(config) else None
+    return (
+        study.home if names_files or config.jaxaht or config.egos or modules_named(config) else None
+    )
 
 
 def relocated(study: Study) -> StudyRecord:
@@ -49,6 +51,8 @@ def relocated(study: Study) -> StudyRecord:
     settings["code"] = next((f for f in folders if _holds_any(f, modules)), settings["code"])
     entries = {n: Teammate(**followed(e.model_dump())) for n, e in record.entries.items()}
     config = PipelineConfig.model_validate(settings)
+    for run in (run for runs in record.egos.values() for run in runs):
+        run.folder = followed(run.folder)
     return record.model_copy(
         update={"config": config, "entries": entries, "home": home_of(study, config)}
     )

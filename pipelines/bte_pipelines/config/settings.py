@@ -11,10 +11,10 @@ from typing import Any, TypeVar, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from bte_pipelines.config.entries import prepared, reference_to
+from bte_pipelines.config.entries import prepared, prepared_egos, reference_to
 from bte_pipelines.config.relocation import relocated
 from bte_pipelines.config.yaml_input import MAX_BYTES, parse_yaml
-from bte_schemas.config import JaxAht, Learn, PipelineConfig, Section, Teammate
+from bte_schemas.config import JaxAht, Learn, PipelineConfig, Section, Teammate, TrainingRun
 from bte_schemas.errors import InputError, suggest
 from bte_storage import Lake, Study
 
@@ -121,6 +121,11 @@ def load(
     return Request(_validate(PipelineConfig, values), name, origin)
 
 
+def with_keys(config: PipelineConfig, values: Mapping[str, object]) -> PipelineConfig:
+    """The settings with some dotted keys changed, and checked as a file's are."""
+    return _validate(PipelineConfig, _by_key(config.model_dump(), "") | dict(values))
+
+
 def changes(before: PipelineConfig, after: PipelineConfig) -> str:
     old, new = (
         _by_key(config.model_dump(exclude={"code"}), "") | {"teammates": config.names}
@@ -130,7 +135,7 @@ def changes(before: PipelineConfig, after: PipelineConfig) -> str:
     def shown(value: object) -> object:
         return len(value) if isinstance(value, list) else "unset" if value is None else value
 
-    differing = [key for key in KEYS if old.get(key) != new.get(key)]
+    differing = [key for key in KEYS if old.get(key) != new.get(key) and key != "egos"]
     return ", ".join(
         f"{key} from {shown(old.get(key))} to {shown(new.get(key))}" for key in differing
     )
@@ -209,7 +214,8 @@ def _explain(error: ErrorDetails) -> str:
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"])[1:]
     match error["type"]:
         case "extra_forbidden":
-            known = (Learn if "learn" in error["loc"][:-1] else Teammate).model_fields
+            entry = Learn if "learn" in error["loc"][:-1] else Teammate
+            known = (TrainingRun if error["loc"][0] == "egos" else entry).model_fields
             return f"Unknown key {key!r}. {suggest(str(error['loc'][-1]), known)}"
         case "missing":
             page = "boxnet" if key.startswith(("llm", "boxnet")) else "pipeline"
@@ -240,6 +246,8 @@ def _anchored(values: dict[str, Any], folder: Path, study: str) -> dict[str, Any
     for role in ("teammates", "partners"):
         if isinstance(values.get(role), list | tuple):
             values[role] = prepared(values[role], role, folder, study)
+    if values.get("egos") is not None:
+        values["egos"] = prepared_egos(values["egos"], folder, study)
     if callable(game := values.get("game")) or hasattr(game, "reset") or hasattr(game, "env"):
         values["game"] = reference_to(game, "game", study)
     return values

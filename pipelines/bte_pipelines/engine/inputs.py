@@ -32,7 +32,7 @@ from bte_pipelines.engine.capabilities import (
 from bte_pipelines.engine.source import Source, source_of
 from bte_schemas.config import PipelineConfig
 from bte_schemas.errors import InputError
-from bte_schemas.record import ActionLayout, Role, StudyRecord
+from bte_schemas.record import ActionLayout, PolicyRecord, Role, RunRecord, StudyRecord
 from bte_storage import Shard, Study
 from bte_storage.results import Result
 from bte_storage.study import IMPORTED_CHECKPOINT
@@ -137,6 +137,12 @@ class Inputs:
     def table(self, view: str) -> pl.LazyFrame:
         return self._views(view).frame(view)
 
+    def is_ready(self, view: str) -> bool:
+        """Whether the study has this table now."""
+        with suppress(InputError):
+            return bool(self._views(view).urls(view))
+        return False
+
     def parts(self, view: str) -> Iterator[pl.LazyFrame]:
         """A derived table, a file at a time."""
         return (self._study.folder.scan([url]) for url in self._views(view).urls(view))
@@ -164,6 +170,12 @@ class Inputs:
         path = self._study.folder.url(self._study.policy_path(role, name))
         raise InputError(f"{path} is missing or damaged. Restore it, or start over with --replace.")
 
+    def ego_policy(self, run: RunRecord) -> Policy:
+        if policy := stored_run(self._study, run):
+            return policy
+        path = self._study.folder.url(self._study.policy_path("egos", run.digest))
+        raise InputError(f"{path} is missing or damaged. Give {run.source} again.")
+
     def imported_classifier(self) -> bytes:
         if not (weights := self._study.imported_classifier(self.record)):
             lost = self._study.folder.url(IMPORTED_CHECKPOINT)
@@ -183,10 +195,18 @@ def game_choice(config: PipelineConfig) -> Choice:
 
 def stored_policy(study: Study, record: StudyRecord, role: Role, name: str) -> Policy | None:
     """The study's own copy, unless it is missing or damaged."""
+    entry = record.policies[role].get(name)
+    return entry and _read_policy(study, study.policy_path(role, name), entry, record.config.code)
+
+
+def stored_run(study: Study, run: RunRecord) -> Policy | None:
+    return _read_policy(study, study.policy_path("egos", run.digest), run, run.folder)
+
+
+def _read_policy(study: Study, path: str, entry: PolicyRecord, folder: str) -> Policy | None:
     with suppress(KeyError, FileNotFoundError, SafetensorError):
-        entry = record.policies[role][name]
-        policy = Policy.from_bytes(entry.kind, study.folder.read(study.policy_path(role, name)))
+        policy = Policy.from_bytes(entry.kind, study.folder.read(path))
         if policy.digest() == entry.digest:
             args = None if entry.args is None else json.dumps(entry.args, sort_keys=True)
-            return replace(policy, folder=record.config.code, args=args)
+            return replace(policy, folder=folder, args=args)
     return None

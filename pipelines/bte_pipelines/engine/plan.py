@@ -1,7 +1,5 @@
 """Which stages a study has, in what order, and under which keys their results lie."""
 
-import hashlib
-import json
 import pkgutil
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, is_dataclass
@@ -13,7 +11,7 @@ from pydantic import BaseModel
 from bte_pipelines import registry
 from bte_pipelines.engine.capabilities import Capability
 from bte_pipelines.engine.inputs import Inputs
-from bte_pipelines.engine.stage import Stage
+from bte_pipelines.engine.stage import Stage, key_of
 from bte_schemas.errors import InputError, suggest
 from bte_schemas.record import FORMAT_VERSION, StudyRecord, View
 from bte_storage import Study
@@ -103,8 +101,7 @@ def keyed(study: Study, record: StudyRecord) -> StudyRecord:
             *(_setting(inputs, stage, name) for name in reads),
         ]
         for variant, own in (stage.variants(record) if stage.variants else {"": ()}).items():
-            described = json.dumps([stage.name, stage.version, *shared, *own], sort_keys=True)
-            key = hashlib.sha256(described.encode()).hexdigest()[:12]
+            key = key_of(stage.name, stage.version, *shared, *own)
             keys[f"{stage.name}/{variant}" if variant else stage.name] = key
             identities = {v: key for v in stage.writes if plan.writer(v) is stage} | identities
     update = {"keys": keys, "views": plan.views(), "format_version": FORMAT_VERSION}

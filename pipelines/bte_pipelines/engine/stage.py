@@ -1,5 +1,7 @@
 """The declaration of a stage, from which its place in a run, its key and its views follow."""
 
+import hashlib
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -20,6 +22,10 @@ from bte_storage.results import Result
 Facts = Mapping[str, JsonValue]
 
 
+def key_of(*terms: object) -> str:
+    return hashlib.sha256(json.dumps(terms, sort_keys=True).encode()).hexdigest()[:12]
+
+
 class Table(NamedTuple):
     schema: pa.Schema
     requires: Sequence[Capability] = ()
@@ -32,6 +38,10 @@ class Output(Result):
 
     schemas: Mapping[str, pa.Schema]
     variant: str = ""
+
+    def piece(self, kind: str, *terms: JsonValue) -> Result:
+        """A result that depends only on these terms, and so outlives this one."""
+        return Result(self.study, f"results/{kind}/{key_of(kind, *terms)}")
 
     def publish_table(
         self, name: str, rows: pl.DataFrame, part: int = 0, others: bool = False

@@ -29,7 +29,7 @@ class Executor(Protocol):
     def check(self, training_workers: int = 0) -> None:
         """Refuse settings that it could never meet."""
 
-    def working_on(self, study: Study, code_folder: str) -> AbstractContextManager[None]:
+    def working_on(self, study: Study, *code_folders: str) -> AbstractContextManager[None]:
         """Tasks run only within this."""
 
     def share(self, value: T) -> T:

@@ -21,7 +21,7 @@ class InProcessExecutor(Executor):
         if self.gpus or training_workers > 1:
             raise InputError("GPUs and several training workers need Ray. Unset BTE_EXECUTOR.")
 
-    def working_on(self, study: Study, code_folder: str) -> AbstractContextManager[None]:
+    def working_on(self, study: Study, *code_folders: str) -> AbstractContextManager[None]:
         return nullcontext()
 
     def share(self, value: T) -> T:

@@ -48,7 +48,7 @@ class RayExecutor(ExitStack, Executor):
         super().__init__()
         self._address = address or os.environ.get("RAY_ADDRESS")
         self._gpus, self._embedded = gpus, False
-        self._subject: tuple[Study, str] | None = None
+        self._subject: tuple[Study, tuple[str, ...]] | None = None
         self._setup: WorkerSetup | None = None
 
     @property
@@ -90,9 +90,9 @@ class RayExecutor(ExitStack, Executor):
                 capacity.for_training(training_workers)
 
     @contextmanager
-    def working_on(self, study: Study, code_folder: str) -> Iterator[None]:
+    def working_on(self, study: Study, *code_folders: str) -> Iterator[None]:
         """Every node of a foreign Ray is checked at once."""
-        self._subject = study, code_folder
+        self._subject = study, code_folders
         try:
             if self.foreign:
                 self._check_nodes()
@@ -106,8 +106,8 @@ class RayExecutor(ExitStack, Executor):
     @property
     def setup(self) -> WorkerSetup:
         assert self._subject
-        self._setup = self._setup or WorkerSetup.publish(*self._subject)
-        return self._setup
+        self._setup = self._setup or WorkerSetup.publish(self._subject[0])
+        return self._setup.with_code(self._subject[1])
 
     def share(self, value: T) -> T:
         return self.ray().put(value)

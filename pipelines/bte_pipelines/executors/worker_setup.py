@@ -4,8 +4,8 @@ import hashlib
 import importlib
 import importlib.metadata
 import uuid
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -42,20 +42,23 @@ def code_versions() -> dict[str, str]:
 @dataclass(frozen=True)
 class WorkerSetup:
     versions: Mapping[str, str]
-    code_folder: str
-    plug_ins: Mapping[str, bytes]
-    """The source files of the user's policies and games."""
+    plug_ins: Mapping[str, Mapping[str, bytes]]
+    """The source files of the user's policies and games, by their folder."""
     given_objects: Mapping[str, bytes]
     staging: Folder
     token: str
     """A file that the driver has put in the lake for its workers to find."""
 
     @classmethod
-    def publish(cls, study: Study, code_folder: str) -> "WorkerSetup":
+    def publish(cls, study: Study) -> "WorkerSetup":
         staging, token = study.folder / STAGING, uuid.uuid4().hex
         staging.publish(token, b"")
-        sources, given = user_code.loaded_sources(code_folder), dict(user_code.given_objects)
-        return cls(code_versions(), code_folder, sources, given, staging, token)
+        return cls(code_versions(), {}, {}, staging, token)
+
+    def with_code(self, folders: Sequence[str]) -> "WorkerSetup":
+        """With all that the driver has loaded so far."""
+        sources = {folder: user_code.loaded_sources(folder) for folder in folders}
+        return replace(self, plug_ins=sources, given_objects=dict(user_code.given_objects))
 
     def withdraw(self) -> None:
         self.staging.remove(self.token)
@@ -68,7 +71,8 @@ class WorkerSetup:
         if self.token not in _passed:
             self._verify()
             _passed.add(self.token)
-        user_code.receive(self.code_folder, self.plug_ins)
+        for folder, files in self.plug_ins.items():
+            user_code.receive(folder, files)
         user_code.given_objects.update(self.given_objects)
 
     def _verify(self) -> None:

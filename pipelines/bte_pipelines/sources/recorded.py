@@ -55,7 +55,7 @@ def _readmit(config: PipelineConfig, learns: bool, study: Study) -> None:
     known = sorted({entry.teammate for entry in before.imported.classes})
     for name in set(config.names) - set(known):
         raise InputError(f"Study {study.name!r} has no teammate {name!r}. {suggest(name, known)}")
-    for key in ("game", "jaxaht", "population", "llm"):
+    for key in ("game", "jaxaht", "population", "llm", "egos", "evaluate"):
         if getattr(config, key) != getattr(before.config, key):
             raise InputError(f"Study {study.name!r} was imported, so `{key}` does not apply to it.")
     inputs = Inputs.of(study, before.model_copy(update={"config": config}))

@@ -96,6 +96,24 @@ class HeldOut:
             return None if response.index in [s.index for s in siblings] else response.name
         return fitting[0] if fitting else None
 
+    def bounds(self, name: str) -> tuple[float, float] | None:
+        """Those of the return that `bte` stores, which in Overcooked has no shaping."""
+        entry, sparse = self.teammates[name], game_of(self.settings.task) in LAYOUTS
+        metrics = entry.fields.get("performance_bounds") or {}
+        siblings = [other for other in self.teammates.values() if other.key == entry.key]
+        try:
+            given = metrics.get("base_return" if sparse else "returned_episode_returns")
+            if given is None:
+                return None
+            low, high = given[siblings.index(entry)] if isinstance(given[0], list) else given
+            return float(low), float(high)
+        except (AttributeError, LookupError, TypeError, ValueError):
+            say(
+                "note",
+                f"The performance_bounds of {name} have no [low, high] for it, and are unused.",
+            )
+            return None
+
     def playable(self, game: Game) -> Iterator[str]:
         """All the teammates but LBF's human proxy, whose weights JaxAHT publishes apart."""
         for name, entry in self.teammates.items():

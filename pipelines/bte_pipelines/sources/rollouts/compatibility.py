@@ -12,7 +12,7 @@ from bte.policies.loading import try_out
 from bte.policies.policy import ONNX
 from bte.seeding import RANDOM_SCHEME
 from bte.user_code import is_reference
-from bte_pipelines.config.relocation import home_of, modules_named
+from bte_pipelines.config.relocation import home_of, modules_named, relocated
 from bte_pipelines.config.settings import Request
 from bte_pipelines.engine.inputs import Inputs, game_choice, stored_policy
 from bte_pipelines.engine.missing import checked_shards, missing_shards
@@ -20,6 +20,13 @@ from bte_pipelines.engine.plan import Plan, keyed
 from bte_pipelines.engine.source import Admit
 from bte_pipelines.progress import say
 from bte_pipelines.sources.rollouts.contradictions import contradictions
+from bte_pipelines.sources.rollouts.egos import (
+    Runs,
+    jaxaht_bounds,
+    named_runs,
+    remember,
+    stored_runs,
+)
 from bte_pipelines.sources.rollouts.loading import player_name, refusing
 from bte_pipelines.sources.rollouts.policies import Roster, resolve, seats_of
 from bte_schemas.config import BOXNET, GIVEN, PipelineConfig, Teammate
@@ -51,7 +58,8 @@ def with_code(request: Request, earlier: Role | None) -> Admit:
     if request.origin and modules_named(config) - {GIVEN}:
         say("note", f"Loading your code from {config.code}.")
     game = _find_game(config)
-    return partial(_admit, config, game, resolve(request, game, earlier), True)
+    roster, egos = resolve(request, game, earlier), named_runs(request, game)
+    return partial(_admit, config, game, roster, egos, True)
 
 
 def _earlier_partners(request: Request, study: Study, replace: bool) -> Role | None:
@@ -65,7 +73,8 @@ def _earlier_partners(request: Request, study: Study, replace: bool) -> Role | N
 def _without_code(request: Request, study: Study, until: str) -> Admit | None:
     """An admission that loads no user's code, if no stage up to `until` has a use for it."""
     config = request.config
-    if not (modules_named(config) and study.exists):
+    egos = named_runs(request, None)
+    if not (modules_named(config) and study.exists) or (config.egos and egos is None):
         return None
     before = study.record()
     entries: list[tuple[Role, Teammate]] = [("teammates", entry) for entry in config.teammates]
@@ -87,9 +96,8 @@ def _without_code(request: Request, study: Study, until: str) -> Admit | None:
     outline = inputs.task.game
     assert outline
     from_study = dataclasses.replace(request, origin=study)
-    return partial(
-        _admit, config, outline, resolve(from_study, outline, before.partner_role, False), False
-    )
+    roster = resolve(from_study, outline, before.partner_role, False)
+    return partial(_admit, config, outline, roster, {} if config.egos == {} else egos, False)
 
 
 def _terms(config: PipelineConfig) -> object:
@@ -112,7 +120,14 @@ def _find_game(config: PipelineConfig) -> Game:
     return reseated(GAMES[config.game], config.seat)
 
 
-def _admit(config: PipelineConfig, game: Game, roster: Roster, loaded: bool, study: Study) -> None:
+def _admit(
+    config: PipelineConfig,
+    game: Game,
+    roster: Roster,
+    egos: Runs | None,
+    loaded: bool,
+    study: Study,
+) -> None:
     """Store the settings and a copy of every policy that exists so far."""
     record = StudyRecord(
         game_version=game.version,
@@ -134,6 +149,10 @@ def _admit(config: PipelineConfig, game: Game, roster: Roster, loaded: bool, stu
     else:
         for note in _about(game, config):
             say("note", note)
+    if egos is None:
+        egos = stored_runs(study, relocated(study)) if study.exists else {}
+    remember(study, record, egos)
+    record.bounds |= dict(jaxaht_bounds(config))
     record.entries, record.user_game = record.known_teammates, game.facts
     record.home = home_of(study, config) or record.home
     ready = [(r, n, m) for r, some in roster.members.items() for n, m in some.items() if m.policy]

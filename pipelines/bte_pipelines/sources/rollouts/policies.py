@@ -11,7 +11,7 @@ from bte.user_code import is_reference
 from bte_pipelines.config.entries import is_weights_file
 from bte_pipelines.config.relocation import relocated
 from bte_pipelines.config.settings import Request
-from bte_pipelines.engine.inputs import stored_policy
+from bte_pipelines.engine.inputs import stored_policy, stored_run
 from bte_pipelines.progress import say
 from bte_pipelines.sources.rollouts.loading import Loader, Member, player_name
 from bte_schemas.config import Learn, PipelineConfig, PolicySource, Teammate, sources_in
@@ -203,7 +203,8 @@ class _Finder:
 
 def damaged_policies(study: Study) -> list[str]:
     record = study.record()
-    return [
+    runs = (run for runs in record.egos.values() for run in runs if not stored_run(study, run))
+    return [study.folder.url(study.policy_path("egos", run.digest)) for run in runs] + [
         study.folder.url(study.policy_path(role, name))
         for role, entries in record.policies.items()
         for name in entries
