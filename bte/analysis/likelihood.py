@@ -5,25 +5,17 @@ independently. So a pair's likelihood is its teammate's times its partner's.
 """
 
 from collections.abc import Sequence
-from functools import cache, partial
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, Num
+from jaxtyping import Bool, Float, Int
 from scipy.special import softmax
 
-from bte.games.base import IDLE, PARTNER, TEAMMATE, Game
-from bte.games.tables import PlayError
-from bte.generators import until_settled
-from bte.policies.base import Architecture, Memory, Params, PolicyInput
-from bte.policies.players import Asked, fresh_memories
+from bte.analysis.asking import blocks_of
+from bte.games.base import PARTNER, TEAMMATE, Game
 from bte.policies.policy import Policy
-from bte.rollout.loop import padded
-from bte.rollout.replay import Logged, Seen, replay
+from bte.rollout.replay import Logged
 
-_CHUNK = 16
 # Finite, so that an episode that rounding makes impossible for everyone still has a best guess.
 _IMPOSSIBLE = -1e6
 _TIE = 1e-5
@@ -57,35 +49,12 @@ def score(
     """
     totals = [np.zeros((len(played), len(cuts), len(roster))) for roster in rosters]
     gaps = np.empty((len(played), len(rosters[TEAMMATE])))
-    seated = cache(lambda policy, seat: policy.for_seat(seat).seated(game, seat))
-    # Episodes of like length share a block, which then stops at its longest.
-    order = np.argsort(logged.lengths, kind="stable")
-    for first in range(0, len(order), game.slots):
-        rows = order[first : first + game.slots]
-        block = logged.take(rows)
-        seen, steps = replay(game, block), int(block.lengths.max())
-        real = np.arange(steps)[:, None] < block.lengths
+    for block in blocks_of(game, logged):
+        rows = block.rows
         for seat in range(game.seats if rosters[1:] else 1):
-            role, taken, roots = min(seat, PARTNER), block.actions[:, :steps, seat].T, []
-            # A turn on which a seat does not act is no evidence about it.
-            turns, taken = real & (taken != IDLE), taken[..., None]
-            views = Seen(*(part[seat] for part in seen))
-            futile = np.take_along_axis(views.no_effect[:steps, : len(rows)], taken, axis=-1)
-            taken, chunks = np.where(futile, game.wait, taken)[None], list[Sequence[Array]]()
-            for index, policy in enumerate(rosters[role]):
-                if policy.compiles and not game.in_python:
-                    chunks = chunks or _chunks(views, steps)
-                    architecture, params = seated(policy, seat)
-                    chances = _chances(game, architecture, params, chunks)[:, :steps, : len(rows)]
-                else:
-                    try:
-                        asked = turns if game.in_python else real
-                        chances = until_settled(partial(_asked, game, policy, seat, views, asked))
-                    except PlayError as error:
-                        found = PlayError(error.fault, rows[error.episode], seat)
-                        found.candidate = index
-                        raise found from error.__cause__
-                given = np.take_along_axis(chances, taken, axis=-1)[..., 0]
+            role, (taken, turns), roots = min(seat, PARTNER), block.actions(seat), []
+            for index, chances in enumerate(block.chances(rosters[role], seat)):
+                given = np.take_along_axis(chances, taken[None, ..., None], axis=-1)[..., 0]
                 given = given * (1 - softening) + softening / game.actions
                 totals[role][rows, :, index] += _log_likelihood(given, turns, cuts)
                 if seat == TEAMMATE:
@@ -118,66 +87,3 @@ def _log_likelihood(
     logs = np.log(chances, out=np.full(chances.shape, _IMPOSSIBLE), where=chances > 0)
     at_cuts = np.cumsum(logs * real, axis=1)[:, np.minimum(cuts, len(real)) - 1]
     return np.asarray(np.logaddexp.reduce(at_cuts, axis=0).T - np.log(len(chances)))
-
-
-def _chances(
-    game: Game, architecture: Architecture, params: Params, chunks: Sequence[Sequence[Array]]
-) -> Float[np.ndarray, "draws time slots actions"]:
-    params, pieces = jax.device_put(params), []
-    for draw in range(architecture.draws):
-        memories = fresh_memories(architecture, game.slots)
-        for chunk in chunks:
-            memories, chances = _act(game, architecture, params, memories, draw, *chunk)
-            pieces.append(chances)
-    return np.concatenate(pieces).reshape(architecture.draws, -1, game.slots, game.actions)
-
-
-def _asked(
-    game: Game, policy: Policy, seat: int, views: Seen, asked: Bool[np.ndarray, "time episodes"]
-) -> Float[np.ndarray, "1 time episodes actions"]:
-    """What `_chances` gives, by asking from Python at each step."""
-    player = policy.for_seat(seat).player(game, seat, game.slots)
-    chances = np.zeros((*asked.shape, game.actions), np.float32)
-    nothing = np.zeros(game.slots, np.uint32), np.zeros(game.slots, bool)
-    player.begin(np.arange(game.slots), nothing[0])
-    for t in np.flatnonzero(asked.any(1)):
-        rows, obs = np.flatnonzero(asked[t]), game.compact.expand_rows(views.compact[t])
-        answers = player.answer(Asked(rows, obs, views.legal[t], *nothing))
-        chances[t, rows, : answers.shape[1]] = answers
-    with np.errstate(all="ignore"):
-        chances = np.nan_to_num(
-            chances.clip(0) / chances.sum(-1, keepdims=True), posinf=0, neginf=0
-        )
-    futile = views.no_effect[: len(asked), : asked.shape[1]]
-    chances[..., game.wait] += (chances * futile).sum(-1)
-    return np.where(futile, 0, chances)[None]
-
-
-def _chunks(views: Seen, steps: int) -> list[Sequence[Array]]:
-    return [
-        jax.device_put([padded(part[at : at + _CHUNK], _CHUNK) for part in views])
-        for at in range(0, steps, _CHUNK)
-    ]
-
-
-@partial(jax.jit, static_argnums=(0, 1))
-def _act(
-    game: Game,
-    architecture: Architecture,
-    params: Params,
-    memories: Memory,
-    draw: Int[Array, ""],
-    compact: Num[Array, "time slots compact"],
-    legal: Bool[Array, "time slots actions"],
-    no_effect: Bool[Array, "time slots actions"],
-) -> tuple[Memory, Float[Array, "time slots actions"]]:
-    def step(memory: Memory, seen: tuple[Array, Array, Array]) -> tuple[Memory, Array]:
-        view, allowed, futile = seen
-        given = PolicyInput(game.compact.expand(view), allowed, jnp.int32(draw), view)
-        chances, memory = architecture.act(params, memory, given)
-        # As the rollout samples them. A policy may fail in a state that it never reaches itself.
-        chances = jnp.nan_to_num(jnp.maximum(chances, 0) / chances.sum(), posinf=0, neginf=0)
-        waits = jnp.arange(game.actions) == game.wait
-        return memory, jnp.where(futile, 0, chances) + waits * (chances * futile).sum()
-
-    return jax.lax.scan(jax.vmap(step), memories, (compact, legal, no_effect))
