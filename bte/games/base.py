@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, Num, PRNGKeyArray
 from bte.games.compact import Compact
 from bte.games.films import Film, shades
 from bte.games.spaces import ActionSpace, ObsSpace, Seat
+from bte.games.vocabulary import Vocabulary
 from bte_schemas.config import Learn
 from bte_schemas.record import UserGame
 
@@ -78,8 +79,6 @@ class Game:
     """How each bundled learned teammate was made, in a study of seed 0."""
     weights: Traversable | None = None
     """The folder of its bundled `teammates` and `best_responses`."""
-    legend = "Where the game is unknown, each number of the observation is a shade."
-    """What the drawing shows."""
 
     describe: Callable[[Array, Array], Array] | None = None
     """From rows of compact observations, and each one's episode's first, to features.
@@ -105,6 +104,11 @@ class Game:
     @property
     def compact(self) -> Compact:
         return Compact.without({}, len(self.obs_names))
+
+    @property
+    def vocabulary(self) -> Vocabulary | None:
+        """Without one, explanations go by the names of columns and the numbers of actions."""
+        return None
 
     @property
     def seating(self) -> tuple[Seat, ...]:

@@ -14,7 +14,7 @@ _MOST_SHADED_VALUES = 256
 
 class Sprite(NamedTuple):
     shape: str
-    """`square`, `circle`, `ring` or `label`."""
+    """`square`, `circle`, `ring`, `frame` or `label`."""
     colour: str
     size: float
     text: str = ""
@@ -34,6 +34,14 @@ class Film:
     scenery: Sequence[tuple[Sprite, int, int]] = ()
     pictures: Sequence[bytes] = ()
     """An image file for each frame, in place of sprites."""
+    key: Sequence[tuple[Sprite, str]] = ()
+    """What each kind of sprite stands for."""
+
+
+SEATS_KEY = (
+    (Sprite("circle", TEAMMATE_COLOUR, 0.8), "the teammate"),
+    (Sprite("circle", PARTNER_COLOUR, 0.8), "its partner"),
+)
 
 
 def shades(obs: Num[np.ndarray, "frames obs"]) -> Film:
@@ -46,4 +54,5 @@ def shades(obs: Num[np.ndarray, "frames obs"]) -> Film:
         frame, place = np.nonzero(levels == level)
         grey = f"#{f'{240 - 14 * level:02x}' * 3}"
         layers.append((Sprite("square", grey, 0.9), np.c_[frame, *np.divmod(place, cols)]))
-    return Film((-(-values.shape[1] // cols), cols), len(obs), layers)
+    key = [(Sprite("square", "#777777", 0.9), "an observed number, in order: darker is higher")]
+    return Film((-(-values.shape[1] // cols), cols), len(obs), layers, key=key)

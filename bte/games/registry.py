@@ -11,6 +11,12 @@ from bte.games.overcooked.recorded import draw_any_kitchen
 GAMES: dict[str, Game] = {game.name: game for game in [*FORAGING_GAMES, *OVERCOOKED_GAMES]}
 
 
+def game_named_by(names: Sequence[str], obs: Frames) -> Game | None:
+    """The game whose own frames these are. Some layouts' have the same names."""
+    alike = (game for game in GAMES.values() if game.obs_names == tuple(names))
+    return next((game for game in alike if obs.dtype.kind != "f" and game.recognises(obs)), None)
+
+
 def draw_recorded(obs: Frames, names: Sequence[str]) -> Film:
     """Observations from elsewhere, on the board of a game that they could be from."""
     whole = obs.dtype.kind != "f" or not (obs % 1).any()

@@ -23,9 +23,6 @@ class Outline(Game):
     def __post_init__(self) -> None:
         vars(self).update(self.facts.model_dump(include={"actions", "time_limit", "has_goal"}))
         vars(self)["seats"] = len(self.seating)
-        if self.in_python:
-            own = "Pictures are the environment's own. Where it gives none,"
-            vars(self)["legend"] = f"{own} each number of the observation is a shade."
 
     @cached_property
     def obs_names(self) -> tuple[str, ...]:

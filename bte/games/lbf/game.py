@@ -9,13 +9,17 @@ import numpy as np
 from jaxtyping import Array, Float, Int, Num
 
 from bte.games.base import Frames
-from bte.games.films import PARTNER_COLOUR, TEAMMATE_COLOUR, Film, Layer, Sprite
+from bte.games.films import PARTNER_COLOUR, SEATS_KEY, TEAMMATE_COLOUR, Film, Layer, Sprite
 from bte.games.lbf.features import describe_board
 from bte.games.lbf.rules import ForagingRules
 from bte.games.lbf.teammates import FORAGERS, Entitled, Greedy, Sequential
+from bte.games.lbf.vocabulary import VOCABULARY
+from bte.games.vocabulary import Vocabulary
 from bte.policies.catalogue import self_play_teammates
 from bte_schemas.config import Learn
 
+_FOOD = "#007a59"
+_KEY = (*SEATS_KEY, (Sprite("square", _FOOD, 0.8, "2"), "food; numbers are levels"))
 _LEARNED_7X7 = {
     **self_play_teammates(seeds=3, steps=2_000_000, early=0.15, mid=0.35),
     **{
@@ -33,9 +37,10 @@ class Foraging(ForagingRules):
         "lbf_greedy": Greedy,
         "lbf_entitled": Entitled,
     }
-    legend = (
-        "The teammate is blue and its partner orange. Squares are food, and numbers are levels."
-    )
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return VOCABULARY
 
     def describe(
         self, obs: Num[Array, "steps obs"], first: Num[Array, "steps obs"]
@@ -53,7 +58,7 @@ class Foraging(ForagingRules):
         return sums / 2
 
     def draw(self, obs: Frames) -> Film:
-        return Film((self.size, self.size), len(obs), list(_pieces(obs.astype(int))))
+        return Film((self.size, self.size), len(obs), list(_pieces(obs.astype(int))), key=_KEY)
 
     def recognises(self, obs: Frames) -> bool:
         return bool(obs.min() >= -1 and obs.max() < self.size and (obs[:, -4::3] > 0).all())
@@ -67,7 +72,7 @@ class SmallForaging(Foraging):
 def _pieces(obs: Int[np.ndarray, "frames obs"]) -> Iterator[Layer]:
     *foods, teammate, partner = obs.reshape(len(obs), -1, 3).swapaxes(0, 1)
     looks = [
-        *(("square", "#2e9447") for _ in foods),
+        *(("square", _FOOD) for _ in foods),
         ("circle", TEAMMATE_COLOUR),
         ("circle", PARTNER_COLOUR),
     ]

@@ -3,12 +3,22 @@
 import numpy as np
 from jaxtyping import Num
 
-from bte.games.films import PARTNER_COLOUR, TEAMMATE_COLOUR, Film, Sprite
+from bte.games.films import PARTNER_COLOUR, SEATS_KEY, TEAMMATE_COLOUR, Film, Sprite
 from bte.games.overcooked.layout import CHANNELS, FLOOR
 
 _FIXTURES = {"pot": "pot", "onion_pile": "onions", "plate_pile": "plates", "serving": "serve"}
 _FOODS = {"onion": "#f2d13c", "plate": "#ffffff", "soup": "#b3261e"}
 _FACINGS = {"up": (0, -0.36), "down": (0, 0.36), "right": (0.36, 0), "left": (-0.36, 0)}
+_IN_POTS = {
+    "onions_in_pot": ("#8a6d00", "onions in a pot"),
+    "cooking_time": ("#3d3528", "steps left to cook"),
+}
+_KEY = (
+    *SEATS_KEY,
+    *((Sprite("circle", colour, 0.6), food) for food, colour in _FOODS.items()),
+    *((Sprite("circle", colour, 0.8, "2"), meaning) for colour, meaning in _IN_POTS.values()),
+    (Sprite("square", "#cdbfa5", 1), "counter"),
+)
 
 
 def draw_kitchen(grid: np.ndarray, obs: Num[np.ndarray, "frames obs"]) -> Film:
@@ -29,7 +39,9 @@ def draw_kitchen(grid: np.ndarray, obs: Num[np.ndarray, "frames obs"]) -> Film:
             for way, at in _FACINGS.items()
         ]
     masks += [(Sprite("circle", colour, 0.36), planes[food]) for food, colour in _FOODS.items()]
-    for channel, colour in (("onions_in_pot", "#a8891a"), ("cooking_time", "#3d3528")):
+    for channel, (colour, _) in _IN_POTS.items():
         counts = np.unique(planes[channel][planes[channel] > 0]).astype(int)
         masks += [(Sprite("circle", colour, 0.42, str(n)), planes[channel] == n) for n in counts]
-    return Film(grid.shape, len(obs), [(s, np.argwhere(mask)) for s, mask in masks], scenery)
+    return Film(
+        grid.shape, len(obs), [(s, np.argwhere(mask)) for s, mask in masks], scenery, key=_KEY
+    )

@@ -12,13 +12,14 @@ from bte.games.overcooked.human_proxy import HumanProxy
 from bte.games.overcooked.layout import LAYOUTS, Layout
 from bte.games.overcooked.rules import OvercookedRules
 from bte.games.overcooked.teammates import COOKS, ScriptedCook
+from bte.games.overcooked.vocabulary import kitchen_vocabulary
+from bte.games.vocabulary import Vocabulary
 from bte.policies.catalogue import self_play_teammates
 
 
 class Overcooked(OvercookedRules):
     scripted = COOKS
     families: ClassVar = {"cook": ScriptedCook, "human_proxy": HumanProxy}
-    legend = "The teammate is blue and its partner orange."
     learning = Learning(
         best_response_steps=3_000_000,
         environments=128,
@@ -27,6 +28,10 @@ class Overcooked(OvercookedRules):
         entropy_weight=0.02,
         reward_scale=0.1,
     )
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return kitchen_vocabulary(self.layout)
 
     def draw(self, obs: Frames) -> Film:
         return draw_kitchen(self.layout.grid, obs)
