@@ -67,6 +67,24 @@ def _rates(rows: pl.DataFrame, name: str, column: str) -> list[pl.Series]:
     return list(with_interval(name, *rates(*_by_group(rows, column))).values())
 
 
+def mismatch_cost(pairs: pl.DataFrame) -> dict[str, float | None]:
+    """The mean over teammates of the own partner's return less the others', with its interval.
+
+    Its ends are recovered from the pairs' own intervals, as in Zou and Donner's MOVER.
+    """
+    share = 1 / pl.len().over("teammate", "own_br") / pl.n_unique("teammate")
+    weight, mean = pl.when("own_br").then(share).otherwise(-share), pl.col("mean_return")
+    below, above = (abs(pl.col(f"mean_return_{end}") - mean) for end in ("low", "high"))
+    cost = (weight * mean).sum()
+
+    def reach(own: pl.Expr, others: pl.Expr) -> pl.Expr:
+        each = weight * pl.when("own_br").then(own).otherwise(others)
+        return pl.when(each.null_count() == 0).then((each**2).sum().sqrt())
+
+    ends = {"cost_low": cost - reach(below, above), "cost_high": cost + reach(above, below)}
+    return pairs.select(cost=cost, **ends).row(0, named=True)
+
+
 def has_cross_play(pairs: pl.DataFrame) -> bool:
     """Imported episodes may have no partners or no rewards."""
     return not pairs["partner"].has_nulls() and not pairs["mean_return"].has_nulls()

@@ -1,0 +1,1 @@
+"""Finding how two sets of episodes differ, and checking it on episodes that were held out."""
