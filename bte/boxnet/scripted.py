@@ -17,6 +17,16 @@ _PLANNER_SLIPS = 0.3
 _JUDGE_IS_SWAYED = 0.6
 _JUDGE_NOTICES = 0.4
 """The chance that a judge who keeps beliefs sees that an objector's plan wastes its own move."""
+_OF_ANOTHER = (
+    "I take {} for a spy, and overrule it.",
+    "{} has a point, so we follow its plan.",
+    "{} has not convinced me, so the plan stands.",
+)
+_OF_ITS_OWN = (
+    "My own objection would look like a spy's, so I drop it.",
+    "My own objection has a point, so we follow its plan.",
+    "My own objection has not convinced me, so the plan stands.",
+)
 
 
 @dataclass(frozen=True)
@@ -50,11 +60,15 @@ class ScriptedTeam:
                     agent: "Its plan keeps boxes from their targets, like a spy.",
                 },
             )
+        spy, point, unconvinced = (
+            verdict.format(agent)
+            for verdict in (_OF_ITS_OWN if agent == brief.planner else _OF_ANOTHER)
+        )
         if agent in beliefs.spy_model:
-            return Proposal({}, f"I take {agent} for a spy, and overrule it.", beliefs)
+            return Proposal({}, spy, beliefs)
         if self.rng.random() < _JUDGE_IS_SWAYED:
-            return Proposal(latest.plan, f"{agent} has a point, so we follow its plan.", beliefs)
-        return Proposal({}, f"{agent} has not convinced me, so the plan stands.", beliefs)
+            return Proposal(latest.plan, point, beliefs)
+        return Proposal({}, unconvinced, beliefs)
 
     def _try(self, board: Board, agent: str) -> str:
         costs = _costs(board, agent)

@@ -26,7 +26,7 @@ from bte_pipelines.sources.trials.playing import (
     play_trials,
     stopped_early,
 )
-from bte_pipelines.sources.trials.tables import boards
+from bte_pipelines.sources.trials.tables import boards, story
 from bte_schemas.config import BOXNET, PipelineConfig
 from bte_schemas.record import StudyRecord
 from bte_schemas.tables import TRIAL_FACTORS, TRIALS
@@ -71,12 +71,12 @@ class _AnyTrials(Source):
         return curves, {name: np.array(values) for name, values in columns.items()}
 
     def film_columns(self, inputs: Inputs) -> list[str]:
-        return ["final_obs", "spy_agents"]
+        return ["final_obs", "spy_agents", "texts"]
 
     def films(self, inputs: Inputs, rows: pa.Table) -> Iterator[Film]:
         for row in rows.to_pylist():
             spies = [cell for cell in map(agent_cell, row["spy_agents"]) if cell]
-            yield boxnet_film(boards(row, inputs.record.obs), spies)
+            yield boxnet_film(boards(row, inputs.record.obs), spies, story(row))
 
 
 class RecordedTrials(_AnyTrials, Recorded):

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from bte.boxnet import world
-from bte.boxnet.trial import Trial
+from bte.boxnet.story import Step, steps_of
+from bte.boxnet.trial import Text, Trial
 from bte.boxnet.world import Board, Cell
 from bte_schemas.names import slug
 from bte_schemas.record import ObsLayout
@@ -28,6 +29,10 @@ def grid_shape(obs: ObsLayout) -> Cell:
 def boards(row: Row, obs: ObsLayout) -> list[Board]:
     data = b"".join([*row["obs"], row["final_obs"]])
     return list(np.frombuffer(data, np.int8).reshape(-1, *grid_shape(obs), len(world.ITEMS)))
+
+
+def story(row: Row) -> list[Step]:
+    return list(steps_of([Text(**text) for text in row["texts"]], row["length"] + 1))
 
 
 def trials_table(shard: Shard, trials: Sequence[tuple[Trial, Row]]) -> pa.Table:
