@@ -5,30 +5,31 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from bte.analysis.intervals import means
 from bte.analysis.scale import Scale
+from bte.figures.colours import CATEGORIES, marks
 from bte.figures.labels import labels
-from bte.figures.maps import marks
+from bte.figures.panels import panels_for
+from bte.figures.style import Figure
 
 MOST_NULLS = 12
-_COLUMNS = 4
 
 
 def means_figure(table: pl.DataFrame, caption: str) -> Figure:
     levels = table["level"].unique(maintain_order=True).to_list()
     by_metric = table.partition_by("metric", maintain_order=True)
-    figure, panels = _panels(
+    figure, panels = panels_for(
         len(by_metric), 1.3 + min(0.22 * len(levels), 5 + 0.1 * len(levels)), caption, sharey=True
     )
     for axes, rows in zip(panels, by_metric, strict=True):
         for shift, scoped in enumerate(rows.partition_by("scope", maintain_order=True)):
             mean, low, high = scoped.select("mean", "mean_low", "mean_high").to_numpy().T
             at = np.arange(len(levels)) + 0.25 * shift
-            axes.hlines(at, low, high, color=f"C{shift}", linewidth=1)
-            axes.plot(mean, at, "os"[shift], color=f"C{shift}", ms=3.5, label=scoped["scope"][0])
+            axes.hlines(at, low, high, color=CATEGORIES[shift], linewidth=1)
+            axes.plot(
+                mean, at, "os"[shift], color=CATEGORIES[shift], ms=3.5, label=scoped["scope"][0]
+            )
         axes.set_yticks(range(len(levels)), list(labels(levels).values()), size=7)
         axes.set(title=rows["metric"][0], ylim=(len(levels) - 0.3, -0.5))
         axes.legend(
@@ -43,14 +44,19 @@ def means_figure(table: pl.DataFrame, caption: str) -> Figure:
     return figure
 
 
-def nulls_figure(
-    contrasts: pl.DataFrame, nulls: Sequence[np.ndarray | None], caption: str
-) -> Figure:
-    """The contrasts with the smallest p-values."""
-    rows = contrasts.with_row_index().sort("p_value", "index", nulls_last=True).to_dicts()
-    shown = [(row, null) for row in rows if (null := nulls[row["index"]]) is not None][:MOST_NULLS]
+def clearest(
+    contrasts: pl.DataFrame, nulls: Sequence[np.ndarray | None]
+) -> tuple[pl.DataFrame, list[np.ndarray]]:
+    """The contrasts with the smallest p-values, of those that have a null distribution."""
+    order = contrasts.with_row_index().sort("p_value", "index", nulls_last=True)["index"]
+    kept = [at for at in order if nulls[at] is not None][:MOST_NULLS]
+    return contrasts[kept], [np.asarray(nulls[at]) for at in kept]
+
+
+def nulls_figure(contrasts: pl.DataFrame, nulls: Sequence[np.ndarray], caption: str) -> Figure:
+    shown = list(zip(contrasts.to_dicts(), nulls, strict=True))
     named = labels([*contrasts["level"], *contrasts["versus"]])
-    figure, panels = _panels(len(shown), 2.1, caption)
+    figure, panels = panels_for(len(shown), 2.1, caption)
     for axes, (row, null) in zip(panels, shown, strict=True):
         reach = 1.1 * max(abs(row["effect"]), float(np.quantile(abs(null), 0.99)))
         axes.hist(null, 80, range=(-reach, reach), color="0.7", histtype="stepfilled")
@@ -92,7 +98,7 @@ def energy_figure(curves: pl.DataFrame, names: Sequence[str], which: str, captio
 
 def importance_figure(importance: pl.DataFrame, caption: str) -> Figure:
     by_target = importance.partition_by("target", maintain_order=True)
-    figure, panels = _panels(len(by_target), 1.6 + 0.3 * len(by_target[0]), caption)
+    figure, panels = panels_for(len(by_target), 1.6 + 0.3 * len(by_target[0]), caption)
     for axes, rows in zip(panels, by_target, strict=True):
         at = np.arange(len(rows))
         for shift, kind in ((-0.2, "permutation"), (0.2, "impurity")):
@@ -105,16 +111,3 @@ def importance_figure(importance: pl.DataFrame, caption: str) -> Figure:
         axes.set_title(f"{title}\nheld-out R² {rows['held_out_r2'][0]:.2f}{verdict}", size=8)
         axes.legend(fontsize=7)
     return figure
-
-
-def _panels(
-    count: int, height: float, caption: str, sharey: bool = False
-) -> tuple[Figure, list[Axes]]:
-    columns = min(count, _COLUMNS)
-    rows = -(-count // columns)
-    figure = Figure(figsize=(max(2.6 * columns + 0.8, 5), height * rows + 0.4))
-    panels = list(figure.subplots(rows, columns, sharey=sharey, squeeze=False).flat)
-    for unused in panels[count:]:
-        unused.remove()
-    figure.suptitle(textwrap.fill(caption, 40 + 25 * columns), size=9)
-    return figure, panels[:count]

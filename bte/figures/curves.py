@@ -1,8 +1,9 @@
 """The training curves."""
 
 import polars as pl
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+
+from bte.figures.style import Figure
 
 
 def curve_figure(curves: pl.DataFrame, measure: str) -> Figure:

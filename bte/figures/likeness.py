@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 from matplotlib.colors import Normalize
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 from scipy.cluster.hierarchy import dendrogram
 
 from bte.analysis.likeness import cluster_tree
 from bte.figures.labels import labels
 from bte.figures.matrices import heat_map, side_for
+from bte.figures.style import Figure
 
 _MOST_PANELS = 24
 

@@ -5,25 +5,18 @@ import textwrap
 from collections.abc import Sequence
 from itertools import zip_longest
 
-import colorcet
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from bte.figures.colours import marks
 from bte.figures.labels import labels
+from bte.figures.style import Figure
 
-_MARKERS = "os^DvP<X>*h"
 _LEGEND_ROWS = 26
 _MOST_IN_LEGEND = 130
 _MOST_PANELS = 16
-
-
-def marks(count: int) -> list[tuple[str, str]]:
-    """A colour and a shape each, so that teammates differ in grey and to colour-blind readers."""
-    colours = colorcet.b_glasbey_category10
-    return [(colours[i % len(colours)], _MARKERS[i % len(_MARKERS)]) for i in range(count)]
 
 
 def tsne_figure(

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize, PowerNorm
-from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
 from bte.figures.labels import labels
+from bte.figures.style import Figure
 
 MAX_CLASSES_DRAWN = 1600
 """Beyond this a pair is less than a pixel wide, and only the two margins are drawn."""

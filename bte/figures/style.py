@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import matplotlib
-from matplotlib.figure import Figure
+import matplotlib.figure
 from matplotlib.text import Text
 
 from bte.figures.labels import OWN_FONT, drawable, font_with
@@ -23,9 +23,19 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-def render(draw: Callable[[], Figure], dpi: int = 200) -> dict[str, bytes]:
-    """The figure as PNG and as PDF, by file suffix."""
-    files = {}
+class Figure(matplotlib.figure.Figure):
+    """It keeps its style wherever it is saved, and shows itself in a notebook."""
+
+    def savefig(self, *args: Any, **options: Any) -> None:
+        with matplotlib.rc_context(_STYLE):
+            super().savefig(*args, **options)
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(file := io.BytesIO(), format="png", dpi=110)
+        return file.getvalue()
+
+
+def drawn(draw: Callable[[], Figure]) -> Figure:
     with matplotlib.rc_context(_STYLE):
         figure = draw()
         for text in figure.findobj(Text):
@@ -33,9 +43,21 @@ def render(draw: Callable[[], Figure], dpi: int = 200) -> dict[str, bytes]:
                 text.set_text(shown := drawable(text.get_text()))
                 fonts = (font_with(letter) for letter in shown if not letter.isascii())
                 text.set_fontfamily(list(dict.fromkeys([OWN_FONT, *filter(None, fonts)])))
-        for suffix, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
-            buffer = io.BytesIO()
-            figure.savefig(buffer, format=suffix, dpi=dpi, metadata=metadata)
-            files[suffix] = buffer.getvalue()
-            figure.set_layout_engine("none")  # Laying out is the slow part, and it is done.
+    return figure
+
+
+def retitle(figure: Figure, title: str) -> None:
+    """A figure of one panel has its title on that."""
+    titled = [axes for axes in figure.axes if axes.get_title()]
+    with matplotlib.rc_context(_STYLE):
+        (titled[0].set_title if len(titled) == 1 else figure.suptitle)(title)
+
+
+def render(draw: Callable[[], Figure], dpi: int = 200) -> dict[str, bytes]:
+    """The figure as PNG and as PDF, by file suffix."""
+    files, figure = {}, drawn(draw)
+    for suffix, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
+        figure.savefig(buffer := io.BytesIO(), format=suffix, dpi=dpi, metadata=metadata)
+        files[suffix] = buffer.getvalue()
+        figure.set_layout_engine("none")  # Laying out is the slow part, and it is done.
     return files
