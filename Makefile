@@ -18,6 +18,7 @@ check: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npx --yes @biomejs/biome@2.6.12 check --error-on-warnings
 
 benchmark: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.collect

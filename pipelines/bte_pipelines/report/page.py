@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
+import re
 from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
@@ -11,35 +11,60 @@ import jinja2
 from markupsafe import Markup
 
 from bte_pipelines.progress import say
+from bte_schemas.names import slug
 from bte_schemas.record import StudyRecord
 from bte_storage import Study
 from bte_storage.results import MANIFEST, Result
 from bte_storage.study import REPORT
 
-_SECTION = "section.html"
-_END = b"</body>"
+SECTION = "section.html"
+_SECTION_STAGES = ("evaluate", "explain", "place", "compare")
+_PLACE_OF_SECTIONS = re.compile(rb"<!-- sections -->|</body>(?=\s*</html>\s*$)")
+"""An earlier bte's page has no mark for them."""
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
 )
-_TEMPLATES.filters["base64"] = lambda data: base64.b64encode(data).decode()
+_TEMPLATES.filters["base64"] = lambda data: base64.b64encode(
+    data if isinstance(data, bytes) else data.encode()
+).decode()
+_TEMPLATES.filters["file_name"] = lambda title: slug(
+    re.sub(r"\W+", "_", title.lower())[:50].strip("_")
+)
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 
 
-def render_page(template: str, scripts: Sequence[str], **context: object) -> bytes:
-    """A page in which only these scripts may run, and which may fetch nothing."""
-    ours = [files(__package__) / "templates" / name for name in scripts]
+def render_page(template: str, plots: bool = False, **context: object) -> bytes:
+    """A page in which only its own scripts may run, and which may fetch nothing."""
     # Not `files("bokeh")`, which would import all of it for the sake of two files.
     bokeh = Path(str(distribution("bokeh").locate_file("bokeh/server/static/js")))
-    library = [bokeh / name for name in ("bokeh.min.js", "bokeh-api.min.js") if scripts]
-    sources = [path.read_text(encoding="utf-8") for path in [*library, *ours]]
+    library = [bokeh / name for name in ("bokeh.min.js", "bokeh-api.min.js") if plots]
+    sources = [*(path.read_text(encoding="utf-8") for path in library), _bundled("main.js", set())]
     digests = [hashlib.sha256(source.encode()).digest() for source in sources]
     page = _TEMPLATES.get_template(f"{template}.html.jinja")
     return page.render(scripts=list(map(Markup, sources)), digests=digests, **context).encode()
 
 
+def _bundled(module: str, included: set[str]) -> str:
+    """A module with each import replaced by what it names, so all top-level names must differ."""
+    if module in included:
+        return ""
+    included.add(module)
+    source = (files(__package__) / "scripts" / module).read_text(encoding="utf-8")
+    source = re.sub(r"(?m)^export ", "", source)
+    return re.sub(
+        r'(?m)^import [^;]+ from "\./(.+)";$', lambda found: _bundled(found[1], included), source
+    )
+
+
 def publish_section(result: Result, template: str, **context: object) -> None:
     section = _TEMPLATES.get_template(f"{template}.html.jinja").render(**context)
-    result.folder.publish(_SECTION, section.encode())
+    result.folder.publish(SECTION, section.encode())
+
+
+def page_of_section(result: Result) -> bytes:
+    return _with_sections(
+        render_page("page", study="bte", alone=True), [result.folder.read(SECTION)]
+    )
 
 
 def show_report(study: Study, record: StudyRecord) -> str:
@@ -52,13 +77,16 @@ def show_report(study: Study, record: StudyRecord) -> str:
             f"{report.folder.url()} is damaged. Run the study to bring its report up to date.",
         )
         return study.folder.url(REPORT)
-    page = report.folder.read(REPORT) if whole else render_page("page", [], study=study.name)
+    page = report.folder.read(REPORT) if whole else render_page("page", study=study.name)
     sections = [
-        result.folder.read(_SECTION)
-        for stage in ("place", "compare")
+        result.folder.read(SECTION)
+        for stage in _SECTION_STAGES
         for result in study.present_results(record, stage).values()
-        if {_SECTION, MANIFEST}.isdisjoint(result.damaged())
+        if {SECTION, MANIFEST}.isdisjoint(result.damaged())
     ]
-    before, _, after = page.rpartition(_END)
-    study.show_report(b"".join([before, *sections, _END, after]))
+    study.show_report(_with_sections(page, sections))
     return study.folder.url(REPORT)
+
+
+def _with_sections(page: bytes, sections: list[bytes]) -> bytes:
+    return _PLACE_OF_SECTIONS.sub(lambda mark: b"".join([*sections, mark[0]]), page, 1)
