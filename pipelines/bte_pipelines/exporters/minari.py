@@ -14,7 +14,7 @@ import pyarrow as pa
 from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.exporters.rows import shard_rows
 from bte_pipelines.progress import say
-from bte_pipelines.tables.episodes import actions_by_seat, whole_episodes
+from bte_pipelines.tables.episodes import action_words, actions_by_seat, whole_episodes
 from bte_schemas.errors import listed
 from bte_schemas.exports import MINARI_KEY, MinariNotes
 from bte_schemas.names import slug
@@ -77,10 +77,9 @@ def write(inputs: Inputs, folder: Path) -> None:
     actions = _actions(inputs, episodes)
     schema = episodes.collect_schema()
     known = episodes.select(pl.col("rewards", "terminated").count()).collect(engine="streaming")
-    words = episodes.select(pl.first(ACTION_NAMES)).collect() if ACTION_NAMES in schema else None
     notes = MinariNotes(
         obs_names=record.obs.names,
-        action_names=[] if words is None else words.item().to_list(),
+        action_names=action_words(episodes),
         idle=actions.idle,
         lacks=[*(c.name for c in known if not c.item()), *["actions"] * (not actions.column)],
         group=record.group,

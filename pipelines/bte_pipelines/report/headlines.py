@@ -6,14 +6,13 @@ from collections.abc import Iterator, Mapping
 import polars as pl
 
 from bte.analysis.accuracy import above_chance, share_of_ceiling
-from bte.analysis.likeness import ALIKE_DISTANCE
+from bte.analysis.pairs import mismatch_cost
 from bte_pipelines.engine.capabilities import CHANCES
 from bte_pipelines.engine.inputs import Inputs
-from bte_pipelines.report.cautions import cautions, tells_teammates_apart
-from bte_pipelines.report.text_tables import estimate, line_ups, partner_words
+from bte_pipelines.report.likeness_sentences import alike, apart
+from bte_pipelines.report.text_tables import decimals, estimate, line_ups, partner_words
 from bte_pipelines.tables.accuracy import pooled_accuracy
 from bte_pipelines.tables.distances import distance_matrix
-from bte_schemas.config import MAX_TEAMMATES
 from bte_schemas.errors import listed
 from bte_schemas.record import StudyRecord
 from bte_schemas.tables import Row
@@ -21,12 +20,27 @@ from bte_schemas.tables import Row
 _ENOUGH_COVERAGE = 0.8
 _LEAST_COVERAGE_GAIN = 0.1
 _LEAST_TAU_GAIN = 0.01
-_MOST_GROUPS_TOLD = 10
 
 
-def of_pairs(inputs: Inputs) -> Iterator[str]:
-    yield from cautions(inputs)
-    yield from _naming(inputs) if inputs.recipe.labels else _clustering(inputs)
+Findings = dict[str, list[str]]
+"""Each question, and its answer in a few sentences."""
+
+
+def of_pairs(inputs: Inputs) -> Findings:
+    return {
+        "What kinds of play are there?": [] if inputs.recipe.labels else [*_clustering(inputs)],
+        "Who is alike?": [*alike(inputs), *_coverage(inputs)],
+        "Who stands apart?": [*apart(inputs)],
+        "What does a mismatch cost?": [*_mismatch(inputs)],
+        "What do they return?": [] if inputs.task.own_pairs else [*_returns(inputs)],
+        "How well are they told apart?" if inputs.recipe.labels else "What does this rest on?": [
+            *(_naming(inputs) if inputs.recipe.labels else ()),
+            *_limits(inputs),
+        ],
+    }
+
+
+def _limits(inputs: Inputs) -> Iterator[str]:
     if (steps := inputs.recipe.max_steps) < inputs.task.longest:
         yield f"The encoder reads only the first {steps:,} steps of up to {inputs.task.longest:,}."
     if (
@@ -38,11 +52,13 @@ def of_pairs(inputs: Inputs) -> Iterator[str]:
     if not inputs.has(CHANCES):
         how = "learned" if inputs.distance_kind == "learned" else "between mean latents"
         yield (
-            f"{_why_inexact(inputs)}, so there is no ceiling"
+            f"{_why_inexact(inputs)}, so there is no ceiling on the accuracy"
             + (f", and distances are {how}, not exact." if len(inputs.task.teammates) > 1 else ".")
         )
-    yield from _alike(inputs)
     yield from (s for s in duplicates(inputs.record) if not s.startswith("Teammates"))
+
+
+def _coverage(inputs: Inputs) -> Iterator[str]:
     enough = inputs.table("coverage").filter(pl.col("coverage") >= _ENOUGH_COVERAGE).collect()
     for few in enough.head(1).to_dicts():
         if few["coverage"] - few["random_coverage"] >= _LEAST_COVERAGE_GAIN:
@@ -51,24 +67,42 @@ def of_pairs(inputs: Inputs) -> Iterator[str]:
                 f"{few['coverage']:.0%} of the roster's behaviour, where a random {few['k']} cover "
                 f"{few['random_coverage']:z.0%}."
             )
-    if not (inputs.task.own_pairs or inputs.record.imported):
-        yield from _returns(inputs)
-    if len(audit := inputs.table("audit").collect()):
-        each = audit.group_by("teammate").agg(pl.mean("own_return", "other_return"))
-        own, other = each.select(pl.mean("own_return", "other_return")).row(0)
-        partner = partner_words(inputs.record)[0]
-        beaten = audit.filter("significant")["teammate"].unique(maintain_order=True).to_list()
-        if inputs.record.cross_play:
-            yield f"Teammates return {own:.3g} in self-play, {other:.3g} in cross-play."
-            who = f"{listed(beaten or ['No teammate'])} {'do' if beaten[1:] else 'does'}"
-            yield f"{who} significantly better with another than in self-play."
-            return
-        yield f"Teammates return {own:.3g} with their own {partner}, {other:.3g} with others."
+
+
+def _mismatch(inputs: Inputs) -> Iterator[str]:
+    if not len(audit := inputs.table("audit").collect()):
+        return
+    each = audit.group_by("teammate").agg(pl.mean("own_return", "other_return"))
+    own, other = each.select(pl.mean("own_return", "other_return")).row(0)
+    partner, pairs = partner_words(inputs.record)[0], inputs.table("pairs").collect()
+    cost = mismatch_cost(pairs.join(each, "teammate", "semi"))
+    costs = f"a mismatch costs {estimate(cost, 'cost', decimals(cost, 'cost'))}"
+    if inputs.record.cross_play:
+        yield f"Teammates return {own:.3g} in self-play, {other:.3g} in cross-play: {costs}."
+    else:
         yield (
-            f"Another's {partner} does significantly better with {listed(beaten)}."
-            if beaten
-            else f"No teammate does significantly better with another's {partner}."
+            f"Teammates return {own:.3g} with their own {partner}, {other:.3g} with others: "
+            f"{costs}."
         )
+    worst = audit.sort("gain", "teammate", "partner").row(0, named=True)
+    if worst["gain"] < 0:
+        whose = (
+            f"the best response to {worst['partner']}"
+            if inputs.record.has_best_responses
+            else worst["partner"]
+        )
+        change = estimate(worst, "gain", decimals(worst, "gain"))
+        yield (
+            f"The worst is {worst['teammate']} with {whose}, which changes its return by {change}."
+        )
+    beaten = audit.filter("significant")["teammate"].unique(maintain_order=True).to_list()
+    if inputs.record.cross_play:
+        who = f"{listed(beaten or ['No teammate'])} {'do' if beaten[1:] else 'does'}"
+        yield f"{who} significantly better with another than in self-play."
+    elif beaten:
+        yield f"Another's {partner} does significantly better with {listed(beaten)}."
+    else:
+        yield f"No teammate does significantly better with another's {partner}."
 
 
 def _why_inexact(inputs: Inputs) -> str:
@@ -104,7 +138,15 @@ def of_selection(chosen: Row, teammates: int) -> str:
 
 def _returns(inputs: Inputs) -> Iterator[str]:
     """Where no partner is a teammate's own, there is no mismatch to speak of."""
-    pairs = inputs.table("pairs").sort("mean_return", "teammate", "partner").collect().to_dicts()
+    pairs = (
+        inputs.table("pairs")
+        .sort("mean_return", "teammate", "partner")
+        .drop_nulls("mean_return")
+        .collect()
+        .to_dicts()
+    )
+    if not pairs:
+        return
     low, high = (
         f"{estimate(row, 'mean_return')} for {row['teammate']}"
         + f" with {row['partner']}" * inputs.task.paired
@@ -159,31 +201,6 @@ def _clustering(inputs: Inputs) -> Iterator[str]:
         yield (
             f"Of the labels, they line up best with {factor}: an adjusted Rand index of "
             f"{agreement:z.2f}, where 1 is the same grouping and 0 is chance."
-        )
-
-
-def _alike(inputs: Inputs) -> Iterator[str]:
-    distances = inputs.table("distances").collect()
-    several_seats = inputs.recipe.reads == "actions" and inputs.task.actions.seats > 1
-    exact = distances["exact"].all()
-    members = distances.filter("alike").group_by("teammate").agg(pl.col("other").sort())["other"]
-    groups = sorted({tuple(group) for group in members if len(group) > 1})
-    for group in groups[:_MOST_GROUPS_TOLD]:
-        learned = f" by the encoder{' from the first seat' * several_seats}, and may be near copies"
-        how = ", even from their actions" if exact else learned
-        yield f"{listed(group, MAX_TEAMMATES)} cannot be told apart{how}."
-    if more := groups[_MOST_GROUPS_TOLD:]:
-        yield f"The table `distances` has {len(more):,} more such groups."
-    others = distances.filter(pl.col("teammate") < pl.col("other")).drop_nulls("separability")
-    near = others.filter(~pl.col("alike"), "exact", pl.col("distance") <= ALIKE_DISTANCE)
-    if pairs := [f"{a} with {b}" for a, b, *_ in near.sort("distance").rows()]:
-        yield f"Near copies, within a distance of {ALIKE_DISTANCE}: {listed(pairs)}."
-    if len(others) and not groups and tells_teammates_apart(inputs):
-        first, second, _, separability, *_ = others.sort("separability").row(0)
-        judge = "one episode's actions pick" if exact else "from one episode, the encoder picks"
-        yield (
-            f"{'No two teammates are the same. ' * exact}The hardest to tell apart are {first} and "
-            f"{second}: {judge} the right one of the two {separability:.0%} of the time."
         )
 
 

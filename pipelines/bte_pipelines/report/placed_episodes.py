@@ -40,15 +40,15 @@ def place_episodes(inputs: Inputs, other: Inputs, output: Output) -> None:
     output.publish_table("neighbours", ranked)
     notes = [*_findings(visitors, nearest.to_dicts()), *_method(visitors, len(episodes))]
     output.publish_notes(notes)
-    images = {}
+    image = None
     if visitors.encodes:
         turn = pl.int_range(pl.len()).over("placed")
         shown = episodes.sort(turn, "placed").head(_MOST_MAPPED)
         shown = shown.with_columns(episodes_of=pl.lit(other.name))
         title = f"The episodes of {other.name}"
-        images = publish_map(inputs, output, shown, shown["latent"].to_numpy(), title)
+        image = publish_map(inputs, output, shown, shown["latent"].to_numpy(), title)
     tables = [placed_labels_table(ranked)]
-    publish_section(output, "place", name=other.name, notes=notes, tables=tables, images=images)
+    publish_section(output, "place", name=other.name, notes=notes, tables=tables, image=image)
 
 
 def _fits_by_chances(

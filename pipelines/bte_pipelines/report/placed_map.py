@@ -8,17 +8,17 @@ import polars as pl
 from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.engine.stage import Output
 from bte_pipelines.report.cautions import cautions
+from bte_pipelines.report.figure_files import FigureFiles, publish_figure
 from bte_pipelines.tables.encoder import map_note, mapped_points
 
 
 def publish_map(
     inputs: Inputs, output: Output, placed: pl.DataFrame, latents: np.ndarray, title: str
-) -> dict[str, bytes]:
-    """`placed` has a row for each latent. Writes that table and the figure, and returns the PNG."""
+) -> FigureFiles:
+    """`placed` has a row for each latent. Writes that table and the figure."""
     # Every run reads the place stage's declaration, and these take seconds to import.
     from bte.analysis.embedding import place_on_map
     from bte.figures.maps import tsne_figure
-    from bte.figures.style import render
 
     points = mapped_points(inputs).sort("episode_id").collect()
     x, y = np.empty((2, 0))
@@ -28,7 +28,6 @@ def publish_map(
     placed = placed.head(len(x)).with_columns(x=x, y=y)
     output.publish_table("placed", placed)
     names, quality = inputs.config.names, map_note(inputs, "test")
-    files = render(partial(tsne_figure, points, names, title, quality, cautions(inputs), placed))
-    for suffix, data in files.items():
-        output.folder.publish(f"map.{suffix}", data)
-    return {"map": files["png"]}
+    dots, crosses = points["teammate", "x", "y"], placed["placed", "x", "y"]
+    draw = partial(tsne_figure, dots, names, title, quality, cautions(inputs), crosses)
+    return publish_figure(output, "map", draw)

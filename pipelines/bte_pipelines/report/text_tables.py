@@ -9,6 +9,7 @@ import polars as pl
 
 from bte.analysis.accuracy import own_br_table
 from bte_pipelines.engine.inputs import Inputs
+from bte_pipelines.report.table_formats import as_csv, as_latex, of_numbers
 from bte_pipelines.tables.accuracy import pooled_accuracy
 from bte_schemas.config import REPORTED_SPLITS
 from bte_schemas.record import StudyRecord
@@ -32,6 +33,18 @@ class TextTable:
     title: str
     header: list[str]
     rows: list[list[str]]
+
+    @property
+    def csv(self) -> str:
+        return as_csv(self.header, self.rows)
+
+    @property
+    def latex(self) -> str:
+        return as_latex(self.header, self.rows)
+
+    @property
+    def numeric(self) -> list[bool]:
+        return of_numbers(self.header, self.rows)
 
     @classmethod
     def of(cls, title: str, rows: pl.DataFrame, columns: Mapping[str, Cell]) -> "TextTable":
@@ -251,6 +264,24 @@ def neighbours_table(neighbours: pl.DataFrame) -> TextTable:
         ["teammate", "distance", "separability", "share named so by the encoder"],
         [[row["teammate"], *(number(row[n]) for n in figures)] for row in neighbours.to_dicts()],
     )
+
+
+def placed_returns_table(returns: pl.DataFrame, record: StudyRecord) -> TextTable:
+    partner = "with the best response to" if record.has_best_responses else "partner"
+    columns = {partner: "{partner}", **_PLAY, "the roster's return": or_undefined("roster_return")}
+    rows = returns.with_columns(pl.col("partner").fill_null("none"))
+    return TextTable.of(f"How {returns['placed'][0]} played, with 95% intervals", rows, columns)
+
+
+def matrix_table(title: str, matrix: Row) -> TextTable:
+    rows = zip(matrix["rows"], matrix["cells"], strict=True)
+    cells = [[name, *(f"{cell[0]:g}" if cell else "" for cell in row)] for name, row in rows]
+    return TextTable(title, ["", *matrix["columns"]], cells)
+
+
+def descriptions_table(descriptions: pl.DataFrame, what: str) -> TextTable:
+    columns = {what: "{teammate}", "what sets it apart": "{text}"}
+    return TextTable.of(f"Each {what} against all the others", descriptions, columns)
 
 
 def placed_labels_table(ranked: pl.DataFrame) -> TextTable:

@@ -11,10 +11,15 @@ from bte_pipelines.report.contrast_sentences import contrast_in_words, how_sure
 from bte_schemas.tables import Row
 
 
-def of_trials(inputs: Inputs) -> Iterator[str]:
-    yield who_played(inputs.record)
-    yield from _systems(inputs)
-    yield from _detection(inputs)
+def of_trials(inputs: Inputs) -> dict[str, list[str]]:
+    return {
+        "Who played?": [who_played(inputs.record), *_outcomes(inputs)],
+        "Does reasoning about others help against spies?": [*_systems(inputs)],
+        "Are spies caught?": [*_detection(inputs)],
+    }
+
+
+def _outcomes(inputs: Inputs) -> Iterator[str]:
     outcomes = inputs.table("metrics").group_by("outcome").len().sort("outcome").collect().rows()
     yield f"Trials: {', '.join(f'{n} {outcome}'.replace('_', ' ') for outcome, n in outcomes)}."
     steps, planned = (

@@ -12,6 +12,7 @@ from bte_pipelines.engine import RECORDED, TEXT, Executor, Inputs, Output, Stage
 from bte_pipelines.progress import bar
 from bte_pipelines.report import comparison_text
 from bte_pipelines.report.contrast_sentences import answer
+from bte_pipelines.report.figure_files import FigureFiles, publish_figure
 from bte_pipelines.report.page import publish_section
 from bte_pipelines.tables.columns import CURVES_KEPT
 from bte_pipelines.tables.comparable import Comparable, comparable
@@ -26,7 +27,7 @@ def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
     try:
         data = comparable(inputs, request)
     except InputError as error:
-        _publish_text(inputs, request, output, [f"This cannot be compared any more. {error}"], {})
+        _publish_text(inputs, request, output, [f"This cannot be compared any more. {error}"], [])
     else:
         publish_comparison(data, inputs, output, executor)
 
@@ -35,11 +36,10 @@ def publish_comparison(data: Comparable, inputs: Inputs, output: Output, _: Exec
     """The first of its notes is the answer."""
     # Only a comparison that has work to do needs these, and they take a second to import.
     from bte.figures import comparisons as figures
-    from bte.figures.style import render
 
     request, notes = data.asked, list(_counts(inputs))
     if data.episodes.is_empty():
-        _publish_text(inputs, request, output, ["No trial was finished.", *notes], {})
+        _publish_text(inputs, request, output, ["No trial was finished.", *notes], [])
         return
     with bar("compare", 3, "parts") as advance:
         design = data.design(inputs)
@@ -64,14 +64,12 @@ def publish_comparison(data: Comparable, inputs: Inputs, output: Output, _: Exec
             drawings["energy"] = partial(figures.energy_figure, curves, *words)
         if any(null is not None for null in found.nulls):
             tests = found.contrasts.with_columns(pl.col("level", "versus").replace(names))
-            drawings["nulls"] = partial(figures.nulls_figure, tests, found.nulls, caption)
+            drawings["nulls"] = partial(
+                figures.nulls_figure, *figures.clearest(tests, found.nulls), caption
+            )
         if len(importance):
             drawings["importance"] = partial(figures.importance_figure, importance, caption)
-        images = {}
-        for name, draw in drawings.items():
-            for suffix, file in (files := render(draw, dpi=130)).items():
-                output.folder.publish(f"{name}.{suffix}", file)
-            images[name] = files["png"]
+        images = [publish_figure(output, name, draw, dpi=130) for name, draw in drawings.items()]
         advance(1)
     notes += comparison_text.notes(inputs, design, found, importance, data.available)
     known = found.means.filter(metric=data.main_metric).group_by("scope").agg(pl.sum("n"))["n"]
@@ -82,7 +80,7 @@ def publish_comparison(data: Comparable, inputs: Inputs, output: Output, _: Exec
 
 
 def _publish_text(
-    inputs: Inputs, request: Comparison, output: Output, notes: list[str], images: dict[str, bytes]
+    inputs: Inputs, request: Comparison, output: Output, notes: list[str], images: list[FigureFiles]
 ) -> None:
     output.publish_notes(notes)
     shown = comparison_text.tables(output, inputs.record, request)
@@ -140,7 +138,7 @@ def _energy_words(inputs: Inputs, caption: str) -> tuple[list[str], str, str]:
 compare = Stage(
     "compare",
     _run,
-    version=2,
+    version=3,
     needs=["metrics"],
     writes={
         "conditions": Table(tables.CONDITIONS),

@@ -1,14 +1,13 @@
 """Figures, tables and the one-file page that gathers them."""
 
 import json
-from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import polars as pl
 
 from bte.analysis.accuracy import confusions, own_br_table
 from bte.analysis.pairs import cross_play, has_cross_play
-from bte.games.base import Game
 from bte_pipelines.engine.capabilities import CHANCES, TEAMMATES
 from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.engine.stage import Output, Stage
@@ -16,11 +15,14 @@ from bte_pipelines.executors.base import Executor
 from bte_pipelines.progress import bar
 from bte_pipelines.report import headlines, text_tables
 from bte_pipelines.report.cautions import cautions
+from bte_pipelines.report.figure_files import FigureFiles, publish_figure
 from bte_pipelines.report.page import render_page
+from bte_pipelines.report.text_tables import matrix_table
 from bte_pipelines.tables.accuracy import pooled_accuracy
 from bte_pipelines.tables.distances import distance_matrix
 from bte_pipelines.tables.encoder import map_note
 from bte_schemas.config import REPORTED_SPLITS, SPLITS
+from bte_schemas.tables import Row
 from bte_storage.study import REPORT
 
 _MEASURES = {
@@ -50,18 +52,27 @@ def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
             if made:
                 data = made
             advance(1)
-    output.publish_notes(findings := list(headlines.of_pairs(inputs)))
+    findings, warnings = headlines.of_pairs(inputs), cautions(inputs)
+    output.publish_notes([*warnings, *(line for lines in findings.values() for line in lines)])
+    kind = (
+        "cluster"
+        if len(inputs.task.teammates) == 1
+        else "class"
+        if inputs.record.imported and not inputs.task.paired
+        else "teammate"
+    )
     page = render_page(
         "pairs",
-        ["player.js", "explore.js"],
+        plots=True,
         study=inputs.name,
         record=inputs.record,
         task=inputs.task,
-        legend=(inputs.task.game or Game).legend,
         partner=text_tables.partner_words(inputs.record)[0],
         counts={split: inputs.record.count(split) for split in SPLITS},
-        headlines=findings,
-        cautions=cautions(inputs),
+        findings=findings,
+        cautions=warnings,
+        descriptions=text_tables.descriptions_table(inputs.table("descriptions").collect(), kind),
+        matrix_tables={name: matrix_table(name, m) for name, m in data["matrices"].items()},
         recipe=inputs.recipe,
         distance_kind=inputs.distance_kind,
         kept=trained and inputs.table("curves").filter("chosen").collect().row(0, named=True),
@@ -69,7 +80,7 @@ def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
         audit_table=text_tables.audit_table(inputs),
         coverage_table=text_tables.coverage_table(inputs.table("coverage").collect()),
         notes={split: map_note(inputs, split) for split in inputs.record.mapped_splits},
-        images={name: folder.read(f"{name}.png") for name in figures},
+        images={name: FigureFiles.read(output, name) for name in figures},
         files=output.place,
         data=data,
         **(_publish_accuracy if labelled else _publish_clusters)(inputs, output),
@@ -104,18 +115,18 @@ def _publish_clusters(inputs: Inputs, output: Output) -> dict[str, object]:
     return {"cluster_tables": [text_tables.cluster_table(clusters), *line_ups]}
 
 
-def _make(inputs: Inputs, output: Output, name: str) -> dict[str, object] | None:
+def _make(inputs: Inputs, output: Output, name: str) -> Row | None:
     """Publish a figure, or return the page's data."""
     # Only workers need these, and they take the driver a second to import.
     from bte.figures.curves import curve_figure
     from bte.figures.likeness import coverage_figure, distance_figure, steps_figure
     from bte.figures.maps import tsne_figure
     from bte.figures.matrices import confusion_figure, cross_play_figure
-    from bte.figures.style import render
-    from bte_pipelines.report.page_data import by_cluster, pair_data
+    from bte_pipelines.report.map_data import by_cluster
+    from bte_pipelines.report.page_data import pair_data
 
     names, partners = inputs.task.teammates, inputs.task.partners
-    draw: Callable[[], object]
+    draw: partial[Any]
     match name.split("_"):
         case ["data"]:
             return pair_data(inputs)
@@ -151,16 +162,15 @@ def _make(inputs: Inputs, output: Output, name: str) -> dict[str, object] | None
             draw = partial(
                 cross_play_figure, returns, names, partners, inputs.record.has_best_responses
             )
-    for suffix, data in render(draw).items():
-        output.folder.publish(f"{name}.{suffix}", data)
+    publish_figure(output, name, draw)
     return None
 
 
 report = Stage(
     "report",
     _run,
-    version=4,
-    needs=["tsne", "baseline", "clusters", "coverage"],
+    version=5,
+    needs=["tsne", "baseline", "clusters", "coverage", "descriptions"],
     requires=[TEAMMATES],
     titled=True,
 )

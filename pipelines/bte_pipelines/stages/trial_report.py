@@ -9,17 +9,17 @@ from bte_storage.study import REPORT
 
 
 def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
-    from bte_pipelines.report.page_data import trial_data
+    from bte_pipelines.report.trial_data import trial_data
 
     with bar("report", 1, "page") as advance:
-        output.publish_notes(findings := list(of_trials(inputs)))
+        findings = of_trials(inputs)
+        output.publish_notes([line for lines in findings.values() for line in lines])
         page = render_page(
             "trials",
-            ["player.js", "trials.js"],
+            plots=True,
             study=inputs.name,
             record=inputs.record,
-            headlines=findings,
-            means=comparison_text.condition_tables(inputs),
+            findings=findings,
             spy_tables=comparison_text.spy_tables(inputs),
             data=trial_data(inputs),
         )
@@ -27,4 +27,4 @@ def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
         advance(1)
 
 
-trial_report = Stage("report", _run, version=4, needs=["detection", "conditions"], requires=[TEXT])
+trial_report = Stage("report", _run, version=5, needs=["detection", "conditions"], requires=[TEXT])

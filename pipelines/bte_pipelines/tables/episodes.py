@@ -1,6 +1,7 @@
 """Between the lake's episode rows and the arrays that rollouts make and the encoder reads."""
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 from jaxtyping import Bool, Int, Num
@@ -12,7 +13,7 @@ from bte.rollout.episodes import Episodes, acted
 from bte.rollout.replay import Logged
 from bte_schemas.names import slug
 from bte_schemas.record import ActionLayout, ObsLayout, StudyRecord
-from bte_schemas.tables import ACTION_VALUES, EPISODES, FINAL_OBS, LEGAL, PARTNER_OBS
+from bte_schemas.tables import ACTION_NAMES, ACTION_VALUES, EPISODES, FINAL_OBS, LEGAL, PARTNER_OBS
 from bte_storage import Shard
 
 
@@ -143,6 +144,13 @@ def _numbers(column: pa.Array, width: int, dtype: str) -> Num[np.ndarray, "steps
 def actions(rows: pa.Table) -> Int[np.ndarray, "steps seats"]:
     steps = rows["actions"].combine_chunks().flatten()
     return np.asarray(steps.flatten().fill_null(IDLE)).reshape(len(steps), -1)
+
+
+def action_words(episodes: pl.LazyFrame) -> list[str]:
+    """Where an import's actions are words, those by their number."""
+    if ACTION_NAMES not in episodes.collect_schema():
+        return []
+    return list(episodes.select(pl.first(ACTION_NAMES)).collect().item())
 
 
 def logged_columns(game: Game) -> list[str]:

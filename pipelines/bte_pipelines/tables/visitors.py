@@ -15,7 +15,14 @@ from bte.games.base import IDLE
 from bte.rollout.replay import Logged, legal_in_views
 from bte_pipelines.engine.capabilities import CHANCES
 from bte_pipelines.engine.inputs import Inputs
-from bte_pipelines.tables.episodes import actions_by_seat, frames, frames_column, logged, sequences
+from bte_pipelines.tables.episodes import (
+    action_words,
+    actions_by_seat,
+    frames,
+    frames_column,
+    logged,
+    sequences,
+)
 from bte_pipelines.tables.sequences import as_the_encoder_reads, others_in
 from bte_schemas.config import SPLITS
 from bte_schemas.errors import InputError
@@ -185,10 +192,7 @@ class Visitors:
 
     @cached_property
     def _words(self) -> dict[str, int]:
-        episodes = self.host.table("episodes")
-        if ACTION_NAMES not in episodes.collect_schema():
-            return {}
-        words = episodes.select(pl.first(ACTION_NAMES)).collect().item()
+        words = action_words(self.host.table("episodes"))
         return {word: at for at, word in enumerate(words) if at in self.host.task.actions.choices}
 
     def _refusal(self, reason: str) -> InputError:
