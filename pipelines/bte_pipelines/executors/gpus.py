@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any, cast
 
 from bte_pipelines.executors.base import T
+from bte_pipelines.executors.compile_cache import cached_compiles
 from bte_pipelines.executors.private_apis import jax_backend_errors, jax_has_started
 from bte_pipelines.executors.worker_setup import WorkerSetup, this_node
 from bte_schemas.errors import InputError
@@ -33,6 +34,12 @@ def jax_has_gpu_plugin() -> bool:
 
 @contextmanager
 def driver_on_cpu() -> Iterator[None]:
+    with _without_gpus(), cached_compiles():
+        yield
+
+
+@contextmanager
+def _without_gpus() -> Iterator[None]:
     """The driver traces users' code, for which JAX would otherwise claim most of a GPU."""
     import jax
     from jax.extend.backend import clear_backends

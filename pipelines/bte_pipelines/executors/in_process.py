@@ -1,5 +1,6 @@
 """Running every task in this process, with no Ray and on the CPU."""
 
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, nullcontext
@@ -11,6 +12,8 @@ from bte_pipelines.executors.base import Arguments, Count, Executor, Placement, 
 from bte_pipelines.progress import Advance
 from bte_schemas.errors import InputError
 from bte_storage import Study
+
+_MOST_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,10 @@ class InProcessExecutor(Executor):
             }:
                 finished, running = wait(running, return_when=FIRST_COMPLETED)
                 yield from (future.result() for future in finished)
+
+    def in_threads(self, task: Callable[..., T], arguments: Arguments) -> Iterator[T]:
+        """For tasks that spend their time compiling or in compiled code."""
+        return self.map(task, arguments, min(os.cpu_count() or 1, _MOST_THREADS))
 
     def accelerate(self, task: Callable[..., T], arguments: Arguments) -> Iterator[T]:
         return self.map(task, arguments)

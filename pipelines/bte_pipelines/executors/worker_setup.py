@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from bte import user_code
 from bte.holdings import OURS
+from bte_pipelines.executors.compile_cache import cached_compiles
 from bte_schemas.errors import InputError
 from bte_storage import Study
 from bte_storage.folder import Folder
@@ -65,7 +66,8 @@ class WorkerSetup:
 
     def run(self, task: Callable[..., T], *arguments: object) -> T:
         self.accept()
-        return task(*arguments)
+        with cached_compiles():
+            return task(*arguments)
 
     def accept(self) -> None:
         if self.token not in _passed:
