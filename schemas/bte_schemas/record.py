@@ -1,6 +1,7 @@
 """`study.json`: what a study's episodes depend on, and its present settings."""
 
 import hashlib
+import json
 import math
 from itertools import product
 from typing import Literal, get_args
@@ -98,7 +99,7 @@ class PolicyRecord(BaseModel):
 
 
 class RunRecord(PolicyRecord):
-    """One training run of an ego."""
+    """A policy from outside the roster: a training run of an ego, or one that was placed."""
 
     folder: str = "."
     """Where its code is, which need not be the study's."""
@@ -178,6 +179,14 @@ class Explanation(BaseModel, frozen=True):
     by: str = "teammate"
     """The column of which those are values, or `cluster`."""
 
+    @property
+    def sides(self) -> list[str]:
+        return [self.teammate, self.other]
+
+    @property
+    def name(self) -> str:
+        return json.dumps([self.by, *self.sides])
+
 
 class View(BaseModel, frozen=True):
     stage: str
@@ -217,6 +226,8 @@ class StudyRecord(BaseModel):
     """The latest that was asked for by each factor."""
     placements: dict[str, str] = {}
     """The digest of each policy that was placed, by its name."""
+    placed_policies: dict[str, RunRecord] = {}
+    """So that a run can place them again. Not in format 2."""
     explanations: list[Explanation] = []
     egos: dict[str, list[RunRecord]] = {}
     """What `config.egos` named, in its order."""
@@ -239,6 +250,13 @@ class StudyRecord(BaseModel):
     @property
     def game_name(self) -> str:
         return "A game from Python" if self.config.game.startswith(GIVEN) else self.config.game
+
+    @property
+    def guests(self) -> list[RunRecord]:
+        return [
+            *(run for runs in self.egos.values() for run in runs),
+            *self.placed_policies.values(),
+        ]
 
     @property
     def of_trials(self) -> bool:

@@ -177,6 +177,13 @@ NEIGHBOURS = pa.schema(
         *OF_PLACED_EPISODES,
     ]
 )
+PLACED_RETURNS = pa.schema(
+    [
+        *_all(_TEXT, "placed", "partner"),
+        *(field for field in PAIRS if field.name not in PAIR),
+        ("roster_return", _NUMBER),
+    ]
+)
 PLACED = pa.schema(
     [
         *_all(_TEXT, "placed", "partner"),

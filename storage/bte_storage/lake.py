@@ -80,6 +80,9 @@ class Lake:
         return self.views(study).frame(name)
 
 
+Where = Lake | str | os.PathLike[str] | None
+
+
 def _s3_options() -> dict[str, object]:
     """Named here, so that a worker whose environment lacks them never turns to Amazon's own."""
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")

@@ -14,7 +14,7 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from bte_schemas.errors import InputError
-from bte_schemas.names import slug
+from bte_schemas.names import check_study_name, slug
 from bte_schemas.record import FORMAT_VERSION, ObsLayout, Role, StudyRecord
 from bte_storage import checksums, shards
 from bte_storage.folder import Folder
@@ -44,6 +44,11 @@ class Study:
     @property
     def home(self) -> str:
         return self.folder.url().removesuffix(f"/{NEXT}")
+
+    def sibling(self, name: str) -> "Study":
+        """Another study of its lake."""
+        root = f"{self.folder.root.rpartition('/')[0]}/{check_study_name(name)}"
+        return Study(name, Folder(self.folder.fs, root, staging=f"{root}/{STAGING}"))
 
     def record(self) -> StudyRecord:
         try:
@@ -77,7 +82,7 @@ class Study:
             raise InputError(f"Study {self.name!r} exists. Use another --name, or --replace.")
 
     @staticmethod
-    def policy_path(role: Role | Literal["egos"], teammate: str) -> str:
+    def policy_path(role: Role | Literal["guests"], teammate: str) -> str:
         return f"policies/{role}/{slug(teammate)}.safetensors"
 
     def result(self, stage: str, key: str) -> Result:

@@ -1,5 +1,6 @@
 """A study's tables under its present settings, as polars frames."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -87,6 +88,11 @@ class Views:
         self.urls(view)
         for result in self._results(view):
             result.verify()
+
+    def is_ready(self, view: str) -> bool:
+        with suppress(InputError):
+            return bool(self.urls(view))
+        return False
 
     def applies(self, view: str) -> bool:
         return not self.declared[view].lacks

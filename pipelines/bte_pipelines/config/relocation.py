@@ -51,7 +51,7 @@ def relocated(study: Study) -> StudyRecord:
     settings["code"] = next((f for f in folders if _holds_any(f, modules)), settings["code"])
     entries = {n: Teammate(**followed(e.model_dump())) for n, e in record.entries.items()}
     config = PipelineConfig.model_validate(settings)
-    for run in (run for runs in record.egos.values() for run in runs):
+    for run in record.guests:
         run.folder = followed(run.folder)
     return record.model_copy(
         update={"config": config, "entries": entries, "home": home_of(study, config)}

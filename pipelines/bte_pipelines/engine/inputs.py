@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import polars as pl
 import pyarrow as pa
@@ -39,13 +39,6 @@ from bte_storage.study import IMPORTED_CHECKPOINT
 from bte_storage.views import Views
 
 
-class Guest(NamedTuple):
-    """A policy from outside the study, which a command has brought."""
-
-    policy: Policy
-    gives_chances: bool
-
-
 @dataclass(frozen=True)
 class Inputs:
     _study: Study
@@ -53,8 +46,6 @@ class Inputs:
     source: Source
     readable: Collection[str] | None = None
     """The stages whose results it may read. None for all."""
-    guest: "Guest | Inputs | None" = None
-    """What `bte place` has brought: a policy, or another study."""
 
     @classmethod
     def of(cls, study: Study, record: StudyRecord | None = None) -> "Inputs":
@@ -138,10 +129,8 @@ class Inputs:
         return self._views(view).frame(view)
 
     def is_ready(self, view: str) -> bool:
-        """Whether the study has this table now."""
-        with suppress(InputError):
-            return bool(self._views(view).urls(view))
-        return False
+        views = Views(self._study, self.record)
+        return view in views.declared and views.is_ready(view)
 
     def parts(self, view: str) -> Iterator[pl.LazyFrame]:
         """A derived table, a file at a time."""
@@ -170,11 +159,16 @@ class Inputs:
         path = self._study.folder.url(self._study.policy_path(role, name))
         raise InputError(f"{path} is missing or damaged. Restore it, or start over with --replace.")
 
-    def ego_policy(self, run: RunRecord) -> Policy:
+    def guest_policy(self, run: RunRecord) -> Policy:
         if policy := stored_run(self._study, run):
             return policy
-        path = self._study.folder.url(self._study.policy_path("egos", run.digest))
+        path = self._study.folder.url(self._study.policy_path("guests", run.digest))
         raise InputError(f"{path} is missing or damaged. Give {run.source} again.")
+
+    def sibling(self, name: str) -> "Inputs":
+        if not (study := self._study.sibling(name)).exists:
+            raise InputError(f"The lake has no study {name!r}.")
+        return Inputs.of(study)
 
     def imported_classifier(self) -> bytes:
         if not (weights := self._study.imported_classifier(self.record)):
@@ -195,12 +189,13 @@ def game_choice(config: PipelineConfig) -> Choice:
 
 def stored_policy(study: Study, record: StudyRecord, role: Role, name: str) -> Policy | None:
     """The study's own copy, unless it is missing or damaged."""
-    entry = record.policies[role].get(name)
-    return entry and _read_policy(study, study.policy_path(role, name), entry, record.config.code)
+    if not (entry := record.policies[role].get(name)):
+        return None
+    return _read_policy(study, study.policy_path(role, name), entry, record.config.code)
 
 
 def stored_run(study: Study, run: RunRecord) -> Policy | None:
-    return _read_policy(study, study.policy_path("egos", run.digest), run, run.folder)
+    return _read_policy(study, study.policy_path("guests", run.digest), run, run.folder)
 
 
 def _read_policy(study: Study, path: str, entry: PolicyRecord, folder: str) -> Policy | None:

@@ -50,5 +50,12 @@ def require_whole(study: Study, inputs: Inputs) -> None:
     audit, remedy = checked_shards(study, inputs), f"Run `bte run {study.name}` first."
     for shard in [*audit.damaged, *audit.missing]:
         raise InputError(f"{study.folder.url(shard.path)} is damaged or missing. {remedy}")
+    require_collected(study, inputs)
+
+
+def require_collected(study: Study, inputs: Inputs) -> None:
+    """For commands that read a few shards, each of which is verified as it is read."""
     if lacking := Views(study, inputs.record).uncollected():
-        raise InputError(f"{lacking:,} episodes are not collected yet. {remedy}")
+        raise InputError(
+            f"{lacking:,} episodes are not collected yet. Run `bte run {study.name}` first."
+        )

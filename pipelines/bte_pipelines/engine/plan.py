@@ -57,7 +57,7 @@ class Plan:
 
     def until(self, name: str) -> list[Stage]:
         """What a run does that stops at this stage, whether or not the study has it."""
-        stages = [stage for stage in self.ordered if not stage.on_request]
+        stages = self.ordered
         names = [stage.name for stage in stages]
         if name not in names:
             raise InputError(f"There is no stage {name!r}. {suggest(name, names)}")

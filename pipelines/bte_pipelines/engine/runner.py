@@ -39,7 +39,7 @@ def bring_up_to_date(
 def compute_unless_sealed(
     stage: Stage, inputs: Inputs, output: Output, executor: Executor, confirm: Confirm
 ) -> bool:
-    if output.sealed and not output.damaged():
+    if output.finished:
         return False
     upstream = Plan(inputs.capabilities).upstream([*stage.needs, *stage.consults])
     output.reopen()

@@ -16,10 +16,13 @@ from bte_pipelines.engine.writer import StudyWriter
 from bte_pipelines.executors.base import Executor
 from bte_schemas.config import PipelineConfig
 from bte_schemas.record import StudyRecord
+from bte_schemas.tables import Row
 from bte_storage import Study
 from bte_storage.results import Result
 
 Facts = Mapping[str, JsonValue]
+
+_INCOMPLETE = "incomplete"
 
 
 def key_of(*terms: object) -> str:
@@ -38,6 +41,18 @@ class Output(Result):
 
     schemas: Mapping[str, pa.Schema]
     variant: str = ""
+
+    def publish_rows(self, name: str, rows: Sequence[Row]) -> None:
+        """Write a whole table, even an empty one. What a row lacks is null."""
+        self.publish_part(name, 0, pa.Table.from_pylist(list(rows), self.schemas[name]))
+
+    def mark_incomplete(self) -> None:
+        """It did without something that may come back, so the next run tries again."""
+        self.folder.publish(_INCOMPLETE, b"")
+
+    @property
+    def finished(self) -> bool:
+        return self.sealed and not self.damaged() and not self.folder.has(_INCOMPLETE)
 
     def piece(self, kind: str, *terms: JsonValue) -> Result:
         """A result that depends only on these terms, and so outlives this one."""
@@ -74,8 +89,6 @@ class Stage:
     """Whether its files show the study's name, which is then part of its key."""
     variants: Callable[[StudyRecord], Mapping[str, Sequence[JsonValue]]] | None = None
     """Where it has several results: the name of each, and what sets its key apart."""
-    on_request: bool = False
-    """Whether only a command of its own runs it."""
     grows: str = ""
     """Of a stage that adds to the study itself, through a StudyWriter: what it says when idle."""
     learns: bool = False

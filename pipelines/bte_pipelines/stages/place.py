@@ -5,28 +5,34 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from bte.analysis.pairs import pair_statistics
 from bte.analysis.placement import Placement
 from bte.encoder.sequences import Sequences
 from bte.games.tables import PlayError
+from bte.policies.catalogue import bundled_policies
 from bte.policies.policy import Policy
 from bte.rollout.episodes import Episodes
 from bte.rollout.loop import max_episodes, start_keys
 from bte.rollout.play import line_up_of, play
 from bte.rollout.replay import Logged, others_frames
-from bte_pipelines.engine.capabilities import CHANCES, TEAMMATES
-from bte_pipelines.engine.inputs import Guest, Inputs
+from bte_pipelines.engine.capabilities import CHANCES, POLICIES, TEAMMATES
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.engine.stage import Output, Stage, Table
 from bte_pipelines.executors.base import Executor
-from bte_pipelines.progress import bar
+from bte_pipelines.progress import bar, say
+from bte_pipelines.report.figure_files import FigureFiles
 from bte_pipelines.report.page import publish_section
 from bte_pipelines.report.placed_episodes import place_episodes
 from bte_pipelines.report.placed_map import publish_map
-from bte_pipelines.report.text_tables import neighbours_table
+from bte_pipelines.report.text_tables import neighbours_table, placed_returns_table
 from bte_pipelines.sources.rollouts.loading import player_name
+from bte_pipelines.tables.columns import limits_of
 from bte_pipelines.tables.encoder import mean_latents, trained_weights
 from bte_pipelines.tables.episodes import logged, logged_columns
 from bte_pipelines.tables.sequences import as_the_encoder_reads
+from bte_pipelines.tables.visitors import Visitors
 from bte_schemas import tables
+from bte_schemas.errors import InputError
 
 _EPISODES = 100
 """With each partner."""
@@ -34,31 +40,57 @@ _VARIANT = 0.5
 """Of the usual distance between a teammate and its nearest."""
 
 
+EPISODES_OF = "episodes/"
+
+
 def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
-    assert inputs.guest
-    if isinstance(inputs.guest, Inputs):
-        place_episodes(inputs, inputs.guest, output)
+    """The study remembers what was placed, and that may have gone or changed since."""
+    try:
+        place_anew(inputs, output, executor)
+    except InputError as error:
+        notes = [f"{output.variant} cannot be placed on the present map. {error}"]
+        say("note", notes[0])
+        output.reopen()
+        output.mark_incomplete()
+        output.publish_notes(notes)
+        publish_section(output, "notes", title=f"Placed: {output.variant}", notes=notes)
+
+
+def place_anew(inputs: Inputs, output: Output, _: Executor) -> None:
+    name = output.variant
+    if guest := inputs.record.placed_policies.get(name):
+        _place_policy(inputs, inputs.guest_policy(guest), guest.gives_chances, output)
+    elif name.startswith(EPISODES_OF):
+        Visitors(inputs, other := inputs.sibling(name.removeprefix(EPISODES_OF))).check()
+        place_episodes(inputs, other, output)
     else:
-        _place_policy(inputs, inputs.guest, output)
+        # Format 2 kept no copy.
+        known = {policy.digest(): policy for policy in bundled_policies(inputs.game).values()}
+        if inputs.record.placements[name] not in known:
+            raise InputError("An earlier bte placed it, and kept no copy. Place it again.")
+        _place_policy(inputs, known[inputs.record.placements[name]], True, output)
 
 
-def _place_policy(inputs: Inputs, guest: Guest, output: Output) -> None:
+def _place_policy(inputs: Inputs, policy: Policy, gives_chances: bool, output: Output) -> None:
     from bte.encoder.building import build_encoder
 
     name, task = output.variant, inputs.task
     encoder, weights = build_encoder(inputs.recipe, task), trained_weights(inputs)
     names, logs, latents, votes = task.teammates, [], {}, np.zeros(len(task.teammates))
-    count = min(_EPISODES, max_episodes(inputs.game))
+    count, outcomes = min(_EPISODES, max_episodes(inputs.game)), []
     with bar("place", count * len(task.partners), "episodes") as advance:
         for partner in task.partners:
-            played = _play(inputs, name, guest.policy, partner, count)
+            played = _play(inputs, name, policy, partner, count)
             logs.append(Logged.of_played(inputs.game, played))
             encoded = encoder.encode(weights, _sequences(inputs, played, logs[-1]))
             latents[partner] = encoded.latents
             votes += np.bincount(task.places[0][encoded.predictions], minlength=len(names))
+            outcomes.append(
+                _outcomes(inputs, played).with_columns(partner=pl.lit(partner or None, pl.String))
+            )
             advance(count)
-        if guest.gives_chances and inputs.has(CHANCES):
-            nearest, neighbours = _by_chances(inputs, name, guest.policy, logs)
+        if gives_chances and inputs.has(CHANCES):
+            nearest, neighbours = _by_chances(inputs, name, policy, logs)
         else:
             nearest, neighbours = _by_latents(inputs, np.vstack(list(latents.values())))
     shares = pl.Series(votes / votes.sum()) if inputs.recipe.labels else None
@@ -72,10 +104,22 @@ def _place_policy(inputs: Inputs, guest: Guest, output: Output) -> None:
     output.publish_table("neighbours", neighbours)
     notes = list(_verdict(inputs, name, neighbours))
     partners = [nearest] if nearest in latents else task.partners
-    images = _map(inputs, name, {partner: latents[partner] for partner in partners}, output)
+    image = _map(inputs, name, {partner: latents[partner] for partner in partners}, output)
     output.publish_notes(notes)
-    table = neighbours_table(neighbours)
-    publish_section(output, "place", name=name, notes=notes, tables=[table], images=images)
+    returns = pair_statistics(pl.concat(outcomes).lazy(), ["partner"], limits_of(inputs))
+    roster = inputs.table("pairs").group_by("partner").agg(roster_return=pl.mean("mean_return"))
+    returns = returns.join(
+        roster.collect(), "partner", "left", nulls_equal=True, maintain_order="left"
+    )
+    output.publish_table("placed_returns", returns := returns.with_columns(placed=pl.lit(name)))
+    shown = [neighbours_table(neighbours), placed_returns_table(returns, inputs.record)]
+    publish_section(output, "place", name=name, notes=notes, tables=shown, image=image)
+
+
+def _outcomes(inputs: Inputs, played: Episodes) -> pl.DataFrame:
+    rows = pl.DataFrame({"episode_return": played.returns, "length": played.lengths})
+    ended = pl.Series(played.terminated) if inputs.game.has_goal else pl.lit(None, pl.Boolean)
+    return rows.with_columns(terminated=ended)
 
 
 def _play(inputs: Inputs, name: str, newcomer: Policy, partner: str, count: int) -> Episodes:
@@ -161,7 +205,7 @@ def _usual_spacing(inputs: Inputs) -> float | None:
 
 def _map(
     inputs: Inputs, name: str, by_partner: dict[str, np.ndarray], output: Output
-) -> dict[str, bytes]:
+) -> FigureFiles:
     """The map shows own partners, if there are any, so the newcomer gets its nearest teammate's."""
     latents, (partner, *more) = np.vstack(list(by_partner.values())), by_partner
     partners = [partner or None for partner, some in by_partner.items() for _ in some]
@@ -176,11 +220,14 @@ def _map(
 place = Stage(
     "place",
     _run,
-    version=4,
-    needs=["tsne", "distances"],
+    version=5,
+    needs=["tsne", "distances", "pairs"],
     consults=["baseline", "clusters"],
-    writes={"neighbours": Table(tables.NEIGHBOURS), "placed": Table(tables.PLACED)},
+    writes={
+        "neighbours": Table(tables.NEIGHBOURS),
+        "placed": Table(tables.PLACED),
+        "placed_returns": Table(tables.PLACED_RETURNS, [POLICIES]),
+    },
     requires=[TEAMMATES],
     variants=lambda record: {name: [name, digest] for name, digest in record.placements.items()},
-    on_request=True,
 )

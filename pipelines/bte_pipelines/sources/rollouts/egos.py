@@ -96,10 +96,12 @@ def remember(study: Study, record: StudyRecord, egos: Runs) -> None:
     record.config = record.config.model_copy(update={"egos": entries or None})
     record.egos = {ego: [run.record for run in runs] for ego, runs in egos.items()}
     for run in (run for runs in egos.values() for run in runs):
-        if run.policy and not stored_run(study, run.record):
-            study.folder.publish(
-                study.policy_path("egos", run.record.digest), run.policy.to_bytes()
-            )
+        keep_copy(study, run.record, run.policy)
+
+
+def keep_copy(study: Study, run: RunRecord, policy: Policy | None) -> None:
+    if policy and not stored_run(study, run):
+        study.folder.publish(study.policy_path("guests", run.digest), policy.to_bytes())
 
 
 def jaxaht_bounds(config: PipelineConfig) -> Iterator[tuple[str, tuple[float, float]]]:

@@ -203,8 +203,8 @@ class _Finder:
 
 def damaged_policies(study: Study) -> list[str]:
     record = study.record()
-    runs = (run for runs in record.egos.values() for run in runs if not stored_run(study, run))
-    return [study.folder.url(study.policy_path("egos", run.digest)) for run in runs] + [
+    runs = (run for run in record.guests if not stored_run(study, run))
+    return [study.folder.url(study.policy_path("guests", run.digest)) for run in runs] + [
         study.folder.url(study.policy_path(role, name))
         for role, entries in record.policies.items()
         for name in entries
