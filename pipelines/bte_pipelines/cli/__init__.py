@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 import bte_pipelines
+from bte_pipelines.cli.agents import evaluate, explain
 from bte_pipelines.cli.exchange import export, import_
 from bte_pipelines.cli.parameters import AddressOption, LakeOption, StudyArgument
 from bte_schemas.errors import InputError, UnfinishedError
@@ -30,6 +31,8 @@ class Format(StrEnum):
     table = "table"
     csv = "csv"
     json = "json"
+    latex = "latex"
+    markdown = "markdown"
 
 
 @app.callback()
@@ -85,6 +88,8 @@ def run(
 
 app.command("import")(import_)
 app.command()(export)
+app.command()(evaluate)
+app.command()(explain)
 
 
 @app.command()
@@ -236,12 +241,12 @@ def place(
     """Put a new teammate or recorded episodes on the study's map, by their nearest teammates."""
     from bte_pipelines.cli import printouts
     from bte_pipelines.config.settings import parse_assignments
+    from bte_storage import Lake
 
     args = parse_assignments(arguments, "--arg") if arguments else None
     where = lake or context.obj
-    printouts.after_place(
-        bte_pipelines.place(study, policy, episodes=episodes, name=name, args=args, lake=where)
-    )
+    answer = bte_pipelines.place(study, policy, episodes=episodes, name=name, args=args, lake=where)
+    printouts.after_place(answer, Lake(where).study(study).record())
 
 
 @app.command()

@@ -3,7 +3,6 @@
 import csv
 import json
 import math
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
@@ -13,6 +12,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
+
+from bte_pipelines.report.table_formats import as_latex, as_markdown, spreadsheet_text
 
 MAX_TABLE_ROWS = 200
 _MAX_CELL = 100
@@ -41,6 +42,9 @@ def print_rows(rows: pa.Table, style: str) -> None:
         print_table(rows.column_names, ([_short(value) for value in row] for row in shown))
         if len(rows) > MAX_TABLE_ROWS:
             print(f"The first {MAX_TABLE_ROWS} of {len(rows):,} rows. --format csv gives them all.")
+    elif style in ("latex", "markdown"):
+        cells = [[_text(value, "") for value in row] for row in _records(rows)]
+        print((as_latex if style == "latex" else as_markdown)(rows.column_names, cells), end="")
     elif style == "csv":
         writer = csv.writer(sys.stdout, lineterminator="\n")
         writer.writerow(map(_cell, rows.column_names))
@@ -82,14 +86,16 @@ def _flat(value: object) -> object:
 
 
 def _cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula, and a model can write anything."""
-    formula = isinstance(value, str) and re.match(r"\s*[=+@-](?![\d.]*$)", value)
-    return f"'{value}" if formula else _flat(value)
+    return spreadsheet_text(value) if isinstance(value, str) else _flat(value)
+
+
+def _text(value: object, null: str) -> str:
+    return (
+        null if value is None else f"{value:.6g}" if isinstance(value, float) else str(_flat(value))
+    )
 
 
 def _short(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:.6g}"
-    text = "NULL" if value is None else str(_flat(value))
+    text = _text(value, "NULL")
     text = "".join(letter if letter.isprintable() else " " for letter in text[: _MAX_CELL + 1])
     return text if len(text) <= _MAX_CELL else f"{text[: _MAX_CELL - 1]}…"

@@ -18,7 +18,7 @@ def list_lake(lake: Lake) -> None:
 
     print(f"Studies in {lake.url}: {', '.join(lake.studies()) or 'none'}")
     print(f"Presets: {', '.join(presets())}")
-    names = dict.fromkeys(stage.name for stage in Plan(()).declared if not stage.on_request)
+    names = dict.fromkeys(stage.name for stage in Plan(()).declared)
     print(f"Stages: {', '.join(names)}")
     games_by_policy: dict[str, list[str]] = {}
     for game in GAMES.values():

@@ -1,5 +1,6 @@
 """What each command prints when it is done."""
 
+import sys
 from collections.abc import Iterable
 
 import polars as pl
@@ -10,7 +11,9 @@ from bte_pipelines.cli.display import print_table
 from bte_pipelines.engine.capabilities import TEXT
 from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.report import comparison_text, headlines, text_tables
+from bte_pipelines.report.ego_text import ego_tables
 from bte_pipelines.report.text_tables import MOST_PRINTED_ROWS, TextTable
+from bte_pipelines.stages.evaluate import EGOS
 from bte_schemas.record import StudyRecord
 from bte_schemas.tables import Row
 
@@ -33,6 +36,8 @@ def after_run(outcome: Outcome) -> None:
             tables.append(text_tables.ceiling_table(inputs))
     elif "stats" in stages:
         tables = [text_tables.play_table(inputs)]
+    if "evaluate" in stages and inputs.is_ready("ego_scores"):
+        tables += filter(None, [ego_tables(inputs.result("ego_scores", EGOS))["scores"]])
     if outcome.report:
         findings = study.result("report", inputs.record.keys["report"]).notes()
         _show(tables, [*findings, f"\nReport: {outcome.report}"])
@@ -48,11 +53,32 @@ def after_compare(answer: Answer, record: StudyRecord, by: str) -> None:
     _show(tables, [*notes, f"\nReport: {answer.report}"])
 
 
-def after_place(answer: Answer) -> None:
+def after_place(answer: Answer, record: StudyRecord) -> None:
     rows = answer.table("neighbours").collect()
-    recorded = rows["episodes_of"].count()
-    table = (text_tables.placed_labels_table if recorded else text_tables.neighbours_table)(rows)
-    _show([table], [*answer.notes, f"\nReport: {answer.report}"])
+    if rows["episodes_of"].count():
+        tables = [text_tables.placed_labels_table(rows)]
+    else:
+        returns = text_tables.placed_returns_table(answer.table("placed_returns").collect(), record)
+        tables = [text_tables.neighbours_table(rows), returns]
+    _show(tables, [*answer.notes, f"\nReport: {answer.report}"])
+
+
+def after_evaluate(answer: Answer, style: str) -> None:
+    tables = ego_tables(answer.result)
+    if style != "table":
+        print(getattr(tables["scores"] or tables["returns"], style), end="")
+        print(*answer.notes, sep="\n", file=sys.stderr)
+        return
+    shown = filter(None, [*tables.values()][: -1 if tables["scores"] else None])
+    places = [f"\nLaTeX, CSV and figures: {answer.result.folder.url()}", f"Report: {answer.report}"]
+    _show(shown, [*answer.notes, *places])
+
+
+def after_explain(answer: Answer) -> None:
+    count = len(answer.table("differences").collect())
+    for rank, finding in enumerate(answer.notes[:count], 1):
+        print(f"{rank}. {finding}")
+    print(*[""] * bool(count), *answer.notes[count:], f"\nReport: {answer.report}", sep="\n")
 
 
 def after_select(chosen: Row, coverage: pl.DataFrame) -> None:
