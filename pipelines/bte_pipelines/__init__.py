@@ -8,9 +8,12 @@ from bte_schemas.errors import InputError
 
 if TYPE_CHECKING:
     from bte_pipelines.api.comparisons import compare, remove_comparison
+    from bte_pipelines.api.evaluations import evaluate, remove_ego
+    from bte_pipelines.api.explanations import explain, remove_explanation
     from bte_pipelines.api.exports import export
     from bte_pipelines.api.pipeline import Outcome, run
     from bte_pipelines.api.replays import replay
+    from bte_pipelines.api.studies import OpenStudy, open_study
     from bte_pipelines.api.teammates import place, select
     from bte_pipelines.sources.importers.episodes import import_episodes
     from bte_pipelines.sources.importers.jaxaht import import_jaxaht
@@ -22,8 +25,11 @@ if TYPE_CHECKING:
 
 __all__ = [
     "InputError",
+    "OpenStudy",
     "Outcome",
     "compare",
+    "evaluate",
+    "explain",
     "export",
     "import_episodes",
     "import_jaxaht",
@@ -32,8 +38,11 @@ __all__ = [
     "import_overcooked",
     "import_rplh",
     "import_steps",
+    "open_study",
     "place",
     "remove_comparison",
+    "remove_ego",
+    "remove_explanation",
     "replay",
     "run",
     "select",
@@ -43,6 +52,9 @@ _HOMES = {
     **dict.fromkeys(["Outcome", "run"], "pipeline"),
     **dict.fromkeys(["compare", "remove_comparison"], "comparisons"),
     **dict.fromkeys(["place", "select"], "teammates"),
+    **dict.fromkeys(["evaluate", "remove_ego"], "evaluations"),
+    **dict.fromkeys(["explain", "remove_explanation"], "explanations"),
+    **dict.fromkeys(["OpenStudy", "open_study"], "studies"),
     "replay": "replays",
     "export": "exports",
 }
@@ -50,8 +62,11 @@ _HOMES = {
 
 def __getattr__(name: str) -> object:
     # On demand, so that `bte --help` and `bte sql` do not import JAX.
+    from bte_pipelines.arguments import checked
+
     if name in _HOMES:
-        return pkgutil.resolve_name(f"{__name__}.api.{_HOMES[name]}:{name}")
+        found = pkgutil.resolve_name(f"{__name__}.api.{_HOMES[name]}:{name}")
+        return found if isinstance(found, type) else checked(found)
     if name.startswith("import_") and (importer := IMPORTERS.get(name.removeprefix("import_"))):
-        return pkgutil.resolve_name(importer)
+        return checked(pkgutil.resolve_name(importer))
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from bte_pipelines.api.answers import Answer, Where, open_inputs
+from bte_pipelines.api.answers import Answer, open_inputs
 from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.engine.missing import require_whole
 from bte_pipelines.engine.plan import keyed, with_keys_renewed
@@ -19,6 +19,7 @@ from bte_pipelines.tables.comparable import check_names, comparable
 from bte_schemas.errors import InputError, suggest
 from bte_schemas.record import Comparison
 from bte_storage import Lake
+from bte_storage.lake import Where
 from bte_storage.replacement import writing
 
 

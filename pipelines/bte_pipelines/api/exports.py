@@ -5,13 +5,14 @@ import pkgutil
 import tempfile
 from pathlib import Path
 
-from bte_pipelines.api.answers import Where, open_inputs
+from bte_pipelines.api.answers import open_inputs
 from bte_pipelines.engine.missing import require_whole
 from bte_pipelines.executors.gpus import driver_on_cpu
 from bte_pipelines.registry import EXPORTERS
 from bte_pipelines.sources.importers.options import one_of
 from bte_schemas.errors import InputError
 from bte_storage import Lake
+from bte_storage.lake import Where
 
 
 @driver_on_cpu()

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-import polars as pl
-
+from bte_pipelines.api.studies import OpenStudy
 from bte_pipelines.config import settings
 from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.engine.plan import Plan, keyed
@@ -26,9 +25,7 @@ from bte_storage.study import SHARD_LISTING
 
 
 @dataclass(frozen=True)
-class Outcome:
-    lake: Lake
-    study: str
+class Outcome(OpenStudy):
     stages: list[str]
     """The stages that were asked for, all of which are now finished."""
     computed: list[str]
@@ -37,9 +34,6 @@ class Outcome:
     """Where the report is, unless the run stopped short of it."""
     aborted: list[str]
     """The cause of each trial that a language model did not finish."""
-
-    def table(self, name: str) -> pl.LazyFrame:
-        return self.lake.table(self.study, name)
 
 
 @driver_on_cpu()
@@ -71,7 +65,7 @@ def run(
         with writing(study, replace) as confirm:
             replacing = replace and (study.exists or study.folder.has(SHARD_LISTING))
             target = successor(study) if replacing else study
-            with executor.working_on(study, config.code, *_ego_folders(study, replace)):
+            with executor.working_on(study, config.code, *_guest_folders(study, replace)):
                 (_admit_successor if replacing else _admit)(study, admit, config)
                 record = keyed(target, target.record().model_copy(update=facts))
                 target.save(record)
@@ -98,9 +92,8 @@ def run(
     return Outcome(lake, study.name, names, computed, report, aborted)
 
 
-def _ego_folders(study: Study, replace: bool) -> set[str]:
-    egos = study.record().egos if study.exists and not replace else {}
-    return {run.folder for runs in egos.values() for run in runs}
+def _guest_folders(study: Study, replace: bool) -> set[str]:
+    return {run.folder for run in study.record().guests} if study.exists and not replace else set()
 
 
 @contextmanager

@@ -6,26 +6,26 @@ from dataclasses import replace
 from pathlib import Path
 
 from bte.games.base import TEAMMATE
-from bte_pipelines.api.answers import Answer, Where, open_inputs
-from bte_pipelines.config import settings
+from bte_pipelines.api.answers import Answer, open_inputs, with_checked_code
 from bte_pipelines.config.entries import Entry, prepared
-from bte_pipelines.config.relocation import modules_named
 from bte_pipelines.engine.capabilities import POLICIES, TEAMMATES
-from bte_pipelines.engine.inputs import Guest, Inputs
+from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.engine.missing import require_whole
 from bte_pipelines.engine.plan import keyed, with_keys_renewed
 from bte_pipelines.engine.runner import compute_unless_sealed
 from bte_pipelines.executors.gpus import driver_on_cpu
 from bte_pipelines.executors.in_process import InProcessExecutor
 from bte_pipelines.report.page import show_report
-from bte_pipelines.sources.rollouts.compatibility import with_code
+from bte_pipelines.sources.rollouts.egos import keep_copy
 from bte_pipelines.sources.rollouts.loading import Loader
+from bte_pipelines.stages.place import EPISODES_OF, place_anew
 from bte_pipelines.stages.place import place as place_stage
 from bte_pipelines.tables.visitors import Visitors
 from bte_schemas.errors import InputError
 from bte_schemas.names import check_teammate_name
-from bte_schemas.record import UNLABELLED
+from bte_schemas.record import UNLABELLED, RunRecord
 from bte_storage import Lake, Study
+from bte_storage.lake import Where
 from bte_storage.replacement import writing
 from bte_storage.views import Views
 
@@ -60,7 +60,7 @@ def place(
     args: Mapping[str, object] | None = None,
     lake: Where = None,
 ) -> Answer:
-    """Do what `bte place` does. Its tables are `neighbours` and `placed`."""
+    """Do what `bte place` does. Its tables are `neighbours`, `placed` and `placed_returns`."""
     if (policy is None) == (episodes is None) or (episodes and (name or args)):
         raise InputError("Give a policy, with any --name and --arg, or else --episodes STUDY.")
     found = Lake.of(lake).study(study)
@@ -72,15 +72,21 @@ def place(
                 "map to place episodes on" if other else "policies for a new teammate to play with"
             )
             raise InputError(f"Study {study!r} has no {lacks}.")
-        entry = {"name": f"episodes/{episodes}"} if other else _entry(policy, name, args, study)
+        entry = {"name": f"{EPISODES_OF}{episodes}"} if other else _entry(policy, name, args, study)
         name = entry["name"]
         inputs = _mapped(found, inputs)
-        guest, digest = _visiting(inputs, other) if other else _loaded(inputs, entry)
-        inputs.record.placements[name] = digest
+        if other:
+            inputs.record.placed_policies.pop(name, None)
+        inputs.record.placements[name] = (
+            _visiting(inputs, other) if other else _kept(found, inputs, entry)
+        )
         record = with_keys_renewed(found, inputs.record, place_stage)
         output = place_stage.output(found, record, name)
-        inputs = replace(inputs, record=record, guest=guest)
-        compute_unless_sealed(place_stage, inputs, output, InProcessExecutor(), confirm)
+        # So that it refuses what the stage would only note.
+        stage = replace(place_stage, run=place_anew)
+        compute_unless_sealed(
+            stage, replace(inputs, record=record), output, InProcessExecutor(), confirm
+        )
         found.save(record)
         return Answer(output, output.notes(), show_report(found, record))
 
@@ -91,26 +97,26 @@ def _mapped(study: Study, inputs: Inputs) -> Inputs:
         raise InputError(f"Study {study.name!r} has an earlier bte's encoder. Run the study again.")
     require_whole(study, inputs)
     beside = "baseline" if inputs.record.labelled else "clusters"
-    for needed in ("curves", "latents", "tsne", "distances", beside):
+    for needed in ("pairs", "curves", "latents", "tsne", "distances", beside):
         Views(study, inputs.record).verify_result(needed)
-    if not modules_named(inputs.config):
-        return inputs
-    with_code(settings.Request(inputs.config, study.name, study), inputs.record.partner_role)(study)
-    return Inputs.of(study)
+    return with_checked_code(study, inputs)
 
 
-def _loaded(inputs: Inputs, entry: Entry) -> tuple[Guest, str]:
+def _kept(study: Study, inputs: Inputs, entry: Entry) -> str:
+    """Load the policy and keep a copy. Return its digest."""
     here = inputs.config.model_copy(update={"code": str(Path.cwd())})
     newcomer = Loader(here, inputs.game).load(
         f"teammate {entry['name']!r}", entry["policy"], [TEAMMATE], entry.get("args")
     )
     assert newcomer.policy
-    answers = newcomer.code.answers if newcomer.code else ()
-    digest = newcomer.policy.digest() + "".join(f"{x:.3g}" for x in answers)
-    return Guest(newcomer.policy, newcomer.gives_chances), digest
+    kept = inputs.record.placed_policies[entry["name"]] = RunRecord(
+        **dict(newcomer.record()), folder=here.code
+    )
+    keep_copy(study, kept, newcomer.policy)
+    return kept.identity
 
 
-def _visiting(inputs: Inputs, study: Study) -> tuple[Inputs, str]:
+def _visiting(inputs: Inputs, study: Study) -> str:
     other = Inputs.of(study)
     Visitors(inputs, other).check()
     require_whole(study, other)
@@ -118,7 +124,7 @@ def _visiting(inputs: Inputs, study: Study) -> tuple[Inputs, str]:
     digest = hashlib.sha256(repr((other.record.group, other.config.episodes)).encode())
     for shard in other.shards():
         digest.update(study.folder.read(shard.path))
-    return other, digest.hexdigest()
+    return digest.hexdigest()
 
 
 def _entry(
