@@ -22,7 +22,8 @@ def disagreements_figure(states: pl.DataFrame, measure: str) -> Figure:
     kept = np.sort(np.argsort(-abs(gaps).sum(0), kind="stable")[:_MOST_CHOICES])
     for (board, bars), state in zip(panels.T, states.to_dicts(), strict=True):
         board.imshow(Image.open(io.BytesIO(state["picture"])))
-        board.set(xticks=[], yticks=[], frame_on=False)
+        board.set(xticks=[], yticks=[])
+        board.spines[:].set(visible=True, color="0.4")
         board.set_xlabel(textwrap.fill(state["about"], 38, max_lines=4), size=7)
         for shift, side, colour in zip((-0.2, 0.2), ("teammate", "other"), SIDES, strict=True):
             bars.barh(

@@ -23,7 +23,7 @@ const MATRICES = {
   },
 };
 
-function gridOf({ rows, columns, cells }, [low, high]) {
+function gridOf({ rows, columns, cells }, [low, high], width) {
   const heading = (name, scope) => make("th", { scope, title: name }, make("span", {}, name));
   const count = Math.max(rows.length, columns.length);
   const square = (cell) => {
@@ -40,8 +40,8 @@ function gridOf({ rows, columns, cells }, [low, high]) {
     ...rows.map((name, at) => make("tr", {}, heading(name, "row"), ...cells[at].map(square))),
   );
   const grid = make("table", { role: "grid" }, head, body);
-  const side = count <= MOST_WITH_NUMBERS ? Math.min(400 / count, 48) : Math.max(400 / count, 11);
-  grid.style.cssText = `--cell: ${side}px; --text: ${Math.min(side - 2, 12)}px`;
+  const side = count <= MOST_WITH_NUMBERS ? Math.min(width / count, 48) : Math.max(width / count, 11);
+  grid.style.cssText = `--cell: ${side}px; --text: ${Math.min(count <= MOST_WITH_NUMBERS ? side / 2.6 : side - 2, 12)}px`;
   return grid;
 }
 
@@ -54,7 +54,7 @@ export function showMatrix(data, name) {
   );
   const [low, high] = rangeOf(matrix.cells.flat().map((cell) => cell?.[0] ?? null));
   const range = [Math.min(low, 0), high];
-  const grid = Object.assign(gridOf(matrix, range), { ariaLabel: measure });
+  const grid = Object.assign(gridOf(matrix, range, 0.65 * byId(name).clientWidth), { ariaLabel: measure });
   const rows = grid.tBodies[0].rows;
   const placeOf = (square) => [square.parentNode.sectionRowIndex, square.cellIndex - 1];
   const about = (square) => {
