@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from bte_pipelines.executors.base import Placement, WorkerLostError
+from bte_pipelines.executors.compile_cache import cached_compiles
 from bte_pipelines.executors.gpus import gpu_env, require_gpu
 from bte_pipelines.executors.private_apis import ray_train_api
 from bte_pipelines.executors.worker_setup import WorkerSetup
@@ -66,4 +67,5 @@ def _work(setup: WorkerSetup, loop: Callable[[Placement], None]) -> None:
     if on_gpu := ray.get_gpu_ids():
         require_gpu()
     node, rank = ray.get_runtime_context().get_node_id(), ray.train.get_context().get_world_rank()
-    loop(Placement(rank, node, os.environ.get("CUDA_VISIBLE_DEVICES", "") if on_gpu else ""))
+    with cached_compiles():
+        loop(Placement(rank, node, os.environ.get("CUDA_VISIBLE_DEVICES", "") if on_gpu else ""))
