@@ -35,12 +35,10 @@ def to_recipe(draw: partial[Any]) -> bytes:
 def from_recipe(recipe: bytes) -> partial[Any]:
     arrays = np.load(io.BytesIO(recipe))
 
-    def restored(place: dict[str, str]) -> object:
-        return (
-            arrays[place["array"]]
-            if "array" in place
-            else pl.read_parquet(arrays[place["table"]].tobytes())
-        )
+    def restored(value: dict[str, str]) -> object:
+        if value.keys() == {"table"}:
+            return pl.read_parquet(arrays[value["table"]].tobytes())
+        return arrays[value["array"]] if value.keys() == {"array"} else value
 
     function, *arguments = json.loads(arrays["call"].tobytes(), object_hook=restored)
     # A study can come from anyone, and must not name other code to run.

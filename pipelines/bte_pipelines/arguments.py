@@ -28,14 +28,14 @@ _KINDS: dict[Any, tuple[str, type | tuple[type, ...]]] = {
 
 
 def checked(function: Callable[P, T]) -> Callable[P, T]:
-    """By its annotations. An importer judges its own source, which can be any kind of table."""
+    """By its annotations. What takes a table takes any library's, and judges that itself."""
     signature = inspect.signature(function)
 
     @wraps(function)
     def call(*args: P.args, **keywords: P.kwargs) -> T:
         for name, value in signature.bind(*args, **keywords).arguments.items():
             annotation = signature.parameters[name].annotation
-            if annotation is not object and annotation is not signature.empty and name != "source":
+            if annotation not in (object, signature.empty) and "DataFrame" not in str(annotation):
                 _check(name, value, annotation)
         return function(*args, **keywords)
 

@@ -25,7 +25,9 @@ _NUMBER_TYPES = {
 def query(views: Views, statement: str) -> pa.Table:
     # DuckDB would otherwise download an extension for any function or URL that needs one.
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
-        connection.execute("SET enable_progress_bar = false")
+        # In Jupyter without ipywidgets it is off, and DuckDB refuses to have it set at all.
+        if connection.sql("SELECT current_setting('enable_progress_bar')").fetchall() == [(True,)]:
+            connection.execute("SET enable_progress_bar = false")
         if not views.study.folder.local:
             connection.register_filesystem(views.study.folder.fs)
         unavailable: dict[str, InputError] = {}

@@ -8,8 +8,8 @@ from scipy.special import stdtr, stdtrit
 
 from bte.analysis.intervals import ALPHA
 
-LEVEL = 0.01
-"""The chance of any finding where nothing differs is under this."""
+LEVELS = {False: 0.01, True: ALPHA}
+"""The most chance of any false finding, by whether the policies are known to differ."""
 
 ByEpisode = Float[np.ndarray, "episodes"]
 
@@ -53,7 +53,7 @@ def difference(ours: Ratio, theirs: Ratio, sign: float) -> Checked:
     if (freedom := min(ours.units, theirs.units) - 1) < 1:
         return Checked(ours.value, theirs.value, -np.inf, np.inf, 1.0, episodes)
     # A few episodes without any spread are not certain.
-    error = np.hypot(np.linalg.norm(ours.errors - theirs.errors), effect / episodes)
+    error = np.hypot(np.linalg.norm(ours.errors - theirs.errors), effect / (2 * episodes))
     p_value = 2 * stdtr(freedom, -abs(effect) / error) if effect * sign > 0 else 1
     half = -stdtrit(freedom, ALPHA / 2) * error
     return Checked(ours.value, theirs.value, effect - half, effect + half, float(p_value), episodes)

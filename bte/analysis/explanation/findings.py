@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from bte.analysis.explanation.checking import LEVEL
+from bte.analysis.explanation.checking import LEVELS
 from bte.analysis.explanation.choices import Choices
 from bte.analysis.explanation.sample import Sample
 from bte.analysis.explanation.state_rules import StateRules
@@ -19,11 +19,13 @@ def differences(sample: Sample, choices: Choices, names: Sequence[str]) -> list[
     """The strongest first. Each one's p-value allows for all that were checked."""
     if choices.exact and not choices.lead.any():
         return []  # Whatever else differs between their episodes is luck.
-    rules = StateRules(sample, choices, names).candidates()
-    found = _corrected([*rules, *Traits(sample).candidates(names)])
-    kept = [finding for finding in found if finding.checked.p_value < LEVEL]
+    rules = StateRules(sample, choices, names)
+    found = _corrected([*rules.candidates(), *Traits(sample).candidates(names)])
+    kept = [finding for finding in found if finding.checked.p_value < LEVELS[choices.exact]]
     # That they differ everywhere goes without saying, beside anything else.
     kept = [finding for finding in kept if finding.features] or kept
+    if choices.exact and not kept and (overall := rules.overall()).checked.p_value < LEVELS[True]:
+        return [overall]
     return sorted(kept, key=lambda finding: -finding.strength)[:_MOST_FINDINGS]
 
 
@@ -45,7 +47,9 @@ def distinctions(sample: Sample, count: int) -> Iterator[Finding | None]:
         candidates.append(
             Finding("episode", [traits.every[at].name], text, checked, scores[own, at])
         )
-    return (found if found.checked.p_value < LEVEL else None for found in _corrected(candidates))
+    return (
+        found if found.checked.p_value < LEVELS[False] else None for found in _corrected(candidates)
+    )
 
 
 def _corrected(candidates: list[Finding]) -> list[Finding]:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bte.analysis.explanation.checking import Checked, Ratio, difference, separation
+from bte.analysis.explanation.checking import Ratio, difference, separation
 from bte.analysis.explanation.choices import Choices
 from bte.analysis.explanation.rules import Rule, Search, all_met, concentration_gain, squared_gain
 from bte.analysis.explanation.sample import Sample
@@ -16,6 +16,7 @@ _MOST_RULES = 3
 _LEAST_EFFECT = 0.02
 _LEAST_SHARE_OF_FIRST = 0.1
 _EXPLAINS_MOST = 0.7
+_LEAST_ROOM = 0.2
 _WITHOUT_THE_CHOICE = 0.85
 """What a rule is worth that says where they differ, and not how."""
 _ELSEWHERE = 0.5
@@ -38,7 +39,8 @@ class StateRules:
         scale = 1 / np.sqrt(self.sample.watched.lengths[self._episode][kept, None])
         lead, weights = choices.lead[kept] * scale, choices.weight[kept, None] * scale
         # Where both would take a choice anyway, neither can take it more.
-        room = 1 - choices.expected[:, kept].min(0) * choices.exact
+        room = 1 - choices.expected[:, kept].min(0) * (self.sample.kind == "choices")
+        room = room if choices.exact else room.clip(_LEAST_ROOM)
         first, explained, seen = 0.0, 0.0, list[np.ndarray]()
         for _ in range(_MOST_RULES):
             rule = search.best(lead, weights * room, squared_gain, _noise(lead, weights))
@@ -63,9 +65,8 @@ class StateRules:
                 rule = search.best(apart, weights, gain, (apart**2).sum() / whole)
                 yield self._of_disagreement(rule)
 
-    def disagreement(self) -> Checked:
-        everywhere = self._ratio(self.choices.apart, self.choices.weight, ~self._searched)
-        return difference(everywhere, everywhere.nothing(), 1)
+    def overall(self) -> Finding:
+        return self._of_disagreement(Rule([], 0, 0))
 
     def _unexplained(
         self, lead: np.ndarray, weights: np.ndarray, choice: int, sign: float

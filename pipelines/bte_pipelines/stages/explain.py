@@ -7,11 +7,12 @@ import polars as pl
 import pyarrow as pa
 
 from bte.analysis.asking import teammate_chances
-from bte.analysis.explanation.checking import LEVEL
+from bte.analysis.explanation.checking import LEVELS
 from bte.analysis.explanation.choices import Choices, known_choices, learned_choices
 from bte.analysis.explanation.findings import differences
 from bte.analysis.explanation.sample import Sample
 from bte.analysis.explanation.state_rules import StateRules
+from bte.analysis.explanation.wording import Finding
 from bte.games.tables import PlayError
 from bte_pipelines.engine import POLICIES, TEAMMATES, Executor, Inputs, Output, Stage, Table
 from bte_pipelines.progress import bar
@@ -60,7 +61,7 @@ def explain_anew(inputs: Inputs, output: Output, _: Executor) -> None:
         output.publish_rows("differences", ranked)
         advance(1)
         notes = [
-            *_verdict(asked, sample, choices, bool(found)),
+            *_verdict(asked, sample, choices, found),
             *_method(inputs, chosen, choices),
             *notes,
         ]
@@ -97,13 +98,20 @@ def _choices(
     return learned_choices(sample, inputs.config.seed), notes
 
 
-def _verdict(asked: Explanation, sample: Sample, choices: Choices, found: bool) -> Iterator[str]:
+def _verdict(
+    asked: Explanation, sample: Sample, choices: Choices, found: list[Finding]
+) -> Iterator[str]:
     both = " and ".join(asked.sides)
     if choices.exact and not choices.lead.any():
         yield f"No difference was found: {both} give the same chances in every state that was seen."
         return
     if not found:
-        yield f"No difference between {both} holds up on held-out episodes."
+        known = (
+            f"{both} do choose differently, but no rule about it"
+            if choices.exact
+            else f"No difference between {both}"
+        )
+        yield f"{known} holds up on held-out episodes."
         if (
             units := min(
                 len(np.unique(sample.unit[sample.held_out & (sample.side == s)])) for s in (0, 1)
@@ -113,8 +121,8 @@ def _verdict(asked: Explanation, sample: Sample, choices: Choices, found: bool) 
                 f"One of them has only {units} independent episodes or groups to check on, so a "
                 "real difference could be missed."
             )
-    if choices.exact:
-        overall = StateRules(sample, choices, asked.sides).disagreement().value
+    if choices.exact and any(finding.features for finding in found):
+        overall = StateRules(sample, choices, asked.sides).overall().checked.value
         yield f"In all, they choose differently {overall:.{int(overall < 0.1)}%} of the time."
 
 
@@ -125,7 +133,7 @@ def _method(inputs: Inputs, chosen: pl.DataFrame, choices: Choices) -> Iterator[
     yield (
         f"Every figure is from {len(held):,} episodes{units} that did not suggest it, and "
         "has p under "
-        f"{LEVEL} allowing for all that were checked."
+        f"{LEVELS[choices.exact]} allowing for all that were checked."
     )
     if inputs.record.group and not grouped and chosen["group"].equals(chosen["episode_id"]):
         yield (

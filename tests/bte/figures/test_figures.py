@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bte.analysis.embedding import map_latents
+from bte.figures.colours import marks
 from bte.figures.labels import labels
-from bte.figures.maps import marks, tsne_figure
+from bte.figures.maps import tsne_figure
 from bte.figures.matrices import confusion_figure
 from bte.figures.style import render
 
@@ -53,6 +54,22 @@ def test_separate_clusters_stay_separate_and_the_map_is_repeatable():
     distances = np.linalg.norm(points[:, None] - points, axis=-1) + 1e9 * np.eye(150)
     np.testing.assert_array_equal(group[distances.argmin(1)], group)
     np.testing.assert_array_equal(map_latents(latents, 30).points, points)
+
+
+# Machado, Oliveira and Fernandes's matrices: protanopia, deuteranopia and tritanopia.
+@pytest.mark.parametrize(
+    "vision",
+    [
+        [[0.152, 1.053, -0.205], [0.115, 0.786, 0.099], [-0.004, -0.048, 1.052]],
+        [[0.367, 0.861, -0.228], [0.280, 0.673, 0.047], [-0.012, 0.043, 0.969]],
+        [[1.256, -0.077, -0.179], [-0.078, 0.931, 0.148], [0.005, 0.691, 0.304]],
+    ],
+)
+def test_colour_blind_readers_can_tell_the_first_eight_colours_apart(vision):
+    light = np.array([matplotlib.colors.to_rgb(colour) for colour, _ in marks(8)]) ** 2.2
+    seen = (light @ np.transpose(vision)).clip(0, 1) ** (1 / 2.2)
+
+    assert min(np.linalg.norm(a - b) for a, b in itertools.combinations(seen, 2)) > 0.1
 
 
 def test_23_teammates_differ_in_colour_and_close_colours_differ_in_shape():

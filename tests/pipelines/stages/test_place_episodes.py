@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -7,7 +10,7 @@ from bte.analysis import resemblance
 from bte_pipelines import InputError, import_episodes, import_jaxaht, place, run
 from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.tables.visitors import Visitors
-from support import ODD_NAME, bte, whole_episodes_of
+from support import ODD_NAME, SMALL, bte, whole_episodes_of
 
 NAMESAKES = {
     "SequentialFruitAgent(lexicographic)": "seq_agent_lexi",
@@ -124,3 +127,23 @@ def test_the_agents_that_people_played_with_are_likeliest_under_their_namesakes(
     shared = {label: name for label, name in NAMESAKES.items() if name in names}
     assert len(shared) == 8
     assert {label: names[scores[labels == label].sum(0).argmax()] for label in shared} == shared
+
+
+def test_a_run_with_other_settings_places_everything_again(copied):
+    episodes = [
+        {"obs": e["obs"], "actions": e["actions"]} for e in whole_episodes_of(copied, "demo")[:9]
+    ]
+    for name in ("kept", "gone"):
+        import_episodes(episodes, name=name, lake=copied)
+        place("demo", episodes=name, lake=copied)
+    reply = bte(copied, "place", "demo", "greedy_closest_self")
+    before = copied.table("demo", "placed").filter(episodes_of="kept").collect()
+    shutil.rmtree(copied.study("gone").folder.url())
+
+    outcome = run("demo", lake=copied, overrides=SMALL | {"embed.perplexity": 5})
+
+    assert "How greedy_closest_self played" in reply.out
+    assert len(outcome.table("placed_returns").collect()) == 3
+    assert set(outcome.table("placed").collect()["placed"]) == {"kept", "greedy_closest_self"}
+    assert not before.equals(outcome.table("placed").filter(episodes_of="kept").collect())
+    assert "episodes/gone cannot be placed" in Path(outcome.report).read_text()

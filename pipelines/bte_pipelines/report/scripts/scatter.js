@@ -37,6 +37,8 @@ export class Scatter {
 
   async mount(root) {
     this.view = await mount(this.plot, root);
+    // Two quick clicks would undo the zoom, and Bokeh has no setting for that.
+    this.view.tool_views.get(this.tools.Zoom)._doubletap = () => {};
   }
 
   draw(shown, column) {
