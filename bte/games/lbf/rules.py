@@ -16,6 +16,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Num, PRNGKeyArray
 
 from bte.games.base import Game, Scalar
+from bte.games.lbf.starts import draw_layout
 from bte.trees import select
 
 NOOP, UP, DOWN, LEFT, RIGHT, LOAD = range(6)
@@ -110,23 +111,7 @@ class ForagingRules(Game):
         return tuple(f"{piece}_{field}" for piece in pieces for field in ("row", "col", "level"))
 
     def reset(self, key: PRNGKeyArray) -> Board:
-        # Importing Jumanji loads all its games, which takes seconds that only rollouts should pay.
-        # Outside the trace, or the arrays that its modules make would be left as tracers.
-        with jax.ensure_compile_time_eval():
-            from jumanji.environments.routing.lbf.generator import RandomGenerator
-
-        generate = RandomGenerator(
-            self.size, num_agents=2, num_food=self.foods, fov=self.size, force_coop=True
-        )
-        start = generate(key)
-        food_levels = start.food_items.level
-        if self.solo_foods:
-            food_levels = jax.random.permutation(
-                start.key, food_levels.at[:2].set(start.agents.level)
-            )
-        return self.board(
-            start.agents.position, start.agents.level, start.food_items.position, food_levels
-        )
+        return self.board(*draw_layout(key, self.size, self.foods, self.solo_foods))
 
     def board(
         self,

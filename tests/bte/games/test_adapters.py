@@ -2,8 +2,6 @@
 
 import pickle
 import shutil
-import subprocess
-import sys
 
 import gymnasium
 import numpy as np
@@ -115,17 +113,6 @@ def test_real_environments_run_to_their_own_limit(load, name, seats, steps, widt
 def test_a_game_that_cannot_work_is_refused_by_its_rule(load, name, options, rule):
     with pytest.raises(InputError, match=rule):
         load(name, **options)
-
-
-def test_tracing_a_bundled_game_leaves_jumanji_usable():
-    script = """
-import jax
-from bte.games.registry import GAMES
-jax.eval_shape(GAMES["lbf_7x7"].reset, jax.random.key(0))
-from jumanji.environments.routing.lbf.constants import MOVES
-print(MOVES.sum())
-"""
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "0\n"
 
 
 def test_a_wrappers_limit_and_sb3s_masks_are_read(load):

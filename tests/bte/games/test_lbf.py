@@ -6,6 +6,7 @@ from jumanji.environments.routing.lbf.env import LevelBasedForaging
 from jumanji.environments.routing.lbf.generator import RandomGenerator
 from scipy.stats import chi2_contingency
 
+from bte.games.lbf.starts import draw_layout
 from bte.games.registry import GAMES
 from bte.rollout.loop import draw_starts
 
@@ -56,6 +57,21 @@ def test_a_key_gives_the_recorded_7x7_start(reference):
     for kind, ours in (("food", pieces[:, :3]), ("agent", pieces[:, 3:])):
         np.testing.assert_array_equal(ours[..., :2], recorded[f"init_{kind}_pos"])
         np.testing.assert_array_equal(ours[..., 2], recorded[f"init_{kind}_level"])
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_a_key_gives_jumanjis_start(name):
+    game, keys = GAMES[name], jax.random.split(jax.random.key(0), 20_000)
+    generate = RandomGenerator(game.size, 2, game.foods, game.size, force_coop=True)
+
+    ours = jax.jit(jax.vmap(lambda key: draw_layout(key, game.size, game.foods, False)))(keys)
+
+    theirs = jax.jit(jax.vmap(generate))(keys)
+    agents, foods = theirs.agents, theirs.food_items
+    np.testing.assert_equal(
+        jax.device_get(tuple(ours)),
+        jax.device_get((agents.position, agents.level, foods.position, foods.level)),
+    )
 
 
 def test_12x12_starts_are_distributed_as_recorded(reference):
