@@ -121,6 +121,13 @@ class Game:
         return any(seat.action.continuous for seat in self.seating)
 
     @property
+    def rewarded(self) -> list[int]:
+        """The places, in the game's own order, of the seats whose mean reward counts."""
+        whose = {"teammate": slice(PARTNER), "partner": slice(PARTNER, None), "team": slice(None)}
+        seats = self.seating[whose[self.facts.reward if self.facts else "team"]]
+        return sorted(seat.place for seat in seats)
+
+    @property
     def in_python(self) -> bool:
         return bool(self.facts and self.facts.reuse)
 

@@ -82,7 +82,8 @@ class UserGame(BaseModel, frozen=True):
     """The step from which an ending is a time-out of the game's own."""
     seats: tuple[SeatRecord, ...] = ()
     """The teammate's first."""
-    reward: Literal["team", "teammate"] = "team"
+    reward: Literal["team", "teammate", "partner"] = "team"
+    """Whose counts. The partner's is that of an ego, and never a study's."""
     reuse: Reuse | None = None
     """None for a game in JAX."""
 

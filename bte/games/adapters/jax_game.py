@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Num, PRNGKeyArray
 
 from bte.games.adapters.jax_envs import JaxMarl, Jumanji, Shown
 from bte.games.adapters.outline import Loaded
-from bte.games.base import TEAMMATE, Scalar, State
+from bte.games.base import Scalar, State
 
 
 class _Frame(NamedTuple):
@@ -55,8 +55,9 @@ class JaxGame(Loaded):
             self._frame(shown),
             before,
         )
-        if self.facts.reward == "teammate" and jnp.size(rewards) == self.seats:
-            rewards = jnp.ravel(rewards)[self.seating[TEAMMATE].place]
+        if self.facts.reward != "team" and jnp.size(rewards) == self.seats:
+            own = [jnp.ravel(rewards)[place] for place in self.rewarded]
+            rewards = jnp.stack(own) if own[1:] else own[0]
         ended = jnp.reshape(ended, ()).astype(bool)
         late = t >= min(self.time_limit, self.facts.clock or self.time_limit)
         reward = jnp.mean(rewards, dtype=jnp.float32)

@@ -120,7 +120,7 @@ class PythonTables:
     def step(self, rows: Rows, actions: np.ndarray) -> Stepped:
         game, seats, generators = self._game, self._seats, self._game.generators
         taken = actions.tolist() if self._plain else actions.copy()
-        own = game.seating[TEAMMATE].place if game.facts.reward == "teammate" else None
+        rewarded = game.rewarded
         outcomes = []
         with generators.watched():
             for row in rows.tolist():
@@ -133,7 +133,7 @@ class PythonTables:
                     moves = {at: _plain(seats[at][1].action.for_game(m)) for at, m in moves.items()}
                 try:
                     rewards = env.step(moves)
-                    reward = sum(rewards) / len(rewards) if own is None else rewards[own]
+                    reward = sum(rewards[place] for place in rewarded) / len(rewarded)
                     outcomes.append((float(reward), *(env.ending or (False, False))))
                 except Exception as error:
                     raise PlayError(f"raised {describe(error)}", self._episodes[row]) from error

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from bte_pipelines.report.text_tables import TextTable, estimate, interval_of, number
+from bte_pipelines.sources.rollouts.ego_episodes import has_own_reward
 from bte_pipelines.sources.rollouts.ego_references import ABOVE_RANDOM, BOUNDS, NONE, RATIO
 from bte_schemas.errors import listed
 from bte_schemas.record import StudyRecord
@@ -64,9 +65,13 @@ def findings(result: Result) -> Iterator[str]:
 def method(result: Result, record: StudyRecord) -> Iterator[str]:
     references = result.scan("ego_references").collect()
     names = dict(references.group_by("rule").agg("teammate").rows())
-    partner = "its own best response" if record.has_best_responses else "the best of its partners"
+    own = has_own_reward(record)
+    responds = record.has_best_responses and not own
+    partner = "its own best response" if responds else "the best of its partners"
+    if own:
+        yield "The seats do not share a reward, so these are the returns of the ego's own seats."
     rules = {
-        RATIO: f"a return is divided by the teammate's with {partner}, from the same starts",
+        RATIO: f"a return is divided by the return with {partner}, from the same starts",
         BOUNDS: "0 and 1 are JaxAHT's performance_bounds",
         ABOVE_RANDOM: (
             f"the return with {partner} is near 0 or below, so 1 is that and 0 a random partner's"

@@ -16,7 +16,7 @@ from bte_pipelines.progress import say
 from bte_pipelines.report.ego_section import publish_ego_section
 from bte_pipelines.report.page import publish_section
 from bte_pipelines.sources.rollouts.ego_episodes import EgoEpisodes, Seated
-from bte_pipelines.sources.rollouts.ego_references import NONE, reference_pairings, references
+from bte_pipelines.sources.rollouts.ego_references import NONE, references
 from bte_schemas import tables
 from bte_schemas.errors import InputError
 from bte_schemas.record import RunRecord, StudyRecord
@@ -34,7 +34,7 @@ def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
         publish_section(output, "notes", title="Egos", notes=left_out)
         return
     pairings = [(name, run) for runs in egos.values() for run in runs for name in names]
-    episodes.play([*reference_pairings(inputs), *pairings], executor)
+    episodes.play(pairings, executor)
     about, floors, tops = references(episodes, executor)
     kept = (about["rule"] != NONE).to_numpy()
     scores, returns = {}, []

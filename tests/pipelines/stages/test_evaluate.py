@@ -176,3 +176,25 @@ def test_jaxahts_bounds_are_used_where_a_teammate_has_them(lake, reference):
     assert answer.table("ego_references").collect()["rule"].to_list() == ["bounds", "ratio"]
     row = answer.table("ego_returns").filter(teammate="ippo_mlp").collect()
     assert row["normalised"].item() == pytest.approx(row["mean_return"].item() / 0.5)
+
+
+class Duel(Fines):
+    """The one that plays the higher action takes 1 from the other."""
+
+    def step(self, actions):
+        obs, _, *rest = super().step(actions)
+        lead = float(actions["a"] - actions["b"])
+        return obs, {"a": lead, "b": -lead}, *rest
+
+
+def test_where_one_wins_and_one_loses_an_ego_is_scored_by_its_own_return(lake):
+    teammates = [{"name": "meek", "policy": always(0)}, {"name": "bold", "policy": always(1)}]
+    episodes = {"train": 2, "val": 1, "test": 1}
+    pipeline = {"game": Duel, "time_limit": 8, "teammates": teammates, "episodes": episodes}
+    run(pipeline, name="s", lake=lake, until="collect")
+
+    answer = evaluate("s", {"wins": always(1), "loses": always(0)}, episodes=16, lake=lake)
+
+    assert answer.table("ego_references").collect()["partner"].to_list() == ["bold", "bold"]
+    returns = answer.table("ego_returns").filter(teammate="meek").collect()
+    assert returns["ego", "mean_return", "normalised"].rows() == [("wins", 8, 1), ("loses", 0, 0)]

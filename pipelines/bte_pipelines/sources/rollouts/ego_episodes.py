@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from bte.games.adapters.trying import with_facts
 from bte.games.tables import PlayError
 from bte.policies.policy import Policy
 from bte.rollout.episodes import Episodes
@@ -22,6 +23,7 @@ from bte_pipelines.executors.in_process import InProcessExecutor
 from bte_pipelines.progress import bar
 from bte_pipelines.sources.rollouts.source import runner_for
 from bte_pipelines.tables.episodes import episodes_table
+from bte_schemas.record import StudyRecord
 from bte_storage import Shard
 from bte_storage.folder import in_threads
 from bte_storage.results import Result
@@ -47,6 +49,8 @@ Pairing = tuple[str, Seated]
 class EgoEpisodes:
     inputs: Inputs
     output: Output
+    starts: str = "egos"
+    """The name of the random stream that they come from."""
     _whole: set[str] = field(default_factory=set)
 
     def missing(self, pairings: Sequence[Pairing]) -> list[Pairing]:
@@ -74,7 +78,7 @@ class EgoEpisodes:
         for name, own in groupby(missing, lambda pairing: pairing[0]):
             each = [(seated, self._result(name, seated)) for _, seated in own]
             parts = (each[at : at + most] for at in range(0, len(each), most))
-            tasks += [(shared, name, teammates[name], part) for part in parts]
+            tasks += [(shared, self.starts, name, teammates[name], part) for part in parts]
         with bar("evaluate", len(missing) * count, "episodes") as advance:
             for played in run(_play_with, tasks):
                 advance(played * count)
@@ -94,7 +98,14 @@ class EgoEpisodes:
         record = self.inputs.record
         terms = record.policies["teammates"][teammate].digest, record.game_version
         count = record.config.evaluate.episodes
-        return self.output.piece("ego_episodes", teammate, *terms, seated.identity, count)
+        return self.output.piece(
+            "ego_episodes", self.starts, teammate, *terms, seated.identity, count
+        )
+
+
+def has_own_reward(record: StudyRecord) -> bool:
+    """Whether the study's returns are the teammate's alone, which say little of an ego's."""
+    return bool(record.user_game and record.user_game.reward == "teammate")
 
 
 def _typical_failure(played: Episodes) -> int:
@@ -104,21 +115,23 @@ def _typical_failure(played: Episodes) -> int:
 
 
 def _play_with(
-    inputs: Inputs, name: str, teammate: Policy, partners: list[tuple[Seated, Result]]
+    inputs: Inputs, starts: str, name: str, teammate: Policy, partners: list[tuple[Seated, Result]]
 ) -> int:
     game, count = inputs.game, inputs.config.evaluate.episodes
+    if has_own_reward(inputs.record):
+        game = with_facts(game, reward="partner")  # type: ignore[type-var]
     blocks = [
         range(count)[at : at + max_episodes(game)] for at in range(0, count, max_episodes(game))
     ]
     for seated, result in partners:
         outcomes = []
         for block in blocks:
-            keys = start_keys(inputs.config.seed, name, "", "egos", block)
+            keys = start_keys(inputs.config.seed, name, "", starts, block)
             try:
                 played = play(game, line_up_of(game, teammate, seated.policy), keys)
             except PlayError as error:
                 who = {None: "the game", 0: f"teammate {name!r}"}.get(error.seat, seated.who)
-                episode = f"{block[error.episode]} of {name} with {seated.who}"
+                episode = f"{block[error.episode]} with {seated.who if error.seat == 0 else name}"
                 raise error.named(who, episode) from error.__cause__
             if not block.start:
                 at = _typical_failure(played)
