@@ -37,6 +37,10 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
+    def around(self, value: float) -> "Estimate":
+        """Of a figure that counts some of the same runs again, and is no surer for that."""
+        return Estimate(value, min(self.low, value), max(self.high, value))
+
 
 def drawn_means(returns: Float[np.ndarray, "runs teammates episodes"], seed: int) -> Drawn:
     """An episode is drawn for all the runs at once, as they shared its start."""
@@ -49,10 +53,9 @@ def drawn_means(returns: Float[np.ndarray, "runs teammates episodes"], seed: int
 
 
 def estimate(measure: Measure, scores: Drawn, episodes: int, weights: Weights = None) -> Estimate:
-    """With one run, or copies of one, the interval covers only the luck of the episodes."""
+    """With one run, the interval covers only the luck of the episodes."""
     value, *others = measure(scores, weights).tolist()
-    runs = np.unique(scores[0], axis=0)
-    down, up = _between_runs(measure, runs, weights)
+    down, up = _between_runs(measure, scores[0], weights)
     # Episodes that all went alike still leave room for one that would not.
     luck = np.hypot(Z * np.std(others), 3 / (episodes * scores.shape[-1]))
     bias = _BIAS_AT_A_CAP * (np.mean(others) - value) * (measure in _LIMITS)
@@ -85,11 +88,13 @@ def _between_runs(measure: Measure, runs: Scores, weights: Weights) -> tuple[flo
 def improvement(ours: Drawn, theirs: Drawn) -> Estimate:
     """Newcombe's interval, which rests on ranks, as if all the teammates ranked the runs alike."""
     value = float(measures.probability_of_improvement(ours[0], theirs[0]))
-    m, n = (len(np.unique(scores[0], axis=0)) for scores in (ours, theirs))
+    m, n = ours.shape[1], theirs.shape[1]
     if m == n == 1:
-        drawn = measures.probability_of_improvement(ours[:, :1], theirs[:, :1])
+        drawn = measures.probability_of_improvement(ours, theirs)
         low, high = np.quantile(drawn, [ALPHA / 2, 1 - ALPHA / 2]).tolist()
-        return Estimate(value, min(low, value), max(high, value))
+        # Episodes that all went alike still leave room for one teammate to go the other way.
+        step = 1 / (2 * ours.shape[2])
+        return Estimate(value, max(min(low, value - step), 0), min(max(high, value + step), 1))
 
     def beyond(p: float) -> float:
         shared = ((m + n) / 2 - 1) * ((1 - p) / (2 - p) + p / (1 + p))

@@ -106,30 +106,21 @@ def method(result: Result, record: StudyRecord) -> Iterator[str]:
 
 
 def _runs(result: Result, record: StudyRecord) -> Iterator[str]:
-    each = result.scan("ego_returns").group_by("ego", "run", maintain_order=True).agg("mean_return")
-    counts = (
-        each.group_by("ego", maintain_order=True)
-        .agg(runs=pl.len(), distinct=pl.n_unique("mean_return"))
-        .collect()
-    )
+    egos = result.scan("ego_returns").collect()["ego"].unique(maintain_order=True)
+    distinct = {ego: len({run.identity for run in record.egos[ego]}) for ego in egos}
     episodes = f"the {record.config.evaluate.episodes:,} episodes with each teammate"
-    if len(counts.filter(pl.col("distinct") > 1)):
+    if max(distinct.values()) > 1:
         yield (
-            "An interval covers which training runs were drawn, and the luck of "
-            f"{episodes}. It is for "
-            "these teammates, and a few runs cannot show a failure of training that is rare."
+            f"An interval covers which training runs were drawn, and the luck of {episodes}. It is "
+            "for these teammates, and a few runs cannot show a failure of training that is rare."
         )
-    if single := counts.filter(distinct=1)["ego"].to_list():
+    if single := [ego for ego in egos if distinct[ego] == 1]:
         yield (
             f"With one run, the intervals of {listed(single)} cover only the luck of {episodes}, "
-            "and say "
-            "nothing of how another training run would do."
+            "and say nothing of how another training run would do."
         )
-    if copies := counts.filter(pl.col("distinct") < pl.col("runs"))["ego"].to_list():
-        yield (
-            f"Some runs of {listed(copies)} return exactly the same, and count as one in the "
-            "intervals."
-        )
+    if copies := [ego for ego in egos if distinct[ego] < len(record.egos[ego])]:
+        yield f"Some runs of {listed(copies)} are one policy, and count once in the intervals."
 
 
 def _scores(scores: pl.DataFrame, references: pl.DataFrame) -> TextTable:

@@ -95,7 +95,8 @@ def _publish_scores(
     inputs: Inputs, output: Output, scores: dict[str, np.ndarray], names: list[str]
 ) -> np.ndarray:
     """Return each teammate's vote."""
-    found = Evaluation(scores if names else {}, names, inputs.config.evaluate.episodes)
+    policies = {ego: [run.identity for run in runs] for ego, runs in inputs.record.egos.items()}
+    found = Evaluation(scores if names else {}, policies, names, inputs.config.evaluate.episodes)
     near_copies, distance = _likeness(inputs, names)
     copies = groups.copy_groups(near_copies, distance)
     known = "distances" not in inputs.record.evaluated_without

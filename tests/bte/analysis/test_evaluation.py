@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from bte.analysis.evaluation import groups, measures
 from bte.analysis.evaluation.normalising import clearly_positive, normalised
+from bte.analysis.evaluation.tables import Evaluation
 from bte.analysis.evaluation.uncertainty import drawn_means, estimate, improvement
 
 # What rliable 1.2.0 gives: mean, IQM, optimality gap, and the probability of improvement.
@@ -73,7 +74,9 @@ def test_runs_that_differ_are_less_sure_than_their_many_episodes():
 
     assert runs.low < 0.2 < 1 < runs.high
     assert 0.39 < one.low < 0.4 < one.high < 0.41
-    assert estimate(measures.mean, drawn[:, [0, 0, 0]], 500) == pytest.approx(one)
+    copies = Evaluation({"a": drawn[:, [0, 0, 0]]}, {"a": "xxx"}, [], 500)
+    mean, *_ = copies.aggregates(np.arange(drawn.shape[2]))
+    assert [mean[f"value{end}"] for end in ("", "_low", "_high")] == pytest.approx(one)
     assert improvement(drawn, drawn).value == 0.5
 
 
@@ -82,3 +85,11 @@ def test_no_reference_that_is_negative_tiny_or_noise_is_divided_by():
     spans = np.array([10 + noise, 8 + noise, -5 + noise, 0.001 + 0 * noise, 1 + 9 * noise])
 
     assert clearly_positive(spans).tolist() == [True, True, False, False, False]
+
+
+def test_runs_that_return_the_same_are_still_so_many_runs():
+    drawn = drawn_means(np.repeat([1.0, 1, 1, 1, 0.5], 4 * 16).reshape(5, 4, 16), 0)
+
+    value, low, high = estimate(measures.mean, drawn, 16)
+
+    assert (value, 0.3 < low < 0.7, 1 < high < 1.3) == (pytest.approx(0.9), True, True)
