@@ -12,6 +12,7 @@ from bte_schemas.record import StudyRecord
 from bte_storage.results import Result
 
 _MOST_TOLD = 6
+_WEAK_REFERENCE = 1.5
 
 
 def ego_tables(result: Result) -> dict[str, TextTable | None]:
@@ -36,7 +37,7 @@ def ego_tables(result: Result) -> dict[str, TextTable | None]:
 
 
 def findings(result: Result) -> Iterator[str]:
-    scores, groups = (result.scan(name).collect() for name in ("ego_scores", "ego_groups"))
+    scores = result.scan("ego_scores").collect()
     best = scores.filter(measure="mean").sort("value", descending=True, maintain_order=True)
     if len(best) > 1:
         first, second = best["ego"][:2]
@@ -53,13 +54,19 @@ def findings(result: Result) -> Iterator[str]:
             f"probability {estimate(row, 'probability_of_improvement', 2)}, which is "
             f"{'above' if clear else 'not clearly above'} chance, 0.5."
         )
+    means = result.scan("ego_returns").drop_nulls("normalised").group_by("ego", "teammate")
+    each = means.agg(pl.mean("normalised")).sort("normalised", "teammate").collect()
     for ego in best["ego"][:_MOST_TOLD]:
-        own = groups.filter(ego=ego).sort("score", maintain_order=True).to_dicts()
-        if own[1:] and own[0]["score"] < own[-1]["score"]:
-            low, high = (
-                f"{listed(row['teammates'], 3)} ({row['score']:z.2f})" for row in (own[0], own[-1])
-            )
+        own = each.filter(ego=ego)["teammate", "normalised"].rows()
+        if own[0][1] < own[-1][1]:
+            low, high = (f"{name} ({score:z.2f})" for name, score in (own[0], own[-1]))
             yield f"{ego} does worst with {low}, and best with {high}."
+    if len(beaten := each.filter(pl.col("normalised") > _WEAK_REFERENCE)):
+        yield (
+            f"Scores with {listed(beaten['teammate'].unique(maintain_order=True).to_list())} reach "
+            f"{each['normalised'][-1]:.1f}, so that reference is weak and weighs too much in the "
+            "mean. BR-Prox and the optimality gap cap each score at 1."
+        )
 
 
 def method(result: Result, record: StudyRecord) -> Iterator[str]:
@@ -77,9 +84,8 @@ def method(result: Result, record: StudyRecord) -> Iterator[str]:
             f"the return with {partner} is near 0 or below, so 1 is that and 0 a random partner's"
         ),
         NONE: (
-            f"the return with {partner} is clear of neither 0 nor a random partner's. So "
-            "there is no "
-            "scale, and no measure counts those returns"
+            f"the return with {partner} is clear of neither 0 nor a random partner's. So there is "
+            "no scale, and no measure counts those returns"
         ),
     }
     for rule, meaning in rules.items():
@@ -90,8 +96,7 @@ def method(result: Result, record: StudyRecord) -> Iterator[str]:
         return
     yield (
         "IQM is the mean of the middle half of the scores. The optimality gap is the mean "
-        "shortfall "
-        "from 1, so lower is better, and BR-Prox is the IQM with each score capped at 1."
+        "shortfall from 1, so lower is better, and BR-Prox is the IQM with each score capped at 1."
     )
     yield from _runs(result, record)
     if "distances" in record.evaluated_without:
@@ -100,7 +105,7 @@ def method(result: Result, record: StudyRecord) -> Iterator[str]:
             "those, and for the map."
         )
     elif references.filter(pl.col("rule") != NONE)["vote"].min() == 1:
-        yield "No two teammates are near copies, so each has a vote of its own."
+        yield "No two teammates are near copies, so each counts once."
     elif "tsne" in record.evaluated_without:
         yield "Run the study for the egos' scores on its map."
 
@@ -157,7 +162,7 @@ def _better_first(contrasts: pl.DataFrame) -> pl.DataFrame:
 def _groups(groups: pl.DataFrame) -> TextTable:
     rows = [
         [
-            listed(own["teammates"][0].to_list(), 3),
+            ", ".join(own["teammates"][0]),
             *(estimate(row, "score", 2) for row in own.to_dicts()),
         ]
         for own in groups.partition_by("teammates", maintain_order=True)
