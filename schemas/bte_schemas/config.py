@@ -170,8 +170,12 @@ Egos = dict[
 
 
 class Evaluate(Section):
-    episodes: Count = Field(default=128, ge=4, le=10_000)
-    """Of each run with each teammate."""
+    episodes: Count | None = Field(default=None, ge=4, le=10_000)
+    """Of each run with each teammate. None keeps the number that the study has."""
+
+    @property
+    def count(self) -> int:
+        return self.episodes or 128
 
 
 class JaxAht(Section):

@@ -109,7 +109,7 @@ def _noting_user_faults(study: Study) -> Iterator[None]:
 def _admit(study: Study, admit: Admit, config: PipelineConfig) -> None:
     before = study.record().config if study.exists else config
     admit(study)
-    if changes := settings.changes(before, config):
+    if changes := settings.changes(before, study.record().config):
         say("note", f"Study {study.name!r} changes {changes}. Nothing is deleted.")
 
 

@@ -113,7 +113,7 @@ def method(result: Result, record: StudyRecord) -> Iterator[str]:
 def _runs(result: Result, record: StudyRecord) -> Iterator[str]:
     egos = result.scan("ego_returns").collect()["ego"].unique(maintain_order=True)
     distinct = {ego: len({run.identity for run in record.egos[ego]}) for ego in egos}
-    episodes = f"the {record.config.evaluate.episodes:,} episodes with each teammate"
+    episodes = f"the {record.config.evaluate.count:,} episodes with each teammate"
     if max(distinct.values()) > 1:
         yield (
             f"An interval covers which training runs were drawn, and the luck of {episodes}. It is "

@@ -96,7 +96,7 @@ def _publish_scores(
 ) -> np.ndarray:
     """Return each teammate's vote."""
     policies = {ego: [run.identity for run in runs] for ego, runs in inputs.record.egos.items()}
-    found = Evaluation(scores if names else {}, policies, names, inputs.config.evaluate.episodes)
+    found = Evaluation(scores if names else {}, policies, names, inputs.config.evaluate.count)
     near_copies, distance = _likeness(inputs, names)
     copies = groups.copy_groups(near_copies, distance)
     known = "distances" not in inputs.record.evaluated_without
@@ -134,7 +134,7 @@ evaluate = Stage(
     "evaluate",
     _run,
     needs=["pairs", *OPTIONAL],
-    reads=["evaluate", "bounds", "evaluated_without"],
+    reads=["evaluate.count", "bounds", "evaluated_without"],
     writes={
         "ego_episodes": Table(tables.EGO_EPISODES),
         "ego_returns": Table(tables.EGO_RETURNS),

@@ -139,6 +139,9 @@ def test_an_ego_whose_code_has_gone_is_left_out_and_stops_nothing(lake):
 
     assert answer.notes[0].startswith("idle is left out")
     assert set(answer.table("ego_scores").collect()["ego"]) == {"r"}
+    # A pipeline that does not say how many episodes keeps the study's number.
+    run("demo", lake=lake, overrides=TINY, until="collect")
+    assert set(evaluate("demo", lake=lake).table("ego_returns").collect()["n"]) == {5}
 
 
 @pytest.mark.parametrize(

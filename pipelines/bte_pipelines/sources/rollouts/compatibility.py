@@ -142,6 +142,8 @@ def _admit(
         if changes := list(contradictions(study, before, config, game, roster)):
             more = f" (and {len(changes) - 1} more changes)" if len(changes) > 1 else ""
             raise ContradictionError(study.name, changes[0] + more, bool(before.imported))
+        if not config.evaluate.episodes:
+            config = config.model_copy(update={"evaluate": before.config.evaluate})
         kept = {"config": config, "entries": before.known_teammates, "game_version": game.version}
         record = before.model_copy(update=kept)
         # Only a run that has loaded the code can have brought it mended.

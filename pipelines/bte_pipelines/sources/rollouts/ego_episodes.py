@@ -65,7 +65,7 @@ class EgoEpisodes:
         """Those that the study lacks."""
         if not (missing := sorted(self.missing(pairings), key=lambda pairing: pairing[0])):
             return
-        inputs, count = self.inputs, self.inputs.config.evaluate.episodes
+        inputs, count = self.inputs, self.inputs.config.evaluate.count
         teammates = {name: inputs.policy("teammates", name) for name in dict(missing)}
         policies = [*teammates.values(), *(seated.policy for _, seated in missing)]
         run, shared = runner_for(inputs.game, policies, executor), inputs
@@ -97,7 +97,7 @@ class EgoEpisodes:
     def _result(self, teammate: str, seated: Seated) -> Result:
         record = self.inputs.record
         terms = record.policies["teammates"][teammate].digest, record.game_version
-        count = record.config.evaluate.episodes
+        count = record.config.evaluate.count
         return self.output.piece(
             "ego_episodes", self.starts, teammate, *terms, seated.identity, count
         )
@@ -117,7 +117,7 @@ def _typical_failure(played: Episodes) -> int:
 def _play_with(
     inputs: Inputs, starts: str, name: str, teammate: Policy, partners: list[tuple[Seated, Result]]
 ) -> int:
-    game, count = inputs.game, inputs.config.evaluate.episodes
+    game, count = inputs.game, inputs.config.evaluate.count
     if has_own_reward(inputs.record):
         game = with_facts(game, reward="partner")  # type: ignore[type-var]
     blocks = [

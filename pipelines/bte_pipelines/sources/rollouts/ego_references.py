@@ -30,7 +30,7 @@ class References(NamedTuple):
 def references(episodes: EgoEpisodes, executor: Executor) -> References:
     inputs, partners = episodes.inputs, _partners(episodes, executor)
     names, bounds = inputs.config.names, _bounds(inputs)
-    floors, tops = np.zeros((2, len(names), inputs.config.evaluate.episodes))
+    floors, tops = np.zeros((2, len(names), inputs.config.evaluate.count))
 
     def fill(returns: Returns, pairings: Sequence[Pairing]) -> None:
         episodes.play(pairings, executor)
