@@ -11,7 +11,10 @@ vision and in Machado et al.'s simulations of the three dichromacies."""
 SIDES = ("#111111", "#cc3399")
 """Of two that are explained, on a board where the teammate is blue and its partner orange."""
 
-_MARKERS = "os^DvP<X>*h"
+CAUTION = "#a11111"
+
+_MARKERS = "os^DvPh*"
+"""Those of the report's map, in its order."""
 
 
 def marks(count: int) -> list[tuple[str, str]]:

@@ -109,5 +109,6 @@ def importance_figure(importance: pl.DataFrame, caption: str) -> Figure:
         verdict = "" if rows["predictive"][0] else ": it predicts nothing"
         title = textwrap.fill(rows["target"][0], 40)
         axes.set_title(f"{title}\nheld-out R² {rows['held_out_r2'][0]:.2f}{verdict}", size=8)
+        axes.set_xlim(min(axes.get_xlim()[0], 0), max(axes.get_xlim()[1], 0.1))
         axes.legend(fontsize=7)
     return figure

@@ -10,7 +10,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from bte.figures.colours import marks
+from bte.figures.colours import CAUTION, marks
 from bte.figures.labels import labels
 from bte.figures.style import Figure
 
@@ -42,7 +42,7 @@ def tsne_figure(
     figure = Figure(figsize=(side * across + 2 * columns, side * down + 0.8 * (count > 1)))
     panels = [figure.add_subplot(down, across, at + 1) for at in range(count)]
     if cautions:
-        figure.suptitle(textwrap.fill(" ".join(cautions), 105), color="#a11111", size=8)
+        figure.suptitle(textwrap.fill(" ".join(cautions), 105), color=CAUTION, size=8)
     for axes in panels:
         axes.set(xticks=[], yticks=[], title=title)
         axes.spines[:].set(visible=True, color="0.8")

@@ -8,6 +8,7 @@ import matplotlib
 import matplotlib.figure
 from matplotlib.text import Text
 
+from bte.figures.colours import CAUTION
 from bte.figures.labels import OWN_FONT, drawable, font_with
 
 _STYLE: dict[Any, Any] = {
@@ -46,11 +47,24 @@ def drawn(draw: Callable[[], Figure]) -> Figure:
     return figure
 
 
+def resize(figure: Figure, width: float, height: float) -> None:
+    """Captions are broken into lines anew, as those of the old width could be cut off."""
+    figure.set_size_inches(width, height)
+    for text in [*figure.texts, *(axes.xaxis.label for axes in figure.axes)]:
+        text.set(text=text.get_text().replace("\n", " "), wrap=True)
+    for axes in figure.axes:
+        axes.title.set_wrap(True)
+
+
 def retitle(figure: Figure, title: str) -> None:
-    """A figure of one panel has its title on that."""
+    """A figure of one panel has its title on that, unless it has a caption. Cautions stay."""
     titled = [axes for axes in figure.axes if axes.get_title()]
+    cautions = [text for text in figure.texts if text.get_color() == CAUTION]
     with matplotlib.rc_context(_STYLE):
-        (titled[0].set_title if len(titled) == 1 else figure.suptitle)(title)
+        if len(titled) == 1 and (cautions or not figure.get_suptitle()):
+            titled[0].set_title(title, wrap=True)
+        else:
+            figure.suptitle("\n".join([title, *(text.get_text() for text in cautions)]), wrap=True)
 
 
 def render(draw: Callable[[], Figure], dpi: int = 200) -> dict[str, bytes]:

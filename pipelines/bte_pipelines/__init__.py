@@ -70,3 +70,7 @@ def __getattr__(name: str) -> object:
     if name.startswith("import_") and (importer := IMPORTERS.get(name.removeprefix("import_"))):
         return checked(pkgutil.resolve_name(importer))
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

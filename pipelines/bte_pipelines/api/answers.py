@@ -1,6 +1,6 @@
 """What the commands on an existing study share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Answer:
-    result: Result
+    result: Result = field(repr=False)
     notes: list[str]
     report: str
 

@@ -1,6 +1,7 @@
 """Stored figures, drawn again as matplotlib's objects."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import TYPE_CHECKING
 
 from bte_pipelines.report.figure_files import RECIPE
@@ -23,20 +24,20 @@ def redrawn(
     figures: Figures, name: str, size: tuple[float, float] | None, title: str | None
 ) -> "Figure":
     from bte.figures.recipes import from_recipe
-    from bte.figures.style import drawn, retitle
+    from bte.figures.style import drawn, resize, retitle
 
     if name not in figures:
         hint = suggest(name, figures) if figures else "Run the study, and this bte makes them."
         raise InputError(f"There is no figure {name[:100]!r}. {hint}")
-    if size and not (
-        len(size) == 2 and all(isinstance(x, int | float) and 0 < x < 100 for x in size)
+    if size is not None and not (
+        len(size) == 2 and all(isinstance(x, Real) and 0 < float(x) < 100 for x in size)
     ):
         raise InputError(f"size is {size!r}. Give the width and the height, in inches.")
     result, file = figures[name]
     result.verify()
     figure = drawn(from_recipe(result.folder.read(file)))
-    if size:
-        figure.set_size_inches(*size)
+    if size is not None:
+        resize(figure, *size)
     if title is not None:
         retitle(figure, title)
     return figure

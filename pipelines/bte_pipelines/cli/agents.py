@@ -31,7 +31,10 @@ def evaluate(
     arguments: Annotated[
         list[str] | None,
         typer.Option(
-            "--arg", metavar="KEY=VALUE", help="Makes each module:function a factory. Repeatable."
+            "--arg",
+            metavar="KEY=VALUE",
+            help="Makes every ego's module:function a factory. For one ego alone, write "
+            "--ego 'NAME={policy: module:function, args: {KEY: VALUE}}'.",
         ),
     ] = None,
     episodes: Annotated[

@@ -80,7 +80,8 @@ def _playable(episodes: EgoEpisodes, left_out: list[str]) -> Iterator[tuple[str,
                 if episodes.missing([(name, run) for name in inputs.config.names]):
                     run.policy.for_seat(PARTNER).player(inputs.game, PARTNER, 1)
         except InputError as error:
-            left_out.append(f"{ego} is left out, until `bte evaluate` is given it again. {error}")
+            cause = "It was a Python object." if "Python objects" in str(error) else error
+            left_out.append(f"{ego} is left out, until `bte evaluate` is given it again. {cause}")
             say("note", left_out[-1])
         else:
             yield ego, runs

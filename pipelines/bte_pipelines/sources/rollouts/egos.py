@@ -33,7 +33,10 @@ def load_run(loader: Loader, ego: str, entry: TrainingRun) -> Run:
     game, who = loader.game, f"ego {ego!r}"
     if game.seats == 1:
         raise InputError("The game has one seat, so there is none for an ego.")
-    member = loader.load(who, entry.policy, seats := range(PARTNER, game.seats), entry.args)
+    # A teammate's name means its policy, as that is what people call it.
+    named = (t for t in loader.config.teammates if t.name == entry.policy and t.policy)
+    own = next((t for t in named if isinstance(t.policy, str) and entry.args is None), entry)
+    member = loader.load(who, own.policy, seats := range(PARTNER, game.seats), own.args)
     assert member.policy
     if member.code or member.policy.kind == ONNX:
         with refusing(who, game, seats):

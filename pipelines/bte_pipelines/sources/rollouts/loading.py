@@ -85,7 +85,10 @@ class Loader:
         seats: Sequence[int],
         args: Mapping[str, object] | None = None,
     ) -> Member:
-        keywords = None if args is None else json.dumps(args, sort_keys=True)
+        try:
+            keywords = None if args is None else json.dumps(args, sort_keys=True)
+        except TypeError as error:
+            raise InputError(f"The args of {who} must be plain values. {error}.") from None
         named = ", ".join("a Python object" if is_given(s) else s for s in sources_in(source))
         if isinstance(source, str):
             with refusing(f"{who} ({named})", self.game, seats):
@@ -120,7 +123,7 @@ class Loader:
             places = sorted(seating[seat].place for seat in listed)
             if len(source) != len(places):
                 raise InputError(
-                    f"For {who}, list {len(seats)} policies: one for each seat it fills."
+                    f"For {who}, list a policy for each seat that it fills: {len(seats)} in all."
                 )
             source = dict(zip(map(str, places), source, strict=True))
         known = {key: at for at, s in enumerate(seating) for key in (s.name, str(s.place))}
@@ -149,7 +152,7 @@ class Loader:
                     "with the file in its `args`."
                 )
             raise InputError(
-                f"Unknown {'best response or partner' if seats[0] else 'teammate'} "
+                f"Unknown {'policy' if seats[0] else 'teammate'} "
                 f"{source[:100]!r} for {game}. {suggest(source, [*entries, *self.bundled])}{own}"
             )
         return Loaded(self.bundled[source])
