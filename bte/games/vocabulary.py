@@ -67,3 +67,9 @@ class Vocabulary:
     traits: Callable[[Watched], Iterable[Trait]] = lambda watched: ()
     moves: Mapping[int, tuple[int, int]] = field(default_factory=dict)
     """For each action that is a step, how far it goes down and to the right."""
+    amounts: Sequence[str] = ()
+    """The names of the numbers in a continuous action."""
+
+    @classmethod
+    def of_amounts(cls, names: Sequence[str]) -> "Vocabulary":
+        return cls([f"sets {name} to a mean of" for name in names], amounts=names)

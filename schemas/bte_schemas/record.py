@@ -158,6 +158,8 @@ class Imported(BaseModel):
     classifier_checksum: str | None = None
     actions: ActionLayout | None = None
     """None in format 2, until the study is run."""
+    action_columns: list[str] = []
+    """What the source called them."""
     group: str | None = None
     """The column whose episodes go together, as those of one recording do."""
     best_responses: bool = False

@@ -20,13 +20,14 @@ def differences(sample: Sample, choices: Choices, names: Sequence[str]) -> list[
     if choices.exact and not choices.lead.any():
         return []  # Whatever else differs between their episodes is luck.
     rules = StateRules(sample, choices, names)
-    found = _corrected([*rules.candidates(), *Traits(sample).candidates(names)])
+    found = _corrected([*Traits(sample).candidates(names), *rules.candidates()])
     kept = [finding for finding in found if finding.checked.p_value < LEVELS[choices.exact]]
     # That they differ everywhere goes without saying, beside anything else.
     kept = [finding for finding in kept if finding.features] or kept
     if choices.exact and not kept and (overall := rules.overall()).checked.p_value < LEVELS[True]:
         return [overall]
-    return sorted(kept, key=lambda finding: -finding.strength)[:_MOST_FINDINGS]
+    # Of two that are as strong, a deed says more than a rule.
+    return sorted(kept, key=lambda finding: -round(finding.strength, 2))[:_MOST_FINDINGS]
 
 
 def distinctions(sample: Sample, count: int) -> Iterator[Finding | None]:

@@ -34,7 +34,15 @@ class Sample:
 
     @cached_property
     def situations(self) -> list[Situation]:
-        return list(self.vocabulary.situations(self.watched))
+        gaps = np.isnan(self.observed)
+        names = {at: self.columns[self.places[at]] for at in np.flatnonzero(gaps.any(0))}
+        return [
+            *self.vocabulary.situations(self.watched),
+            *(
+                Situation(n, f"{n} is missing", f"{n} is known", gaps[:, at])
+                for at, n in names.items()
+            ),
+        ]
 
     @cached_property
     def observed(self) -> Float[np.ndarray, "steps n"]:

@@ -119,6 +119,7 @@ class Traits:
                     yield Trait(words, f"{words} at", values, "of its steps", "share")
                 else:
                     yield Trait(words, words, values)
+        yield from self._manner()
         if self.own:
             return
         obs, last = sample.observed.astype(float), watched.starts + watched.lengths - 1
@@ -129,3 +130,17 @@ class Traits:
             yield Trait(name, f"has a mean {name} of", mean)
             yield Trait(name, f"has {name} change by", pace, "a step")
             yield Trait(name, f"ends with {name} at", final)
+
+    def _manner(self) -> Iterator[Trait]:
+        """How its actions vary, which no rule about their mean in a state would show."""
+        sample, watched = self.sample, self.sample.watched
+        taken = watched.taken.astype(float)
+        steps = np.where(watched.t[:, None] > 0, abs(taken - np.roll(taken, 1, 0)), np.nan)
+        if sample.kind == "choices":
+            repeats = watched.means(1 - steps.max(1))
+            yield Trait("repeats", "repeats its last action at", repeats, "of its steps", "share")
+        if sample.kind == "values":
+            spreads = np.sqrt((watched.means(taken**2) - watched.means(taken) ** 2).clip(0))
+            for at, name in enumerate(sample.vocabulary.amounts):
+                yield Trait(name, f"varies {name} with a standard deviation of", spreads[:, at])
+                yield Trait(name, f"changes {name} by", watched.means(steps[:, at]), "a step")

@@ -91,7 +91,8 @@ def _traits(layout: Layout, watched: Watched) -> Iterator[Trait]:
         "takes something from a counter": np.any(list(gains.values()), 0) & (faced == COUNTER),
     }
     for phrase, flags in deeds.items():
-        yield Trait(phrase, phrase, watched.totals(flags), "times an episode")
+        family = "fetches" * phrase.startswith("picks up")
+        yield Trait(phrase, phrase, watched.totals(flags), "times an episode", family=family)
     still = watched.means(
         np.where(goes_on, kitchens.at("self") == np.roll(kitchens.at("self"), -1), np.nan)
     )

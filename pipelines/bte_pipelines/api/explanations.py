@@ -93,6 +93,8 @@ def _resolved(inputs: Inputs, names: list[str], by: str | None) -> Explanation:
         raise InputError(
             f"Both are values of {listed([each.by for each in fitting])}. Choose with --by."
         )
+    if not (fitting or inputs.record.labelled or clustered):
+        raise InputError(f"Study {inputs.name!r} has no clusters yet. Run it first.")
     for name in (name for name in names if not fitting and not _among(known, name, CLUSTER)):
         raise InputError(
             f"Study {inputs.name!r} has no {by or 'teammate, label or cluster'} {name[:100]!r}. "

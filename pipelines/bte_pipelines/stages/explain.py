@@ -62,7 +62,7 @@ def explain_anew(inputs: Inputs, output: Output, _: Executor) -> None:
         advance(1)
         notes = [
             *_verdict(asked, sample, choices, found),
-            *_method(inputs, chosen, choices),
+            *_method(inputs, chosen, choices, bool(found)),
             *notes,
         ]
         output.publish_notes([*(finding.text for finding in found), *notes])
@@ -126,27 +126,27 @@ def _verdict(
         yield f"In all, they choose differently {overall:.{int(overall < 0.1)}%} of the time."
 
 
-def _method(inputs: Inputs, chosen: pl.DataFrame, choices: Choices) -> Iterator[str]:
+def _method(inputs: Inputs, chosen: pl.DataFrame, choices: Choices, found: bool) -> Iterator[str]:
     held = chosen.filter("held_out")
     grouped = chosen["unit"].n_unique() < len(chosen)
     units = f", of {held['unit'].n_unique():,} values of {inputs.record.group}," * grouped
-    yield (
-        f"Every figure is from {len(held):,} episodes{units} that did not suggest it, and "
-        "has p under "
-        f"{LEVELS[choices.exact]} allowing for all that were checked."
-    )
+    checked = f"{len(held):,} episodes{units} that did not suggest it"
+    level = f"p under {LEVELS[choices.exact]} allowing for all that were checked"
+    if found:
+        yield f"Every figure is from {checked}, and has {level}."
+    else:
+        yield f"Each candidate was checked on {checked}, and none has {level}."
     if inputs.record.group and not grouped and chosen["group"].equals(chosen["episode_id"]):
         yield (
             f"One of them is a single {inputs.record.group}, so this describes these recordings "
             "and no others."
         )
     if choices.exact:
-        yield "Both policies were asked what they would do in the same states."
-    else:
+        yield "Both policies were asked what they would do in the states of both their episodes."
+    elif found:
         yield (
-            "The policies' chances are not known, so a rule gives what each did. It "
-            "counts only if a "
-            "learned model finds that they also choose differently where the states are alike."
+            "A rule gives what each did. It counts only if a learned model finds that they also "
+            "choose differently where the states are alike."
         )
 
 

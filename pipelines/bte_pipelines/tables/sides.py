@@ -138,11 +138,10 @@ def _actions(
         first = taken[:, 0]
     else:
         width = own.size if own else layout.values or 1
-        words = [
-            f"sets {f'action {at}' if width > 1 else 'its action'} to a mean of"
-            for at in range(width)
-        ]
-        return taken[:, :width], "values", Vocabulary(words)
+        names = inputs.record.imported.action_columns if inputs.record.imported else []
+        if len(names) != width:
+            names = [f"action {at}" for at in range(width)] if width > 1 else ["its action"]
+        return taken[:, :width], "values", Vocabulary.of_amounts(names)
     vocabulary, named = (
         game and game.vocabulary,
         action_words(inputs.table("episodes")) if inputs.record.imported else [],

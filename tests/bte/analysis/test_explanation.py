@@ -1,5 +1,7 @@
 """Planted differences between two made-up policies, with their chances known and learned."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -91,3 +93,33 @@ def test_only_one_that_differs_is_set_apart():
     assert all(
         f.features == ["takes 0"] for f in distinctions(played(PLANTED["often"][0], 0)[0], 2)
     )
+
+
+def with_actions(taken, kind, words):
+    sample = played(usual, 0)[0]
+    sample = replace(sample, watched=replace(sample.watched, taken=taken))
+    sample = replace(sample, kind=kind, vocabulary=words)
+    return differences(sample, learned_choices(sample, 0), "AB")
+
+
+def test_a_difference_in_how_actions_vary_is_found():
+    rng, second = np.random.default_rng(0), np.repeat(np.arange(200) % 2, STEPS)
+    amounts = rng.normal(0, 1 + second)[:, None]
+    choices = rng.integers(3, size=len(second))
+    choices = np.where(second, np.repeat(choices[::2], 2), choices)
+
+    spread, *_ = with_actions(amounts, "values", Vocabulary.of_amounts(["steer"]))
+    sticky, *_ = with_actions(np.eye(3)[choices], "choices", Vocabulary(list("xyz")))
+
+    assert spread.text.startswith(("B varies steer", "B changes steer"))
+    assert sticky.text.startswith("B repeats its last action at 6")
+
+
+def test_that_a_value_is_missing_can_be_the_condition():
+    sample, chances, taken = played(PLANTED["threshold"][0], 0)
+    obs = sample.watched.obs
+    obs[:, 3], obs[:, 2] = np.where(obs[:, 2] > 0.5, np.nan, obs[:, 3]), 0
+
+    first, *_ = explained(sample, chances, taken, True)
+
+    assert first.text.startswith("When d is missing")
