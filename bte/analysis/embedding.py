@@ -46,7 +46,7 @@ def map_latents(latents: Latents, perplexity: float, held: bool = False) -> Map:
     if not np.isfinite(points).all():
         return Map(None, "No map: the latents are too alike for t-SNE to spread.")
     lowered = f" (lowered from {perplexity:g} for so few)" if used < perplexity else ""
-    return Map(points, f"{count:,} episodes, perplexity {used:.3g}{lowered}, seed {SEED}.")
+    return Map(points, f"{count:,} episodes, perplexity {used:.3g}{lowered}.")
 
 
 def _held(latents: Latents, perplexity: float) -> Float[np.ndarray, "n 2"]:

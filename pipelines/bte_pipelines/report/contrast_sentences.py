@@ -84,7 +84,7 @@ def how_sure(row: Row, sign: int) -> str:
         return corrected
     low, high = sorted(sign * row[f"effect_{end}"] for end in ("low", "high"))
     digits = decimals(row, "effect")
-    return f"95% interval of the difference {low:z.{digits}f} to {high:z.{digits}f}; {corrected}"
+    return f"95% interval {low:z.{digits}f} to {high:z.{digits}f}; {corrected}"
 
 
 def basis(design: Design, row: Row, means: pl.DataFrame) -> str:

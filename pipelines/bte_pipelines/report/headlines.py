@@ -193,10 +193,10 @@ def _naming(inputs: Inputs) -> Iterator[str]:
 def _clustering(inputs: Inputs) -> Iterator[str]:
     sizes = inputs.table("cluster_summary").collect()["n"]
     if len(sizes) == 1:
-        yield "Without labels, the episodes form one cluster: no clear gap parts them."
+        yield "The episodes form one cluster: no clear gap parts them."
         return
     shares = [f"{size / sum(sizes):.0%}" for size in sizes]
-    yield f"Without labels, the episodes form {len(sizes)} clusters, which hold {listed(shares)}."
+    yield f"The episodes form {len(sizes)} clusters, which hold {listed(shares)}."
     for factor, agreement in line_ups(inputs.table("cluster_labels").collect())[:1]:
         yield (
             f"Of the labels, they line up best with {factor}: an adjusted Rand index of "

@@ -45,8 +45,7 @@ def alike(inputs: Inputs) -> Iterator[str]:
         yield (
             f"{opening} hardest to tell apart are {row['teammate']} and {row['other']}"
             f"{_told_apart(inputs, row)}. Their distance is {row['distance']:.2f}, where "
-            "0 is always "
-            "the same choice and 1 never."
+            "0 is always the same choice and 1 never."
         )
     near = distinct.filter("exact", pl.col("distance") <= ALIKE_DISTANCE).sort("distance")
     if pairs := [f"{a} with {b}" for a, b, *_ in near.rows()]:
@@ -60,15 +59,15 @@ def apart(inputs: Inputs) -> Iterator[str]:
     )
     if len(nearest) < 3 or not tells_teammates_apart(inputs) or nearest["alike"][-1]:
         return
-    row = nearest.row(-1, named=True)
+    row, usual = nearest.row(-1, named=True), nearest.select(pl.median("distance")).item()
     yield (
-        f"{row['teammate']} is furthest from its nearest: {row['distance']:.2f} from "
-        f"{row['other']}, "
-        f"where the usual gap is {nearest['distance'].median():.2f}{_told_apart(inputs, row)}."  # type: ignore[str-bytes-safe]
+        f"{row['teammate']} is the most distinct. Even its nearest, {row['other']}, is "
+        f"{row['distance']:.2f} away, where the median teammate's nearest is {usual:.2f} away"
+        f"{_told_apart(inputs, row, briefly=True)}."
     )
 
 
-def _told_apart(inputs: Inputs, row: Row) -> str:
+def _told_apart(inputs: Inputs, row: Row, briefly: bool = False) -> str:
     if row["separability"] is None:
         return ""
     names = [row["teammate"], row["other"]]
@@ -80,6 +79,8 @@ def _told_apart(inputs: Inputs, row: Row) -> str:
         wilson("share", pl.lit(row["separability"] * count), pl.lit(count))
     ).row(0)
     ends = f" [{low:.0%}, {high:.0%}]" if count else ""
+    if briefly:
+        return f". The two are told apart in {row['separability']:.0%}{ends} of episodes"
     judge = "one episode's actions pick" if row["exact"] else "from one episode, the encoder picks"
     return (
         f": {judge} the right one of the two {row['separability']:.0%}{ends} of the time, and "

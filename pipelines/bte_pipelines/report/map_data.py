@@ -56,6 +56,7 @@ def map_data(inputs: Inputs, points: pl.DataFrame) -> Row:
     columns |= {
         f"{name} (imported)" if name in columns else name: rows[f"_{at}"]
         for at, name in enumerate(own)
+        if not rows[f"_{at}"].cast(pl.String).equals(rows["teammate"])
     }
     first, *others = (
         _column(name, values, inputs.task.teammates)
@@ -71,6 +72,7 @@ def map_data(inputs: Inputs, points: pl.DataFrame) -> Row:
 
 def _column(name: str, values: pl.Series, teammates: Sequence[str]) -> Row:
     amounts = name in ("return", "length") or values.n_unique() > len(CATEGORIES) // 2
+    amounts |= values.dtype.is_float() and bool((values % 1).sum())
     if values.dtype.is_numeric() and amounts:
         numbers = (
             values.cast(pl.Float64).to_frame("x").select(pl.when(pl.col("x").is_finite()).then("x"))

@@ -14,6 +14,7 @@ from bte_schemas.config import MAX_TEAMMATES
 from bte_schemas.tables import PAIR, Row
 
 _MOST_CONFUSED = 40
+_RARE = 0.05
 
 
 def matrix_data(inputs: Inputs, test: pl.DataFrame) -> dict[str, Row]:
@@ -34,9 +35,16 @@ def _by_likeness(inputs: Inputs) -> list[str]:
 
 
 def _typical(episodes: pl.DataFrame, by: Sequence[str]) -> dict[tuple[str, ...], str]:
-    """The episode nearest to its kind's mean return, and of those to their median length."""
-    off = (pl.col("episode_return") - pl.mean("episode_return").over(by)).abs().round(6)
-    nearest = episodes.filter((off == off.min().over(by)).fill_null(True))
+    """The episode nearest to its kind's mean return, and of those to their median length.
+
+    The mean can lie between two common outcomes, so an episode with a rare return does not count.
+    """
+    lead = pl.col("episode_return") - pl.mean("episode_return").over(by)
+    band = (2 * lead / pl.std("episode_return").over(by)).round()
+    common = pl.len().over(*by, "_band") >= _RARE * pl.len().over(by)
+    off = pl.col("_lead").abs().round(6)
+    nearest = episodes.with_columns(_lead=lead, _band=band).filter(common)
+    nearest = nearest.filter((off == off.min().over(by)).fill_null(True))
     usual = (pl.col("length") - pl.median("length").over(by)).abs()
     firsts = nearest.sort(usual, maintain_order=True).unique(by, keep="first")
     return {row[:-1]: row[-1] for row in firsts.select(*by, "episode_id").rows()}

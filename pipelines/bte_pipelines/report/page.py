@@ -28,7 +28,7 @@ _TEMPLATES.filters["base64"] = lambda data: base64.b64encode(
     data if isinstance(data, bytes) else data.encode()
 ).decode()
 _TEMPLATES.filters["file_name"] = lambda title: slug(
-    re.sub(r"\W+", "_", title.lower())[:50].strip("_")
+    "_".join(re.findall(r"\w+", title.lower().partition(", with 95%")[0])[:8])
 )
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 

@@ -19,6 +19,7 @@ Cell = str | Callable[[Row], str]
 """A format string over a row's columns, or a function of the row."""
 
 MOST_PRINTED_ROWS = 130
+UNDEFINED = "undefined"
 _POOLS = {
     "all_pairs": "all pairs",
     "own_br": "own {}",
@@ -48,9 +49,14 @@ class TextTable:
 
     @classmethod
     def of(cls, title: str, rows: pl.DataFrame, columns: Mapping[str, Cell]) -> "TextTable":
-        """`columns` gives each heading its cell."""
+        """`columns` gives each heading its cell. One that is undefined throughout is left out."""
         cells = [c.format_map if isinstance(c, str) else c for c in columns.values()]
-        return cls(title, list(columns), [[cell(row) for cell in cells] for row in rows.to_dicts()])
+        made = {
+            h: [cell(row) for row in rows.to_dicts()]
+            for h, cell in zip(columns, cells, strict=True)
+        }
+        made = {heading: own for heading, own in made.items() if set(own) != {UNDEFINED}}
+        return cls(title, list(made), list(map(list, zip(*made.values(), strict=True))))
 
 
 def interval_of(name: str, digits: int = 3) -> Cell:
@@ -62,12 +68,12 @@ def or_undefined(name: str, form: str = "z.3f") -> Cell:
 
 
 def number(value: float | None, form: str = "z.3f") -> str:
-    return "undefined" if value is None else format(value, form)
+    return UNDEFINED if value is None else format(value, form)
 
 
 def estimate(row: Row, name: str, digits: int = 3) -> str:
     if row[name] is None:
-        return "undefined"
+        return UNDEFINED
     if row[f"{name}_low"] is None:
         return f"{row[name]:z.{digits}f}"
     digits = _enough_digits(row, name, digits)
@@ -102,7 +108,7 @@ def summary_table(inputs: Inputs, with_baseline: bool) -> TextTable:
     names = _POOLS | (
         {"own_br": "self-play", "other_br": "cross-play"} if inputs.record.cross_play else {}
     )
-    kind = f"intervals over the values of {group}" if group else "Wilson intervals"
+    kind = f"intervals over the values of {group}" if group else "intervals"
     return TextTable(
         f"Accuracy, with 95% {kind}",
         ["", "train", "test", *(["baseline"] * len(simple)), "chance", "n_train", "n_test"],
@@ -181,10 +187,10 @@ def ceiling_table(inputs: Inputs) -> TextTable:
         return [*each.rows(), ("all", *test.select(pooled).row(0))]
 
     return TextTable(
-        "Test accuracy of the encoder / the ceiling",
-        ["teammate", *headings[shown]],
+        "Test accuracy of the encoder, and its ceiling",
+        ["teammate", *(each for heading in headings[shown] for each in (heading, "its ceiling"))],
         [
-            [name, *(f"{a:.3f} / {b:.3f}" for a, b in zip(ours, best, strict=True))]
+            [name, *(f"{share:.3f}" for both in zip(ours, best, strict=True) for share in both)]
             for (name, *ours), (_, *best) in zip(shares(accuracy), shares(ceiling), strict=True)
         ],
     )
@@ -203,7 +209,7 @@ def cluster_table(summary: pl.DataFrame) -> TextTable:
 
 def line_ups(labels: pl.DataFrame) -> list[tuple[str, float]]:
     """Each factor and its adjusted Rand index with the clusters, the best first."""
-    factors = labels.select("factor", "adjusted_rand").unique()
+    factors = labels.filter(pl.n_unique("cluster") > 1).select("factor", "adjusted_rand").unique()
     return factors.sort("adjusted_rand", "factor", descending=[True, False]).rows()
 
 
@@ -275,7 +281,14 @@ def placed_returns_table(returns: pl.DataFrame, record: StudyRecord) -> TextTabl
 
 def matrix_table(title: str, matrix: Row) -> TextTable:
     rows = zip(matrix["rows"], matrix["cells"], strict=True)
-    cells = [[name, *(f"{cell[0]:g}" if cell else "" for cell in row)] for name, row in rows]
+    values = [abs(cell[0]) for row in matrix["cells"] for cell in row if cell]
+    form = (
+        f"z.{min(max(2 - math.floor(math.log10(max(values) or 1)), 1) + (max(values) == 1), 12)}f"
+    )
+    empty = format(0, form) if title == "confusion" else ""
+    cells = [
+        [name, *(format(cell[0], form) if cell else empty for cell in row)] for name, row in rows
+    ]
     return TextTable(title, ["", *matrix["columns"]], cells)
 
 

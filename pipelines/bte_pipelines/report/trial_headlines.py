@@ -42,7 +42,7 @@ def _systems(inputs: Inputs) -> Iterator[str]:
         )
         yield (
             f"It converges in {done['mean']:.0%} of trials against {done['mean_versus']:.0%}"
-            f"{_gap(done, 'lower', 'higher', 2)}."
+            f"{_gap(_in_points(done), 'points lower', 'points higher', 0)}."
         )
     else:
         yield (
@@ -50,7 +50,7 @@ def _systems(inputs: Inputs) -> Iterator[str]:
             "finished trials of both, with spies and otherwise alike."
         )
     if cost := rows.get(("spies", "responses")):
-        yield f"In the same system, {contrast_in_words(inputs.record, 'spies', cost)}"
+        yield f"Comparing trials of one system with each other, {contrast_in_words(inputs.record, 'spies', cost)}"
 
 
 def _verdict(steps: Row, done: Row) -> str:
@@ -65,6 +65,11 @@ def _verdict(steps: Row, done: Row) -> str:
         "beats" if True in gains else "does worse than" if gains else "does not clearly differ from"
     )
     return f"the agent system {how} the standard one"
+
+
+def _in_points(row: Row) -> Row:
+    ends = ("effect", "effect_low", "effect_high")
+    return row | {name: 100 * row[name] for name in ends if row[name] is not None}
 
 
 def _gap(row: Row, less: str, more: str, digits: int) -> str:

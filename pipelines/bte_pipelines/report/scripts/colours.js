@@ -23,7 +23,7 @@ export const BLUES = [
   "#08519c",
   "#08306b",
 ];
-const UNKNOWN = { color: "#bbbbbb", marker: "circle" };
+const UNKNOWN = { color: "#bbbbbb", marker: "circle", letter: "●" };
 const SHAPES = Object.entries({
   circle: "●",
   square: "■",

@@ -53,13 +53,19 @@ export function addFilter({ map, colours }) {
 }
 
 function legendOf(column, colours) {
-  if (!column.levels) return rampLegend(VIRIDIS, rangeOf(column.values), column.name);
   const [look, levels] = [looks(column, colours), levelsOf(column)];
+  const unknown = column.values.includes(null) ? [swatch(look(null)), "unknown"] : [];
+  if (!column.levels) {
+    const ramp = rampLegend(VIRIDIS, rangeOf(column.values), column.name);
+    ramp.append(" ", ...unknown);
+    return ramp;
+  }
   const items = levels
     .slice(0, MOST_IN_LEGEND)
     .map((level) => make("li", {}, swatch(look(level)), column.levels[level]));
   if (levels.length > MOST_IN_LEGEND)
     items.push(make("li", {}, `and ${levels.length - MOST_IN_LEGEND} more`));
+  if (unknown.length) items.push(make("li", {}, ...unknown));
   return make("ul", { className: "key" }, ...items);
 }
 

@@ -50,7 +50,7 @@ export function showMatrix(data, name) {
   const player = new Player(
     byId(`${name}-player`),
     data.replays,
-    "Click a cell, or move with the arrow keys and press Enter.",
+    "The arrow keys and Enter work too.",
   );
   const [low, high] = rangeOf(matrix.cells.flat().map((cell) => cell?.[0] ?? null));
   const range = [Math.min(low, 0), high];

@@ -5,6 +5,10 @@ import { drawFilm, keyItem, unpack } from "./films.js";
 const STEPS_A_SECOND = [1, 2, 5, 10, 30];
 const stillPreferred = matchMedia("(prefers-reduced-motion: reduce)");
 
+// A recording may lack the frame after its last step.
+const lastStep = ({ frames, rewards, actions }) =>
+  Math.max(frames - 1, rewards?.length ?? 0, actions?.[0].length ?? 0);
+
 export class Player {
   screens = [];
   step = 0;
@@ -20,7 +24,7 @@ export class Player {
     this.slider = make("input", { type: "range", min: 0, max: 0, ariaLabel: "Step" });
     this.slider.oninput = () => this.#stopAt(+this.slider.value);
     this.counter = make("span");
-    const speeds = STEPS_A_SECOND.map((speed) => new Option(`${speed} steps/s`, speed, false, speed === 5));
+    const speeds = STEPS_A_SECOND.map((speed) => new Option(`${speed} a second`, speed, false, speed === 5));
     this.speed = make(
       "select",
       { ariaLabel: "Speed", onchange: () => this.run(this.#timer !== null) },
@@ -53,7 +57,7 @@ export class Player {
     this.heading.textContent = heading;
     this.body.hidden = !screens.length;
     this.stage.replaceChildren(...screens.map((screen) => screen.figure));
-    this.slider.max = Math.max(1, ...screens.map(({ film }) => film?.frames ?? 1)) - 1;
+    this.slider.max = Math.max(0, ...screens.map(({ film }) => (film ? lastStep(film) : 0)));
     this.#stopAt(0);
   }
 

@@ -3,10 +3,12 @@ import { looks, onRamp, rangeOf, VIRIDIS } from "./colours.js";
 import { field, mount, newPlot, plainLabel } from "./plots.js";
 
 const MOST_IN_SAVED_LEGEND = 30;
+// So that every shape has about the ink of a circle.
+const LARGER = { diamond: 1.5, star: 1.6, triangle: 1.3, inverted_triangle: 1.3, plus: 1.2 };
 
 export class Scatter {
   shown = [];
-  source = new Bokeh.ColumnDataSource({ data: { x: [], y: [], color: [], marker: [] } });
+  source = new Bokeh.ColumnDataSource({ data: { x: [], y: [], color: [], marker: [], size: [] } });
   rings = new Bokeh.ColumnDataSource({ data: { x: [], y: [] } });
   tools = {
     Zoom: new Bokeh.BoxZoomTool({ match_aspect: true }),
@@ -127,7 +129,7 @@ export class Scatter {
       source,
       color: field("color"),
       marker: field("marker"),
-      size: this.size,
+      size: field("size"),
       line_width: 0,
     });
   }
@@ -138,9 +140,10 @@ export class Scatter {
       x: this.map.x[at],
       y: this.map.y[at],
       ...look(this.column.values[at]),
+      size: this.size * (LARGER[look(this.column.values[at]).marker] ?? 1),
     }));
     return Object.fromEntries(
-      ["x", "y", "color", "marker"].map((name) => [name, each.map((point) => point[name])]),
+      ["x", "y", "color", "marker", "size"].map((name) => [name, each.map((point) => point[name])]),
     );
   }
 }

@@ -7,9 +7,10 @@ const meanOf = (values) => values.reduce((sum, value) => sum + value, 0) / value
 function columnInWords({ name, levels, values }, points) {
   const known = points.map((at) => values[at]).filter((value) => value !== null);
   if (!known.length) return `${name}: unknown`;
+  const lacking = known.length < points.length ? `; ${points.length - known.length} unknown` : "";
   if (!levels) {
     const [mean, low, high] = [meanOf(known), Math.min(...known), Math.max(...known)].map(shortNumber);
-    return `${name}: mean ${mean}, from ${low} to ${high}`;
+    return `${name}: mean ${mean}, from ${low} to ${high}${lacking}`;
   }
   const counts = new Map();
   for (const value of known) counts.set(value, (counts.get(value) ?? 0) + 1);
@@ -17,7 +18,7 @@ function columnInWords({ name, levels, values }, points) {
     .sort((a, b) => b[1] - a[1])
     .map(([level, n]) => `${levels[level]} ${Math.round((100 * n) / known.length)}%`);
   const more = shares.length > MOST_LEVELS ? `, and ${shares.length - MOST_LEVELS} more` : "";
-  return `${name}: ${shares.slice(0, MOST_LEVELS).join(", ")}${more}`;
+  return `${name}: ${shares.slice(0, MOST_LEVELS).join(", ")}${more}${lacking}`;
 }
 
 // The nearest to their middle.
