@@ -46,6 +46,7 @@ class Recording:
     """What is left to do to the episodes' rows once all are known."""
     classifier: tuple[Classifier, bytes] | None = None
     best_responses: bool = False
+    action_columns: Sequence[str] = ()
 
 
 def store(recording: Recording, study: Study, options: Options) -> None:
@@ -143,6 +144,7 @@ def _record(recording: Recording, found: Gathered, classes: Classes, seed: int) 
         classifier=classifier[0] if classifier else None,
         classifier_checksum=classifier and hashlib.sha256(classifier[1]).hexdigest(),
         actions=read.layout if read else ActionLayout(),
+        action_columns=list(recording.action_columns),
         group=classes.group,
         best_responses=recording.best_responses,
     )

@@ -141,6 +141,7 @@ def _recording(tracks: Tracks, parts: Iterator[Part]) -> Recording:
         last_labels=[stored[name] for name in (*roles.agent, *paths)],
         together=GAME if roles.agent else None,
         may_lack=True,
+        action_columns=roles.action,
         renamed=stored,
         settle=settle,
     )
