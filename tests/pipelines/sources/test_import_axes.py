@@ -72,3 +72,10 @@ def test_a_file_for_each_episode_of_a_team_is_never_read_as_many_short_ones(lake
 def test_axes_that_make_no_sense_are_refused(lake, axes):
     with pytest.raises(InputError, match="--axes is"):
         import_episodes({"obs": OBS}, name="s", lake=lake, axes=axes)
+
+
+def test_labels_that_fit_the_second_axis_are_not_dropped(lake):
+    given = {"obs": OBS.swapaxes(0, 1), "team": np.array(list("aabbb"))}
+
+    with pytest.raises(InputError, match="--axes steps,episodes"):
+        import_episodes(given, name="s", lake=lake)

@@ -43,6 +43,8 @@ def in_our_order(columns: dict[str, Any], axes: Axes, source: str) -> dict[str, 
     shape = _shape(columns["obs"])
     if not axes:
         _refuse_if_agents_may_come_first(shape, _shape(columns.get("actions")), source)
+        if len(shape) > 2 and shape[0] != shape[1] and _labels_so_many(columns, shape[1]):
+            raise _doubt(source, shape, "steps,episodes", "episodes,steps")
         return columns
     if not hasattr(first_array(columns["obs"]), "shape"):
         axes = ("episodes", *(axis for axis in axes if axis != "episodes"))
@@ -62,6 +64,12 @@ def _refuse_if_agents_may_come_first(
     actions_follow_second = len(actions) == 2 and obs[2] - actions[1] in (0, 1)
     if each_acts or actions_follow_second or not (actions or obs[2] == obs[3]):
         raise _doubt(source, obs, "episodes,agents,steps", "episodes,steps,agents")
+
+
+def _labels_so_many(columns: dict[str, Any], count: int) -> bool:
+    """Whether a column of that length looks like labels, with a few values that repeat."""
+    flat = (v for v in columns.values() if getattr(v, "shape", None) == (count,))
+    return any(1 < len(set(np.asarray(values).tolist())) <= count // 2 for values in flat)
 
 
 def _doubt(source: str, shape: tuple[int, ...], likely: str, other: str) -> InputError:
