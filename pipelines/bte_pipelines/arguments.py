@@ -49,10 +49,8 @@ def _check(name: str, value: object, annotation: Any) -> None:
     given = type(value).__name__
     if isinstance(value, np.ndarray) and tuple in classes:
         return
-    stands_for_a_number = isinstance(value, bool) and bool not in classes
-    if (isinstance(value, accepted) and not stands_for_a_number) or (
-        value is None and Sequence in classes
-    ):
+    fits = bool in classes if isinstance(value, bool) else isinstance(value, accepted)
+    if fits or (value is None and Sequence in classes):
         listed = Sequence in classes and isinstance(value, list | tuple)
         strays = [x for x in value if not isinstance(x, str | os.PathLike)] if listed else []  # type: ignore[union-attr]
         if not strays:

@@ -35,12 +35,12 @@ class Sample:
     @cached_property
     def situations(self) -> list[Situation]:
         gaps = np.isnan(self.observed)
-        names = {at: self.columns[self.places[at]] for at in np.flatnonzero(gaps.any(0))}
+        lacking = {self.columns[self.places[at]]: gaps[:, at] for at in np.flatnonzero(gaps.any(0))}
         return [
             *self.vocabulary.situations(self.watched),
             *(
-                Situation(n, f"{n} is missing", f"{n} is known", gaps[:, at])
-                for at, n in names.items()
+                Situation(n, f"{n} is missing", f"{n} is known", flags)
+                for n, flags in lacking.items()
             ),
         ]
 

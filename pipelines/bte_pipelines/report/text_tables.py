@@ -51,10 +51,8 @@ class TextTable:
     def of(cls, title: str, rows: pl.DataFrame, columns: Mapping[str, Cell]) -> "TextTable":
         """`columns` gives each heading its cell. One that is undefined throughout is left out."""
         cells = [c.format_map if isinstance(c, str) else c for c in columns.values()]
-        made = {
-            h: [cell(row) for row in rows.to_dicts()]
-            for h, cell in zip(columns, cells, strict=True)
-        }
+        each = rows.to_dicts()
+        made = {name: list(map(cell, each)) for name, cell in zip(columns, cells, strict=True)}
         made = {heading: own for heading, own in made.items() if set(own) != {UNDEFINED}}
         return cls(title, list(made), list(map(list, zip(*made.values(), strict=True))))
 
@@ -281,14 +279,10 @@ def placed_returns_table(returns: pl.DataFrame, record: StudyRecord) -> TextTabl
 
 def matrix_table(title: str, matrix: Row) -> TextTable:
     rows = zip(matrix["rows"], matrix["cells"], strict=True)
-    values = [abs(cell[0]) for row in matrix["cells"] for cell in row if cell]
-    form = (
-        f"z.{min(max(2 - math.floor(math.log10(max(values) or 1)), 1) + (max(values) == 1), 12)}f"
-    )
+    largest = max(abs(cell[0]) for row in matrix["cells"] for cell in row if cell)
+    form = f"z.{decimals({'size': 0.999 * largest, 'size_low': None, 'size_high': None}, 'size')}f"
     empty = format(0, form) if title == "confusion" else ""
-    cells = [
-        [name, *(format(cell[0], form) if cell else empty for cell in row)] for name, row in rows
-    ]
+    cells = [[name, *(format(c[0], form) if c else empty for c in row)] for name, row in rows]
     return TextTable(title, ["", *matrix["columns"]], cells)
 
 

@@ -50,7 +50,7 @@ def _systems(inputs: Inputs) -> Iterator[str]:
             "finished trials of both, with spies and otherwise alike."
         )
     if cost := rows.get(("spies", "responses")):
-        yield f"Comparing trials of one system with each other, {contrast_in_words(inputs.record, 'spies', cost)}"
+        yield f"Within each system, {contrast_in_words(inputs.record, 'spies', cost)}"
 
 
 def _verdict(steps: Row, done: Row) -> str:
