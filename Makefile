@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+# Under PYTHONDONTWRITEBYTECODE, every Ray worker would otherwise compile the source again.
+COMPILE := $(BIN)/python -m compileall -q bte pipelines schemas storage
 
 .PHONY: demo test soak check benchmark
 
@@ -44,8 +46,10 @@ $(BIN)/pip:
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet -c constraints.txt -e .
+	$(COMPILE)
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml constraints.txt tests/requirements.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]' -r tests/requirements.txt
+	$(COMPILE)
 	touch $@ $(VENV)/.installed
