@@ -52,7 +52,7 @@ def _check(name: str, value: object, annotation: Any) -> None:
     fits = bool in classes if isinstance(value, bool) else isinstance(value, accepted)
     if fits or (value is None and Sequence in classes):
         listed = Sequence in classes and isinstance(value, list | tuple)
-        strays = [x for x in value if not isinstance(x, str | os.PathLike)] if listed else []  # type: ignore[union-attr]
+        strays = [x for x in value if not isinstance(x, str | os.PathLike)] if listed else []  # type: ignore[attr-defined]
         if not strays:
             return
         given = f"a list that holds a {type(strays[0]).__name__}"

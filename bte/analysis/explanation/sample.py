@@ -38,10 +38,7 @@ class Sample:
         lacking = {self.columns[self.places[at]]: gaps[:, at] for at in np.flatnonzero(gaps.any(0))}
         return [
             *self.vocabulary.situations(self.watched),
-            *(
-                Situation(n, f"{n} is missing", f"{n} is known", flags)
-                for n, flags in lacking.items()
-            ),
+            *(Situation(n, f"{n} is missing", f"{n} is known", gap) for n, gap in lacking.items()),
         ]
 
     @cached_property

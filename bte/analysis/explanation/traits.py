@@ -99,7 +99,7 @@ class Traits:
             against = f" ({less}: {other})" if both else f", against {other} for {less}"
             clauses.append(f"{more} {clause}{against}")
         held_out = (side & self.sample.held_out for side in sides)
-        values = sum(np.sign(leads[member]) * self.every[member].values for member in told)
+        values = np.sum([np.sign(leads[m]) * self.every[m].values for m in told], axis=0)
         strength = separation(values, *held_out)
         p_value = max(check.p_value for check in checks) if strength >= _LEAST_SEPARATION else 1
         named, text = [self.every[member].name for member in told], f"{', and '.join(clauses)}."

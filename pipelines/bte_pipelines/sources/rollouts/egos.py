@@ -36,6 +36,7 @@ def load_run(loader: Loader, ego: str, entry: TrainingRun) -> Run:
     # A teammate's name means its policy, as that is what people call it.
     named = (t for t in loader.config.teammates if t.name == entry.policy and t.policy)
     own = next((t for t in named if isinstance(t.policy, str) and entry.args is None), entry)
+    assert own.policy
     member = loader.load(who, own.policy, seats := range(PARTNER, game.seats), own.args)
     assert member.policy
     if member.code or member.policy.kind == ONNX:
