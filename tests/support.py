@@ -72,7 +72,8 @@ def user_environment(**extra):
 def written(lake, pattern="**/*"):
     """When each file was written."""
     paths = Path(lake.url).glob(pattern)
-    return {p: p.stat().st_mtime_ns for p in paths if p.is_file() and p.name != ".lock"}
+    kept = (p for p in paths if p.is_file() and {".lock", ".verified"}.isdisjoint(p.parts))
+    return {path: path.stat().st_mtime_ns for path in kept}
 
 
 def rows(lake, study="demo", table="episodes"):

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TypeVar
 
 import polars as pl
-import pyarrow.dataset
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 from pyarrow.fs import FSSpecHandler, PyFileSystem
@@ -20,6 +19,11 @@ from bte_schemas.errors import InputError
 
 T = TypeVar("T")
 U = TypeVar("U")
+Stamps = dict[str, str]
+"""By file. A stamp is empty where the file system keeps neither a time nor an ETag."""
+
+_MARKS = ("mtime", "created", "LastModified", "ETag", "etag")
+"""On Linux, `created` is the time of the last change, which no program can set back."""
 
 
 def in_threads(work: Callable[[T], U], items: Iterable[T]) -> list[U]:
@@ -61,11 +65,23 @@ class Folder:
 
     def files(self) -> list[str]:
         """Every file below the folder, relative to it."""
-        paths = []
+        return sorted(self._listing())
+
+    def stamps(self) -> Stamps:
+        """The same, each with what would change if it were written again."""
+        return {
+            name: f"{about['size']} {' '.join(marks)}" if marks else ""
+            for name, about in sorted(self._listing().items())
+            for marks in [[str(about[key]) for key in _MARKS if about.get(key)]]
+        }
+
+    def _listing(self) -> dict[str, dict[str, object]]:
+        found = {}
         with suppress(FileNotFoundError), self._reaching():
-            paths = self.fs.find(self.root)
+            found = self.fs.find(self.root, detail=True)
         # s3fs lists the folder itself if its first file appears during the listing.
-        return sorted(path.removeprefix(f"{self.root}/") for path in paths if path != self.root)
+        found.pop(self.root, None)
+        return {path.removeprefix(f"{self.root}/"): about for path, about in found.items()}
 
     def children(self) -> list[str]:
         with suppress(FileNotFoundError), self._reaching():
@@ -81,6 +97,8 @@ class Folder:
             # The lake's own path may hold `*`, `[` or `key=value`, and none of them means anything.
             return pl.scan_parquet(urls, glob=False, hive_partitioning=False)
         # polars' own client knows few stores, and can log in as another identity than fsspec.
+        import pyarrow.dataset  # It imports pandas.
+
         paths = [self.fs._strip_protocol(url) for url in urls]
         files = pyarrow.dataset.dataset(paths, filesystem=self.for_arrow(), format="parquet")
         return pl.scan_pyarrow_dataset(files, allow_pyarrow_filter=False)

@@ -24,6 +24,7 @@ from bte_storage.study import (
     STAGING,
     Study,
 )
+from bte_storage.verified import VERIFIED
 
 SWAP = ".swap"
 _FORMAT_2_IMPORT = ".importing"
@@ -116,7 +117,10 @@ def _own_files(study: Study) -> tuple[list[str], list[str]]:
     ours = [
         name
         for name in study.folder.files()
-        if name in fixed or SHARD_PATH.fullmatch(name) or _POLICY.fullmatch(name)
+        if name in fixed
+        or name.startswith(f"{VERIFIED}/")
+        or SHARD_PATH.fullmatch(name)
+        or _POLICY.fullmatch(name)
     ]
     changed: list[str] = []
     (changed if study.report_was_changed() else ours).append(REPORT)

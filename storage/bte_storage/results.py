@@ -13,8 +13,9 @@ import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
 from bte_schemas.errors import InputError
-from bte_storage.folder import Folder, in_threads
+from bte_storage.folder import Folder, Stamps, in_threads
 from bte_storage.set_aside import set_aside
+from bte_storage.verified import Verified
 
 PROGRESS = "progress.msgpack"
 """What an unfinished stage has saved to go on from."""
@@ -61,6 +62,7 @@ class Result:
         self.folder.publish(MANIFEST, json.dumps(checksums, indent=1).encode())
         for name in (PROGRESS, _UNDER_WAY):
             self.folder.remove(name)
+        self._verified.remember(self._stamps())
 
     def reopen(self) -> None:
         """Make room for the stage to run again. Its saved progress stays."""
@@ -93,9 +95,19 @@ class Result:
         parts = {name for name in self.folder.files() if _PART.fullmatch(name)}
         names = sorted(n for n in {*listed, *parts} if not table or n.startswith(f"{table}/"))
         found = in_threads(self._checksum, names)
-        return [
-            n for n, checksum in zip(names, found, strict=True) if listed.get(n, "") != checksum
-        ]
+        pairs = zip(names, found, strict=True)
+        if faulty := [name for name, checksum in pairs if listed.get(name, "") != checksum]:
+            self._verified.forget()
+        return faulty
+
+    def is_whole(self) -> bool:
+        """For a writer. It reads the files again only if one has changed, come or gone."""
+        stamps = self._stamps()
+        if self._verified.unchanged(stamps):
+            return True
+        if whole := not self.damaged():
+            self._verified.remember(stamps)
+        return whole
 
     def verify(self, table: str = "") -> None:
         for name in self.damaged(table):
@@ -125,6 +137,15 @@ class Result:
 
     def scan(self, name: str) -> pl.LazyFrame:
         return self.folder.scan(self.table_urls(name))
+
+    @property
+    def _verified(self) -> Verified:
+        return Verified(self.study, self.place)
+
+    def _stamps(self) -> Stamps:
+        """One for all its files."""
+        stamps = self.folder.stamps()
+        return {self.place: json.dumps(stamps) if all(stamps.values()) else ""}
 
     def _manifest(self) -> dict[str, str]:
         """Empty if it is missing or cannot be read."""

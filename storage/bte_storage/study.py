@@ -17,11 +17,12 @@ from bte_schemas.errors import InputError
 from bte_schemas.names import check_study_name, slug
 from bte_schemas.record import FORMAT_VERSION, ObsLayout, Role, StudyRecord
 from bte_storage import checksums, shards
-from bte_storage.folder import Folder
+from bte_storage.folder import Folder, Stamps
 from bte_storage.locks import confirm_lease
 from bte_storage.results import Result
 from bte_storage.set_aside import set_aside
 from bte_storage.shards import Shard
+from bte_storage.verified import Verified
 
 RECORD = "study.json"
 REPORT = "report.html"
@@ -115,15 +116,17 @@ class Study:
         data, size = self.folder.read(REPORT), len(_page_checksum(b""))
         return data[-size:] != _page_checksum(data[:-size])
 
-    def episode_files(self, record: StudyRecord) -> dict[str, Shard | None]:
-        """Every file that a glob would read, with its shard if its path names one."""
-        paths = (self.folder / "episodes").files()
-        return _shards_at(
-            (f"episodes/{path}" for path in paths if path.endswith(".parquet")), record
-        )
+    @property
+    def verified_shards(self) -> Verified:
+        return Verified(self.folder, "episodes")
+
+    def episode_files(self) -> Stamps:
+        """Every file that a glob would read, by its path in the study."""
+        stamps = (self.folder / "episodes").stamps().items()
+        return {f"episodes/{name}": stamp for name, stamp in stamps if name.endswith(".parquet")}
 
     def shards(self, record: StudyRecord) -> list[Shard]:
-        return sorted(shard for shard in self.episode_files(record).values() if shard)
+        return sorted(filter(None, shards_at(self.episode_files(), record).values()))
 
     def selected_shards(self, record: StudyRecord) -> list[Shard]:
         """The shards that hold an episode that the settings ask for. One may hold more."""
@@ -144,6 +147,7 @@ class Study:
 
     def _intact_bytes(self, shard: Shard) -> bytes:
         if not shards.is_intact(shard, data := self.folder.read(shard.path)):
+            self.verified_shards.forget()
             raise InputError(f"{self.folder.url(shard.path)} is damaged. {self.record().remedy}")
         return data
 
@@ -160,7 +164,7 @@ class Study:
         """The shards stored when `collect` last finished, by which a deletion is noticed."""
         with suppress(FileNotFoundError):
             paths = self.folder.read(SHARD_LISTING).decode(errors="replace").split()
-            return {shard for shard in _shards_at(paths, record).values() if shard}
+            return {shard for shard in shards_at(paths, record).values() if shard}
         return set()
 
     def list_shards(self, stored: Iterable[Shard]) -> None:
@@ -177,6 +181,6 @@ def _page_checksum(page: bytes) -> bytes:
     return f"<!-- sha256 {hashlib.sha256(page).hexdigest()} -->\n".encode()
 
 
-def _shards_at(paths: Iterable[str], record: StudyRecord) -> dict[str, Shard | None]:
+def shards_at(paths: Iterable[str], record: StudyRecord) -> dict[str, Shard | None]:
     names = {slug(name): name for name in record.names}
     return {path: Shard.at(path, names) for path in paths}

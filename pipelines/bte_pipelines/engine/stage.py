@@ -52,7 +52,7 @@ class Output(Result):
 
     @property
     def finished(self) -> bool:
-        return self.sealed and not self.damaged() and not self.folder.has(_INCOMPLETE)
+        return self.sealed and self.is_whole() and not self.folder.has(_INCOMPLETE)
 
     def piece(self, kind: str, *terms: JsonValue) -> Result:
         """A result that depends only on these terms, and so outlives this one."""

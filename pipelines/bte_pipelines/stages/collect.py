@@ -13,6 +13,10 @@ def _run(inputs: Inputs, writer: StudyWriter, executor: Executor) -> None:
         writer.changed = bool(missing)
         inputs.source.play(inputs, missing, writer, executor)
         writer.study.list_shards({*audit.intact, *missing})
+        if writer.changed:
+            written = writer.study.episode_files()
+            audit.stamps.update({s.path: written.get(s.path, "") for s in missing})
+    writer.study.verified_shards.remember(audit.stamps)
 
 
 collect = Stage("collect", _run, grows="up to date")

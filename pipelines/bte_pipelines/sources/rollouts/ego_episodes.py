@@ -56,8 +56,8 @@ class EgoEpisodes:
     def missing(self, pairings: Sequence[Pairing]) -> list[Pairing]:
         distinct = {self._result(*pairing).place: pairing for pairing in pairings}
         unchecked = [p for place, p in distinct.items() if place not in self._whole]
-        damaged = in_threads(lambda pairing: self._result(*pairing).damaged(), unchecked)
-        lacking = [pairing for pairing, files in zip(unchecked, damaged, strict=True) if files]
+        whole = in_threads(lambda pairing: self._result(*pairing).is_whole(), unchecked)
+        lacking = [pairing for pairing, there in zip(unchecked, whole, strict=True) if not there]
         self._whole.update(distinct.keys() - {self._result(*p).place for p in lacking})
         return lacking
 
