@@ -46,7 +46,7 @@ def training(game: Game, played: Episodes, teammates: int, episodes: int) -> Non
     frames = game.compact.narrow_rows(played.obs)
     sequences = Sequences.of(frames, played.lengths, labels, played.actions)
     learner = Learner(build_encoder(recipe, task), episodes)
-    calls = list(islice(learner.encoder.batches(Corpus.of(sequences), learner.devices, rng), CALLS))
+    calls = list(islice(learner.epoch(Corpus.of(sequences), rng), CALLS))
     state = learner.start(sequences, 0)
     for some in (calls[:2], calls):
         began = time.perf_counter()

@@ -55,7 +55,7 @@ def streaming(inputs: Inputs, spool: Path) -> None:
         Learner(build_encoder(recipe, inputs.task), len(corpus)),
         np.random.default_rng(0),
     )
-    epochs = (learner.encoder.batches(corpus, learner.devices, rng) for _ in count())
+    epochs = (learner.epoch(corpus, rng) for _ in count())
     streamed = chain.from_iterable(epochs)
     held = list(islice(streamed, _TURN))
     state, _ = learner.update(learner.start(survey, 0), held[0])

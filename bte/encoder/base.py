@@ -39,8 +39,10 @@ class Encoder(Protocol):
 
     def initial(self, seed: int, sample: Sequences) -> Weights: ...
 
-    def batches(self, corpus: Corpus, devices: int, rng: np.random.Generator) -> Iterator[object]:
-        """One epoch. Each array's axes begin with the update and the row."""
+    def batches(
+        self, corpus: Corpus, count: int, size: int, rng: np.random.Generator
+    ) -> Iterator[object]:
+        """Without end, of `count` rows made up to `size`. Axes begin with the update and the row."""
 
     def loss(self, weights: Weights, batch: Any, pooled: Pooled) -> Float[Array, ""]:
         """The loss of one device's rows. Its mean over the devices is that of the batch."""

@@ -1,7 +1,7 @@
 """More sequences than fit in memory, dealt into windows on a local disk and read one at a time."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 
@@ -73,13 +73,31 @@ class Corpus:
     def endless(
         self, count: int, rng: np.random.Generator
     ) -> Iterator[tuple[Sequences, np.ndarray]]:
-        """Pass after pass. A window's last rows are made up to `count` with its first."""
         while True:
-            for window in map(self.window, rng.permutation(len(self.windows))):
-                shape = math.ceil(len(window) / count), count
-                yield from (
-                    (window, rows) for rows in np.resize(rng.permutation(len(window)), shape)
-                )
+            yield from self.filled(count, rng)
+
+    def filled(
+        self, count: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Sequences, np.ndarray]]:
+        """One pass, in which a window's last rows are made up to `count` with its first."""
+        for window in map(self.window, rng.permutation(len(self.windows))):
+            shape = math.ceil(len(window) / count), count
+            yield from ((window, rows) for rows in np.resize(rng.permutation(len(window)), shape))
+
+
+@dataclass(frozen=True)
+class Rounds(Corpus):
+    """More sequences than should lie on the disk at once. `windows` are the first round's."""
+
+    spool: Callable[[int], Corpus]
+    """Gives a round by its number, in place of the one before."""
+    rounds: int
+
+    def filled(
+        self, count: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Sequences, np.ndarray]]:
+        for number in range(self.rounds):
+            yield from self.spool(number).filled(count, rng)
 
 
 def _piles(parts: Iterable[Sequences], least_bytes: int) -> Iterator[Sequences]:

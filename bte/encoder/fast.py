@@ -61,11 +61,11 @@ class FastEncoder:
         example = self._rows(sample, np.zeros(1, int), rng)
         return fitted | {"params": self.network.initial(fitted, example, rng)}
 
-    def batches(self, corpus: Corpus, devices: int, rng: np.random.Generator) -> Iterator[Rows]:
-        recipe = self.recipe
-        shape = recipe.updates_per_call, -(-recipe.batch // devices) * devices
-        calls = recipe.updates_per_epoch(len(corpus)) // recipe.updates_per_call
-        for window, episodes in islice(corpus.endless(math.prod(shape), rng), calls):
+    def batches(
+        self, corpus: Corpus, count: int, size: int, rng: np.random.Generator
+    ) -> Iterator[Rows]:
+        shape = self.recipe.updates_per_call, size
+        for window, episodes in corpus.endless(math.prod(shape), rng):
             rows = self._rows(window, episodes, rng)
             yield Rows(*(part.reshape(*shape, *part.shape[1:]) for part in rows))
 

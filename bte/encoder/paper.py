@@ -71,11 +71,12 @@ class PaperEncoder:
         network = Classifier(self.recipe, self.task)
         return jax.jit(lambda: network.init(as_key(key), example.obs, example.lengths))()
 
-    def batches(self, corpus: Corpus, devices: int, rng: np.random.Generator) -> Iterator[Batch]:
-        count = min(self.recipe.batch, len(corpus))
-        size = -(-count // devices) * devices
-        for window, rows in corpus.shuffled(count, rng):
-            yield Batch(*(p[None] for p in Batch.of(window, rows, size, self.recipe.max_steps)))
+    def batches(
+        self, corpus: Corpus, count: int, size: int, rng: np.random.Generator
+    ) -> Iterator[Batch]:
+        while True:
+            for window, rows in corpus.shuffled(min(count, len(corpus)), rng):
+                yield Batch(*(p[None] for p in Batch.of(window, rows, size, self.recipe.max_steps)))
 
     def loss(self, weights: Weights, batch: Batch, pooled: Pooled) -> Float[Array, ""]:
         return self._forward(weights, batch)[2] @ batch.weights / pooled(jnp.sum(batch.weights))

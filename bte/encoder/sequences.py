@@ -65,14 +65,6 @@ class Sequences:
     def sample(self, most: int) -> "Sequences":
         return self.take(np.linspace(0, len(self) - 1, min(most, len(self))).round().astype(int))
 
-    def holding_out(
-        self, share: float, rng: np.random.Generator
-    ) -> tuple["Sequences", "Sequences"]:
-        """The rest, and a random share. Of two or more episodes, at least one is held out."""
-        held = max(round(share * len(self)), 1) if len(self) > 1 else 0
-        order = rng.permutation(len(self))
-        return self.take(order[held:]), self.take(order[:held])
-
     def widened(self, frames: Num[np.ndarray, "steps more"]) -> "Sequences":
         return replace(self, frames=np.hstack([self.frames, frames.astype(self.frames.dtype)]))
 

@@ -11,15 +11,17 @@ from typing import Any, NamedTuple, cast
 import jax
 import numpy as np
 import optax
+from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float
 
-from bte.encoder.base import Encoder
+from bte.encoder.base import Encoder, Fit
 from bte.encoder.checkpoint import Checkpoint, Scores
 from bte.encoder.corpus import Corpus
 from bte.encoder.recipes import Recipe
 from bte.encoder.sequences import Sequences
 from bte.encoder.weights import Weights
+from bte.encoder.workers import gathered
 from bte.seeding import stream
 
 CHECKPOINT_SECONDS = 20.0
@@ -40,8 +42,9 @@ class Learner:
 
     def __init__(self, encoder: Encoder, episodes: int) -> None:
         recipe, mesh = encoder.recipe, Mesh(jax.devices(), ("batch",))
-        self.encoder, self.devices = encoder, mesh.size
-        self._optimiser = _optimiser(recipe, recipe.epochs * recipe.updates_per_epoch(episodes))
+        self.encoder, self.per_epoch = encoder, recipe.updates_per_epoch(episodes)
+        self._batch = recipe.batch if recipe.name == "fast" else min(recipe.batch, episodes)
+        self._optimiser = _optimiser(recipe, recipe.epochs * self.per_epoch)
         self._whole = NamedSharding(mesh, PartitionSpec())
         self._split = NamedSharding(mesh, PartitionSpec(None, "batch"))
         # Left to itself, the compiler would add up gradients at every step of the LSTM.
@@ -61,9 +64,16 @@ class Learner:
         placed = [_placed(np.asarray(x), self._whole) for x in (saved.state if saved else leaves)]
         return cast(State, jax.tree.unflatten(tree, placed))
 
+    def epoch(self, corpus: Corpus, rng: np.random.Generator) -> Iterator[object]:
+        """This process's part of each batch, from its own episodes."""
+        count = math.ceil(self._batch / jax.process_count())
+        size = math.ceil(self._batch / jax.device_count()) * jax.local_device_count()
+        calls = self.per_epoch // self.encoder.recipe.updates_per_call
+        return islice(self.encoder.batches(corpus, count, size, rng), calls)
+
     def update(self, state: State, batches: object) -> tuple[State, Float[Array, "updates"]]:
         """The state after these batches, and the loss of each."""
-        placed = jax.tree.map(lambda rows: _placed(rows, self._split), batches)
+        placed = jax.tree.map(partial(jax.make_array_from_process_local_data, self._split), batches)
         # One call stays in flight while the next batches are cut, and no more.
         return cast(Any, self._compiled(jax.block_until_ready(state), placed))
 
@@ -74,7 +84,9 @@ class Learner:
         def objective(params: Weights) -> Array:
             return self.encoder.loss({**weights, "params": params}, batch, pooled)
 
-        loss, grads = pooled(jax.value_and_grad(objective)(weights["params"]))
+        # As one array, since each exchange between processes has a fixed cost.
+        flat, unravel = ravel_pytree(jax.value_and_grad(objective)(weights["params"]))
+        loss, grads = unravel(pooled(flat))
         changes, moments = self._optimiser.update(grads, moments, weights["params"])
         params = optax.apply_updates(weights["params"], changes)
         mean = optax.incremental_update(params, mean, 1 - self.encoder.recipe.averaging)
@@ -82,10 +94,12 @@ class Learner:
 
 
 class TrainingData(NamedTuple):
+    """One process's share of the episodes."""
+
     train: Corpus
     val: Corpus
     survey: Sequences
-    """Some whole training episodes of every class."""
+    """Some whole training episodes of every class, the same in every process."""
 
 
 def fit(
@@ -98,16 +112,13 @@ def fit(
 ) -> Iterator[Checkpoint]:
     """Yield a checkpoint after each epoch and `every` so many seconds, until the recipe stops.
 
-    Every process passes the same episodes and takes its part of each batch, so all make the same
-    number of updates.
+    Every process passes its own share of the episodes, and gets the same scores.
     """
     encoder, recipe = learner.encoder, learner.encoder.recipe
     began = time.perf_counter() - (saved.seconds if saved else 0)
-    state, per_epoch = (
-        learner.start(data.survey, seed, saved),
-        recipe.updates_per_epoch(len(data.train)),
-    )
-    sample = Corpus.of(_scored_sample(recipe, data))
+    state, per_epoch = learner.start(data.survey, seed, saved), learner.per_epoch
+    sample, val_episodes = Corpus.of(_scored_sample(recipe, data)), sum(gathered(len(data.val)))
+    rank = [str(jax.process_index())] * bool(jax.process_index())
     epochs, kept = (list(saved.epochs), saved.kept) if saved else ([], {})
     updates = [saved.updates if saved else np.empty(0, np.float32)]
 
@@ -117,9 +128,9 @@ def fit(
 
     due = time.perf_counter() + every
     while not _finished(recipe, epochs):
-        rng = np.random.default_rng(stream(seed, "shuffle", str(len(epochs) + 1)))
+        rng = np.random.default_rng(stream(seed, "shuffle", str(len(epochs) + 1), *rank))
         done = (sum(map(len, updates)) - len(epochs) * per_epoch) // recipe.updates_per_call
-        calls = islice(encoder.batches(data.train, learner.devices, rng), done, None)
+        calls = islice(learner.epoch(data.train, rng), done, None)
         while True:
             recent = []
             for batches in islice(calls, _CALLS_PER_REPORT):
@@ -134,9 +145,9 @@ def fit(
                 due = time.perf_counter() + every
         weights = jax.device_get({**state.weights, "params": state.mean_params})
         weights, held_out = encoder.calibrated(weights, data.val)
-        fitted = encoder.evaluate(weights, sample)
+        fitted, held_out = _pooled(encoder.evaluate(weights, sample)), _pooled(held_out)
         epochs.append(Scores(len(epochs) + 1, time.perf_counter() - began, *fitted, *held_out))
-        if is_better(recipe, epochs, len(data.val)):
+        if is_better(recipe, epochs, val_episodes):
             kept, epochs[-1] = weights, replace(epochs[-1], best_so_far=True)
         yield checkpoint()
 
@@ -144,8 +155,15 @@ def fit(
 def _scored_sample(recipe: Recipe, data: TrainingData) -> Sequences:
     """A sample for the training curves. Under `fast`, only the survey holds whole episodes."""
     if recipe.name == "fast":
-        return data.survey.sample(max(_SAMPLE_STEPS // recipe.max_steps, 32))
-    return data.train.window(0).sample(_SAMPLE_EPISODES)
+        most = max(_SAMPLE_STEPS // recipe.max_steps, 32)
+        return data.survey.sample(math.ceil(most / jax.process_count()))
+    return data.train.window(0).sample(_SAMPLE_EPISODES // jax.process_count())
+
+
+def _pooled(fit: Fit) -> Fit:
+    """The mean over the processes, whose shares are equal to within an episode."""
+    losses, accuracies = zip(*gathered(fit), strict=True)
+    return Fit(float(np.mean(losses)), None if None in accuracies else float(np.mean(accuracies)))
 
 
 def chosen(epochs: Sequence[Scores]) -> int:

@@ -59,7 +59,8 @@ def _loop(inputs: Inputs, output: Output, advance: Advance, placement: Placement
     from bte.encoder.building import build_encoder
     from bte.encoder.checkpoint import Checkpoint
     from bte.encoder.training import Learner, chosen, fit
-    from bte_pipelines.tables.training_data import read_for_training
+    from bte.encoder.workers import gathered
+    from bte_pipelines.tables.training_data import Share, read_for_training
 
     rank, saved, where = placement.rank, None, {"node": placement.node, "gpus": placement.gpus}
     output.folder.publish(f"worker_{rank}.json", json.dumps(where).encode())
@@ -68,9 +69,9 @@ def _loop(inputs: Inputs, output: Output, advance: Advance, placement: Placement
     report: Advance = advance if rank == 0 else lambda _: None
     report(len(saved.updates) if saved else 0)
     with tempfile.TemporaryDirectory(prefix="bte-train-") as spool:
-        data = read_for_training(inputs, Path(spool))
+        data = read_for_training(inputs, Path(spool), Share(rank, inputs.config.train.workers))
         encoder = build_encoder(inputs.recipe, inputs.task)
-        learner = Learner(encoder, len(data.train))
+        learner = Learner(encoder, sum(gathered(len(data.train))))
         for latest in fit(learner, data, inputs.config.seed, saved, report):
             saved = latest
             if rank == 0:
