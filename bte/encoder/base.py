@@ -42,7 +42,7 @@ class Encoder(Protocol):
     def batches(
         self, corpus: Corpus, count: int, size: int, rng: np.random.Generator
     ) -> Iterator[object]:
-        """Without end, of `count` rows made up to `size`. Axes begin with the update and the row."""
+        """Endless, of `count` rows made up to `size`. Axes begin with the update and the row."""
 
     def loss(self, weights: Weights, batch: Any, pooled: Pooled) -> Float[Array, ""]:
         """The loss of one device's rows. Its mean over the devices is that of the batch."""

@@ -1,5 +1,6 @@
 """Progress on stderr."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -17,6 +18,9 @@ from rich.table import Column
 from rich.text import Text
 
 Advance = Callable[[int], None]
+
+_display: list[Progress] = []
+_turn = threading.Lock()
 
 
 def _console() -> Console:
@@ -40,16 +44,37 @@ class _Pace(ProgressColumn):
 @contextmanager
 def bar(stage: str, total: int, unit: str) -> Iterator[Advance]:
     """A bar with rate and time left. Off a terminal it prints only its last state."""
-    columns = (
+    with _turn:
+        # Stages that run at once share a display, as two would write over each other.
+        if not _display:
+            _display.append(_new_display())
+            _display[0].start()
+        progress = _display[0]
+        number = progress.add_task(stage, total=total, unit=unit)
+        task = progress.tasks[-1]
+    try:
+        yield lambda amount: progress.advance(number, amount)
+        # A stage may finish early, as training does once validation stops improving.
+        progress.update(number, total=task.completed)
+    finally:
+        with _turn:
+            progress.remove_task(number)
+            if not progress.tasks:
+                _display.pop().live.stop()
+            progress.console.print(progress.make_tasks_table([task]))
+
+
+def _new_display() -> Progress:
+    console = _console()
+    return Progress(
         TextColumn("{task.description:<10}"),
         BarColumn(bar_width=None),
         _Pace(),
         TimeElapsedColumn(),
         TimeRemainingColumn(compact=True),
         TextColumn("left"),
+        console=console,
+        refresh_per_second=4,
+        transient=True,
+        disable=not console.is_terminal,
     )
-    with Progress(*columns, console=_console(), refresh_per_second=4) as progress:
-        task = progress.add_task(stage, total=total, unit=unit)
-        yield lambda amount: progress.advance(task, amount)
-        # A stage may finish early, as training does once validation stops improving.
-        progress.update(task, total=progress.tasks[task].completed)

@@ -9,7 +9,7 @@ from bte_pipelines.api.studies import OpenStudy
 from bte_pipelines.config import settings
 from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.engine.plan import Plan, keyed
-from bte_pipelines.engine.runner import bring_up_to_date
+from bte_pipelines.engine.runner import run_stages
 from bte_pipelines.engine.source import Admit, source_of
 from bte_pipelines.executors.choice import executor_for
 from bte_pipelines.executors.gpus import driver_on_cpu
@@ -74,11 +74,7 @@ def run(
                 inputs = Inputs.of(target, record)
                 stages = Plan(inputs.capabilities).until(until)
                 with _noting_user_faults(target):
-                    computed = [
-                        s.name
-                        for s in stages
-                        if bring_up_to_date(s, target, inputs, executor, confirm)
-                    ]
+                    computed = run_stages(stages, target, inputs, executor, confirm)
             aborted = list(source.unfinished(target, record).values())
             if replacing and aborted:
                 raise UnfinishedError(

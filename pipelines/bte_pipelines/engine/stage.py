@@ -92,6 +92,8 @@ class Stage:
     grows: str = ""
     """Of a stage that adds to the study itself, through a StudyWriter: what it says when idle."""
     learns: bool = False
+    slow_to_start: bool = False
+    """It begins as soon as it can, and the stages that do not need it run meanwhile."""
     aside: bool = False
     """A run that stops at a stage that `learns` leaves this one out, unless it is needed."""
     plays: Callable[[Inputs], bool] = lambda inputs: False

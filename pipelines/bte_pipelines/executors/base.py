@@ -51,5 +51,9 @@ class Executor(Protocol):
 
     def counter(self) -> Count: ...
 
+    def has_room_beside_training(self) -> bool:
+        """Whether other stages can run, from this thread, while `train` does from another."""
+        return False
+
     def train(self, loop: Callable[[Placement], None], workers: int) -> None:
         """Run `loop` on so many workers, joined into one JAX runtime."""

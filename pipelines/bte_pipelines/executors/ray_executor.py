@@ -3,9 +3,8 @@
 import logging
 import os
 import sys
-import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import islice
@@ -19,6 +18,7 @@ from bte_pipelines.executors.gpus import jax_has_gpu_plugin, map_on_gpus
 from bte_pipelines.executors.ray_training import run_training
 from bte_pipelines.executors.worker_setup import WorkerSetup, package_folders
 from bte_pipelines.progress import Advance, say
+from bte_pipelines.threads import in_background
 from bte_schemas.errors import InputError
 from bte_storage import Study
 from bte_storage.study import STAGING
@@ -140,17 +140,7 @@ class RayExecutor(ExitStack, Executor):
 
     def watch(self, work: Callable[[Advance], None], advance: Advance) -> None:
         ray, tally = self.ray(), self._tally()
-        outcome: Future[None] = Future()
-
-        def attempt() -> None:
-            try:
-                work(lambda amount: tally.add.remote(amount))
-                outcome.set_result(None)
-            except BaseException as error:
-                outcome.set_exception(error)
-
-        # A daemon thread, so that Ctrl-C need not wait for it.
-        threading.Thread(target=attempt, daemon=True).start()
+        outcome = in_background(partial(work, lambda amount: tally.add.remote(amount)))
         while True:
             finished = wait([outcome], timeout=0.5).done
             advance(ray.get(tally.drain.remote()))
@@ -165,7 +155,12 @@ class RayExecutor(ExitStack, Executor):
         assert self._subject
         resources = self.capacity().for_training(workers)
         scratch = self._subject[0].folder / STAGING / "train"
-        run_training(loop, self.setup, workers, resources, WORKER_ENV, scratch)
+        run_training(loop, self.setup, workers, resources, WORKER_ENV, scratch, self._embedded)
+
+    def has_room_beside_training(self) -> bool:
+        """Only a Ray of our own, as on a cluster training must hold its CPUs against others."""
+        self.ray()
+        return self._embedded and not self.capacity().gpus and bool(self.setup)
 
     def _tally(self) -> "ActorHandle":
         """An actor that workers add to. It is on the driver's node, so it outlives any other."""

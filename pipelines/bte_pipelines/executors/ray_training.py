@@ -1,6 +1,7 @@
 """A Ray Train job whose workers form one JAX runtime."""
 
 import os
+import pickle
 import uuid
 from collections.abc import Callable
 from functools import partial
@@ -27,20 +28,26 @@ def run_training(
     resources: dict[str, int],
     env: dict[str, str],
     scratch: Folder,
+    sharing: bool,
 ) -> None:
-    """Run the job once. Ray Train's retries repeat a user's error, and can lose checkpoints."""
+    """Run the job once. Ray Train's retries repeat a user's error, and can lose checkpoints.
+
+    With `sharing`, workers leave their CPUs open to tasks, which fill the time of starting up.
+    """
     config, trainers, exceptions = ray_train_api()
     on_gpu, cpus = "GPU" in resources, resources["CPU"]
     # XLA cannot spread an LSTM's small products over cores, but it can run two half-batches.
     threads = {"PJRT_NPROC": str(cpus), "JAX_NUM_CPU_DEVICES": str(min(cpus, 2))}
     threads["MALLOC_ARENA_MAX"] = "8"  # With one, those threads would queue for its lock.
+    held = {"CPU": 0} if sharing and not on_gpu else resources
     for name, value in _QUICK_CONTROLLER.items():
         os.environ.setdefault(name, value)
     try:
         trainers.DataParallelTrainer(
-            partial(_work, setup, loop),
+            # Only this goes through the controller, which then imports nothing of ours.
+            _deferred(partial(_work, setup, loop)),
             scaling_config=config.ScalingConfig(
-                num_workers=workers, use_gpu=on_gpu, resources_per_worker=resources
+                num_workers=workers, use_gpu=on_gpu, resources_per_worker=held
             ),
             run_config=config.RunConfig(
                 name=uuid.uuid4().hex,
@@ -55,6 +62,13 @@ def run_training(
                 raise failure from None
         raise WorkerLostError(error) from error
     scratch.clear()
+
+
+def _deferred(work: Callable[[], None]) -> Callable[[], None]:
+    from ray import cloudpickle
+
+    data = cloudpickle.dumps(work)
+    return lambda: pickle.loads(data)()
 
 
 def _work(setup: WorkerSetup, loop: Callable[[Placement], None]) -> None:

@@ -95,6 +95,7 @@ train = Stage(
     writes={"curves": Table(tables.CURVES), "updates": Table(tables.UPDATES)},
     requires=[TEAMMATES],
     learns=True,
+    slow_to_start=True,
     plays=replays_partner,
     prepare=_check_workers,
 )

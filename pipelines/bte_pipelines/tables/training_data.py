@@ -118,9 +118,7 @@ def _in_rounds(slices: list[_Slice], size: float) -> Iterator[list[_Slice]]:
     for number in range(count):
         some = []
         for shard, indices in slices:
-            first, stop = (
-                math.ceil(totals[shard.series] * n / count) for n in (number, number + 1)
-            )
+            first, stop = (-(-totals[shard.series] * n // count) for n in (number, number + 1))
             some.append(_Slice(shard, range(max(first, indices.start), min(stop, indices.stop))))
         if some := [each for each in some if each.indices]:
             yield some
