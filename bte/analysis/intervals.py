@@ -6,16 +6,17 @@ grows on the side of the tail, and a symmetric sample keeps Student's interval.
 """
 
 from dataclasses import dataclass, fields, replace
+from statistics import NormalDist
 
 import numpy as np
 import polars as pl
+import scipy
 from jaxtyping import Float
-from scipy.special import gammaincinv, ndtri, stdtr, stdtrit
 
 from bte.analysis.scale import RATE, Groups, Limits, Scale, Values
 
 ALPHA = 0.05
-Z = float(ndtri(1 - ALPHA / 2))
+Z = NormalDist().inv_cdf(1 - ALPHA / 2)
 
 Each = Float[np.ndarray, "estimates"]
 
@@ -61,7 +62,7 @@ class Estimates:
 
     def interval(self, limits: Limits) -> tuple[Each, Each]:
         """NaN for a single unit, and for a metric that cannot vary."""
-        spread = stdtrit(self.freedom, ALPHA / 2) ** 2 * self.variance
+        spread = scipy.special.stdtrit(self.freedom, ALPHA / 2) ** 2 * self.variance
         down, up = (
             (half := Z**2 * growth / 2) + np.sqrt(half**2 + spread)
             for growth in (self.growth_down, self.growth_up)
@@ -74,9 +75,9 @@ class Estimates:
     def p_values(self) -> Each:
         """Two-sided, against a value of 0. Under ALPHA just where the interval leaves 0 out."""
         growth = np.where(self.value > 0, self.growth_down, self.growth_up)
-        growth = growth * (Z / stdtrit(self.freedom, ALPHA / 2)) ** 2
+        growth = growth * (Z / scipy.special.stdtrit(self.freedom, ALPHA / 2)) ** 2
         error = np.sqrt(np.maximum(self.variance + growth * abs(self.value), 1e-300))
-        return np.asarray(2 * stdtr(self.freedom, -abs(self.value) / error))
+        return np.asarray(2 * scipy.special.stdtr(self.freedom, -abs(self.value) / error))
 
 
 def means(values: Values, groups: Groups, scale: Scale, weights: Values | None = None) -> Estimates:
@@ -131,7 +132,7 @@ def wilson(name: str, successes: pl.Expr, n: pl.Expr) -> list[pl.Expr]:
     # Wilson's bound covers only 84% next to 0 or 1, so there it is Poisson's, as Brown, Cai and
     # DasGupta propose.
     for few in (1, 2):
-        bound = float(gammaincinv(few, ALPHA)) / trials
+        bound = float(scipy.special.gammaincinv(few, ALPHA)) / trials
         low = pl.when(successes == few).then(pl.min_horizontal(low, bound)).otherwise(low)
         high = (
             pl.when(successes == n - few).then(pl.max_horizontal(high, 1 - bound)).otherwise(high)

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Bool, Float, Int
-from scipy.special import softmax
 
 from bte.analysis.asking import blocks_of
 from bte.games.base import PARTNER, TEAMMATE, Game
@@ -69,7 +69,7 @@ def score(
 
 def posterior(log_likelihoods: Float[np.ndarray, "... n"]) -> Float[np.ndarray, "... n"]:
     """The posterior under a uniform prior, as every pair plays equally often."""
-    return np.asarray(softmax(log_likelihoods, axis=-1))
+    return np.asarray(scipy.special.softmax(log_likelihoods, axis=-1))
 
 
 def credit(log_likelihoods: Float[np.ndarray, "... n"], truth: int) -> Float[np.ndarray, "..."]:

@@ -1,10 +1,8 @@
 """How far apart teammates are, and which are the same."""
 
 import numpy as np
+import scipy
 from jaxtyping import Bool, Float, Int
-from scipy.cluster import hierarchy
-from scipy.spatial.distance import squareform
-from scipy.special import expit
 
 ALIKE_DISTANCE = 0.15
 ALIKE_SEPARABILITY = 0.6
@@ -39,7 +37,7 @@ def certainty(
     log_likelihoods: Float[np.ndarray, "episodes n"], played: Int[np.ndarray, "episodes"]
 ) -> Float[np.ndarray, "episodes n"]:
     """The chance of a right guess between the teammate who played and each other one."""
-    return np.asarray(expit(abs(_leads(log_likelihoods, played))))
+    return np.asarray(scipy.special.expit(abs(_leads(log_likelihoods, played))))
 
 
 def hits(
@@ -76,15 +74,20 @@ def groups(distance: Square, separability: Square) -> Int[np.ndarray, "n"]:
     """Every two in a group are alike, so a chain of small steps cannot join two that differ."""
     if len(distance) < 2:
         return np.ones(len(distance), int)
-    tree = hierarchy.linkage(
-        squareform(unlikeness(distance, separability), checks=False), "complete"
+    tree = scipy.cluster.hierarchy.linkage(
+        scipy.spatial.distance.squareform(unlikeness(distance, separability), checks=False),
+        "complete",
     )
-    return np.asarray(hierarchy.fcluster(tree, 1, "distance"))
+    return np.asarray(scipy.cluster.hierarchy.fcluster(tree, 1, "distance"))
 
 
 def cluster_tree(distance: Square) -> np.ndarray:
     return np.asarray(
-        hierarchy.linkage(squareform(distance, checks=False), "average", optimal_ordering=True)
+        scipy.cluster.hierarchy.linkage(
+            scipy.spatial.distance.squareform(distance, checks=False),
+            "average",
+            optimal_ordering=True,
+        )
     )
 
 

@@ -12,8 +12,8 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Bool, Float, Int
-from scipy.special import ndtri, stdtrit
 
 from bte.analysis.intervals import ALPHA, Estimates, Z, means
 from bte.analysis.scale import Groups, Scale, Values
@@ -77,7 +77,7 @@ class Tester:
         p_value, null = self._p_value(found, relabelled, _MOST_VALUES // size, sides)
         if (p_value < ALPHA) != (low > 0 or high < 0) and effect:
             # The end that is nearer to 0 follows the test, so that the two never disagree.
-            near = np.clip(effect * (1 - Z / max(-ndtri(p_value / 2), 1)), *limits)
+            near = np.clip(effect * (1 - Z / max(-scipy.special.ndtri(p_value / 2), 1)), *limits)
             low, high = (near, high) if effect > 0 else (low, near)
         return Difference(ours, theirs, effect, low, high, p_value, null)
 
@@ -86,7 +86,9 @@ class Tester:
     ) -> tuple[float, Draws]:
         p_value = cautious = max(found.p_values().item(), 1e-300)
         if room < _FIRST_DRAWS:
-            quantiles = stdtrit(found.freedom, np.linspace(0, 1, _FIRST_DRAWS + 2)[1:-1])
+            quantiles = scipy.special.stdtrit(
+                found.freedom, np.linspace(0, 1, _FIRST_DRAWS + 2)[1:-1]
+            )
             return p_value, quantiles * np.sqrt(found.variance)
         plain, tied = found.without_growth().p_values().item(), _share_values(sides)
         for draws in (_FIRST_DRAWS, min(self.most_draws, room)):

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Int
-from scipy.optimize import linear_sum_assignment
 
 from bte.boxnet.world import COLOURS, Board
 
@@ -27,7 +27,7 @@ def energy(board: Board) -> Energy:
             manhattan = abs(offsets).sum(-1)
             norm1 += 1 + manhattan.min()
             norm2 += np.linalg.norm(offsets, axis=-1).mean()
-            moves += manhattan[linear_sum_assignment(manhattan)].sum() + len(boxes)
+            moves += manhattan[scipy.optimize.linear_sum_assignment(manhattan)].sum() + len(boxes)
     return Energy(float(norm1), float(norm2), float(moves))
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from bte.games.base import Game
 from bte.games.spaces import ActionSpace, Observation, Seat
@@ -63,7 +63,7 @@ class PythonPlayer(Player):
             return answers
         legal = asked.legal[asked.rows, : space.size]
         if self._policy.form.logits:
-            return np.asarray(softmax(np.where(legal, answers, -np.inf), axis=1))
+            return np.asarray(scipy.special.softmax(np.where(legal, answers, -np.inf), axis=1))
         masks = self._masks or (self._policy.callee.is_network and not self._policy.gave_action)
         # Negative numbers stay, to be refused.
         return np.where(legal | (answers < 0), answers, 0) if masks else answers
@@ -172,7 +172,9 @@ def _joined(given: np.ndarray, space: ActionSpace, is_network: bool) -> Answers:
     heads = np.split(given.astype(float), np.cumsum(space.factors)[:-1], axis=1)
     if is_network:
         chances = np.all([(h.min(1) >= 0) & np.isclose(h.sum(1), 1, atol=1e-3) for h in heads], 0)
-        heads = [np.where(chances[:, None], head, softmax(head, axis=1)) for head in heads]
+        heads = [
+            np.where(chances[:, None], head, scipy.special.softmax(head, axis=1)) for head in heads
+        ]
     elif given.min() < 0:
         raise PlayError(f"{NO_DISTRIBUTION}. If they are logits, take each head's softmax")
     joint = np.ones((len(given), 1))

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jaxtyping import Array, Bool, Float, Int, Num, PRNGKeyArray
 
 from bte.games.base import PARTNER, Game, Learning, State
@@ -19,6 +18,9 @@ from bte.ppo.network import Scaling, export, new_network, resume, unscaled
 from bte.rollout.turn import Match, Matchup, Start, draw_start
 from bte.seeding import RawKey, as_key
 from bte.trees import select, take
+
+if TYPE_CHECKING:
+    import optax
 
 _BOARDS = 16_384
 
@@ -85,7 +87,7 @@ class _Networks(NamedTuple):
 
 class _Learner(NamedTuple):
     networks: _Networks
-    optimiser: optax.OptState
+    optimiser: "optax.OptState"
     matches: Match
     key: PRNGKeyArray
 
@@ -144,7 +146,9 @@ def advantages(
     return jax.lax.scan(back, jnp.zeros_like(errors[0]), (errors, carried), reverse=True)[1]
 
 
-def _optimiser(settings: Settings) -> optax.GradientTransformation:
+def _optimiser(settings: Settings) -> "optax.GradientTransformation":
+    import optax  # Every run imports this module, and few train a policy.
+
     steps = settings.updates * settings.epochs * settings.minibatches
     rate = optax.linear_schedule(settings.learning_rate, 0.0, steps)
     return optax.chain(optax.clip_by_global_norm(1.0), optax.adam(rate, eps=1e-5))
@@ -244,7 +248,7 @@ def _seat_loss(settings: Settings, actor: Params, critic: Params, batch: _Sample
     clipped = jnp.clip(ratio, 1 - settings.clip, 1 + settings.clip)
     gain = jnp.minimum(ratio * batch.advantage, clipped * batch.advantage).mean()
     entropy = -(jnp.exp(log_probs) * log_probs).sum(-1).mean()
-    error = optax.l2_loss(forward(critic, batch.inputs)[:, 0], batch.target).mean()
+    error = (0.5 * (forward(critic, batch.inputs)[:, 0] - batch.target) ** 2).mean()
     return settings.value_weight * error - gain - settings.entropy_weight * entropy
 
 
@@ -290,7 +294,7 @@ def _update(league: League, given: _Given, learner: _Learner) -> _Learner:
     def descend(learner: _Learner, batches: list[_Samples]) -> tuple[_Learner, None]:
         grads = jax.grad(partial(_loss, league))(learner.networks, batches)
         changes, optimiser = _optimiser(settings).update(grads, learner.optimiser)
-        networks = optax.apply_updates(learner.networks, changes)
+        networks = jax.tree.map(jnp.add, learner.networks, changes)
         return learner._replace(networks=networks, optimiser=optimiser), None
 
     dealt = jax.tree.map(deal, samples)

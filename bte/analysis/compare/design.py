@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-import scipy  # Which loads `stats` on first use, as every run imports this module.
-from scipy.special import fdtrc
+import scipy
 
 from bte.analysis.compare.roles import (
     determines,
@@ -148,7 +147,9 @@ def _interacts(episodes: pl.DataFrame, by: str, name: str, metric: str) -> bool:
     noise = cells["_within"].to_numpy().sum() / within + 1e-9 * left.var() + 1e-300
     for side in sides * 50:
         left = left - (np.bincount(side, sizes * left) / np.bincount(side, sizes))[side]
-    return bool(fdtrc(between, within, sizes @ left**2 / between / noise) < _INTERACTS)
+    return bool(
+        scipy.special.fdtrc(between, within, sizes @ left**2 / between / noise) < _INTERACTS
+    )
 
 
 def _confounds(

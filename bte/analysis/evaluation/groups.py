@@ -1,9 +1,8 @@
 """Teammates that share a vote, and wider groups of teammates that are alike."""
 
 import numpy as np
+import scipy
 from jaxtyping import Bool, Float, Int
-from scipy.cluster import hierarchy
-from scipy.spatial.distance import squareform
 
 from bte.analysis.likeness import Square
 
@@ -16,8 +15,10 @@ def copy_groups(near_copies: Bool[np.ndarray, "n n"], distance: Square) -> Group
     if len(distance) < 2:
         return np.zeros(len(distance), int)
     apart = np.where(near_copies, distance / (1 + distance), 2)
-    tree = hierarchy.linkage(squareform(apart, checks=False), "complete")
-    return _numbered(hierarchy.fcluster(tree, 1, "distance"))
+    tree = scipy.cluster.hierarchy.linkage(
+        scipy.spatial.distance.squareform(apart, checks=False), "complete"
+    )
+    return _numbered(scipy.cluster.hierarchy.fcluster(tree, 1, "distance"))
 
 
 def votes(copies: Groups) -> Float[np.ndarray, "teammates"]:
@@ -30,9 +31,11 @@ def alike_groups(copies: Groups, distance: Square) -> Groups:
     firsts = np.unique(copies, return_index=True)[1]
     if len(firsts) < 4:
         return copies
-    tree = hierarchy.linkage(squareform(distance[np.ix_(firsts, firsts)], checks=False), "average")
+    tree = scipy.cluster.hierarchy.linkage(
+        scipy.spatial.distance.squareform(distance[np.ix_(firsts, firsts)], checks=False), "average"
+    )
     count = min(round(np.sqrt(2 * len(firsts))), _MOST_GROUPS)
-    return _numbered(hierarchy.fcluster(tree, count, "maxclust")[_numbered(copies)])
+    return _numbered(scipy.cluster.hierarchy.fcluster(tree, count, "maxclust")[_numbered(copies)])
 
 
 def _numbered(groups: np.ndarray) -> Groups:

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy.optimize import brentq
 
 from bte.analysis.evaluation import measures
 from bte.analysis.evaluation.measures import Measured, Scores, Weights
@@ -101,5 +101,5 @@ def improvement(ours: Drawn, theirs: Drawn) -> Estimate:
         return float((value - p) ** 2 - Z**2 * p * (1 - p) * (1 + shared) / (m * n))
 
     inside = float(np.clip(value, 1e-9, 1 - 1e-9))
-    low = brentq(beyond, 0, inside) if value > 0 else 0.0
-    return Estimate(value, low, brentq(beyond, inside, 1) if value < 1 else 1.0)
+    low = scipy.optimize.brentq(beyond, 0, inside) if value > 0 else 0.0
+    return Estimate(value, low, scipy.optimize.brentq(beyond, inside, 1) if value < 1 else 1.0)

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int
-from scipy.special import stdtr, stdtrit
 
 from bte.analysis.intervals import ALPHA
 
@@ -54,8 +54,8 @@ def difference(ours: Ratio, theirs: Ratio, sign: float) -> Checked:
         return Checked(ours.value, theirs.value, -np.inf, np.inf, 1.0, episodes)
     # A few episodes without any spread are not certain.
     error = np.hypot(np.linalg.norm(ours.errors - theirs.errors), effect / (2 * episodes))
-    p_value = 2 * stdtr(freedom, -abs(effect) / error) if effect * sign > 0 else 1
-    half = -stdtrit(freedom, ALPHA / 2) * error
+    p_value = 2 * scipy.special.stdtr(freedom, -abs(effect) / error) if effect * sign > 0 else 1
+    half = -scipy.special.stdtrit(freedom, ALPHA / 2) * error
     return Checked(ours.value, theirs.value, effect - half, effect + half, float(p_value), episodes)
 
 

@@ -6,9 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Bool, Float
-from scipy.sparse import csr_array
-from scipy.special import xlogy
 
 _BINS = 24
 _MOST_CONDITIONS = 3
@@ -54,10 +53,13 @@ def concentration_gain(whole: float, weight: float) -> Gain:
     def gain(sums: np.ndarray, weights: np.ndarray) -> np.ndarray:
         sides = (sums.clip(0, whole), weights), (whole - sums.clip(0, whole), weight - weights)
         inside, outside = (
-            xlogy(s, np.maximum(s, 1e-300) / np.maximum(w, 1e-3 * weight)) for s, w in sides
+            scipy.special.xlogy(s, np.maximum(s, 1e-300) / np.maximum(w, 1e-3 * weight))
+            for s, w in sides
         )
         higher = sums * weight > whole * weights
-        return np.asarray(2 * (inside + outside - xlogy(whole, whole / weight)).clip(0) * higher)
+        return np.asarray(
+            2 * (inside + outside - scipy.special.xlogy(whole, whole / weight)).clip(0) * higher
+        )
 
     return gain
 
@@ -95,7 +97,7 @@ class Search:
         return Condition(feature, not lower, edges[feature, place]), at
 
     @cached_property
-    def _bins(self) -> tuple[Float[np.ndarray, "features bins"], csr_array]:
+    def _bins(self) -> tuple[Float[np.ndarray, "features bins"], "scipy.sparse.csr_array"]:
         """Each bin's highest value, and which steps are in it. A last bin holds what is missing."""
         steps, count = self.features.shape
         edges, codes = np.full((count, _BINS), np.inf), np.empty((count, steps), np.int32)
@@ -111,7 +113,7 @@ class Search:
             edges[at, : len(own)] = own
             codes[at] = np.searchsorted(edges[at], values) + at * (_BINS + 1)
         rows = np.arange(0, codes.size + 1, count)
-        by_step = csr_array(
+        by_step = scipy.sparse.csr_array(
             (np.ones(codes.size), codes.T.ravel(), rows), (steps, count * (_BINS + 1))
         )
         return edges, by_step.T

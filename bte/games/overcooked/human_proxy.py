@@ -8,8 +8,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jaxtyping import Array, Bool, Float, Int
-from scipy.sparse.csgraph import shortest_path
 
 from bte.games.base import Scalar
 from bte.games.overcooked.layout import FLOOR, POT, Layout
@@ -36,7 +36,9 @@ def _moves_to_face(layout: Layout) -> Int[np.ndarray, "poses cells"]:
     for cell, way in product(floor, range(4)):
         ahead = cell + layout.strides[way]
         leads[4 * cell : 4 * cell + 4, 4 * (ahead if grid[ahead] == FLOOR else cell) + way] = True
-    between = np.minimum(shortest_path(leads, unweighted=True), _UNREACHABLE).astype(np.int32)
+    between = np.minimum(
+        scipy.sparse.csgraph.shortest_path(leads, unweighted=True), _UNREACHABLE
+    ).astype(np.int32)
     moves = np.full((4 * len(grid), len(grid)), _UNREACHABLE, np.int32)
     for cell, way in product(floor, range(4)):
         if grid[ahead := cell + layout.strides[way]] != FLOOR:

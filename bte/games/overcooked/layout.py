@@ -5,8 +5,8 @@ from functools import cached_property
 from itertools import product
 
 import numpy as np
+import scipy
 from jaxtyping import Int
-from scipy import ndimage
 
 from bte.games.compact import Compact
 
@@ -68,7 +68,7 @@ class Layout:
     @cached_property
     def rooms(self) -> Int[np.ndarray, "cells"]:
         """Each floor cell's connected room, from 1."""
-        return np.asarray(ndimage.label(self.grid == FLOOR)[0]).ravel()
+        return np.asarray(scipy.ndimage.label(self.grid == FLOOR)[0]).ravel()
 
     @cached_property
     def compact(self) -> Compact:

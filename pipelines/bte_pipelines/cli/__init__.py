@@ -1,6 +1,8 @@
 """The `bte` command. Each command imports what it needs, so that the light ones start fast."""
 
+import atexit
 import errno
+import gc
 import io
 import os
 import re
@@ -276,6 +278,9 @@ def _as_file_name(episode_id: str) -> str:
 
 
 def main() -> None:
+    # Imports and tracing make millions of lasting objects, which Python would keep searching.
+    gc.set_threshold(100_000, 50, 100)
+    atexit.register(gc.freeze)
     if sys.getfilesystemencoding() == "ascii" and not sys.flags.utf8_mode:
         # Such a locale is one that nobody set. Names in paths and in output need UTF-8.
         command = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]

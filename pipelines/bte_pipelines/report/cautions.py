@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
-from scipy.spatial.distance import cdist
+import scipy
 
 from bte.analysis.accuracy import above_chance, hit_counts, share_of_ceiling, summarise
 from bte_pipelines.engine.capabilities import CHANCES, RECORDED
@@ -44,7 +44,7 @@ def _by_nearest_mean(inputs: Inputs) -> dict[str, Row]:
     train, test = (latents.filter(split=split).collect() for split in ("train", "test"))
     known = train.group_by("teammate").agg("latent").sort("teammate")
     centres = [np.mean(some, 0) for some in known["latent"].to_list()]
-    nearest = cdist(test["latent"].to_list(), centres).argmin(1)
+    nearest = scipy.spatial.distance.cdist(test["latent"].to_list(), centres).argmin(1)
     guesses = test.with_columns(predicted_teammate=known["teammate"].gather(nearest))
     return summarise(hit_counts(with_groups(inputs, guesses.lazy())), "test")
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import polars as pl
-from scipy.cluster.hierarchy import leaves_list
+import scipy
 
 from bte.analysis.likeness import cluster_tree
 from bte.analysis.pairs import has_cross_play
@@ -30,7 +30,11 @@ def matrix_data(inputs: Inputs, test: pl.DataFrame) -> dict[str, Row]:
 
 def _by_likeness(inputs: Inputs) -> list[str]:
     names, distance = distance_matrix(inputs)
-    order = leaves_list(cluster_tree(distance)) if 1 < len(names) <= MAX_TEAMMATES else []
+    order = (
+        scipy.cluster.hierarchy.leaves_list(cluster_tree(distance))
+        if 1 < len(names) <= MAX_TEAMMATES
+        else []
+    )
     return list(dict.fromkeys([*(names[at] for at in order), *inputs.task.teammates]))
 
 

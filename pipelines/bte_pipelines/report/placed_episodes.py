@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
-from scipy.spatial import KDTree
+import scipy
 
 from bte.analysis import resemblance
 from bte_pipelines.engine.inputs import Inputs
@@ -76,7 +76,7 @@ def _fits_by_latents(
         np.array(rows.filter(split=split).collect()["latent"].to_list())
         for split in ("train", "test")
     )
-    tree = KDTree(np.nan_to_num(train))
+    tree = scipy.spatial.KDTree(np.nan_to_num(train))
     reach = np.quantile(tree.query(np.nan_to_num(test))[0], _USUAL)
     for episodes in labels:
         within = (tree.query(np.nan_to_num(episodes["latent"].to_numpy()))[0] <= reach).mean()

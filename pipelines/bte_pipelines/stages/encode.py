@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from scipy.spatial.distance import cdist
+import scipy
 
 from bte.analysis import likeness
 from bte.analysis.accuracy import hit_counts, named
@@ -114,7 +114,7 @@ def _distances_of_mean_latents(inputs: Inputs, output: Output) -> pl.DataFrame:
     known = ~np.isnan(centres).all(1)
     names = list(compress(inputs.task.teammates, known))
     centres = np.nan_to_num(centres[known])
-    return distance_rows(names, cdist(centres, centres), None, None, False)
+    return distance_rows(names, scipy.spatial.distance.cdist(centres, centres), None, None, False)
 
 
 encode = Stage(

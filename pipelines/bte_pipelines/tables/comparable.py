@@ -14,7 +14,6 @@ from bte_pipelines.tables.columns import factors_of, limits_of, own_columns
 from bte_schemas import tables
 from bte_schemas.errors import InputError, suggest
 from bte_schemas.record import Comparison
-from bte_storage.sql import matching
 
 MOST_WHERE_CHARACTERS = 10_000
 _LARGEST = 1e50
@@ -99,6 +98,8 @@ def comparable(inputs: Inputs, asked: Comparison) -> Comparable:
         if (episodes[name].cast(pl.Float64).abs().is_between(_LARGEST, math.inf, "none")).any():
             raise InputError(f"{name} has values beyond {_LARGEST:.0e}. Import it in larger units.")
     if asked.where:
+        from bte_storage.sql import matching  # DuckDB is slow to import.
+
         episodes = episodes.filter(pl.Series(matching(episodes.to_arrow(), asked.where)))
         if episodes.is_empty():
             raise InputError(f"No episode meets --where {asked.where[:200]!r}.")

@@ -6,7 +6,7 @@ from functools import cache, partial
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from scipy.special import log_softmax
+import scipy
 
 from bte.analysis import resemblance
 from bte.games.tables import PlayError
@@ -36,7 +36,9 @@ def scored(visitors: Visitors) -> pl.DataFrame:
                 found["latent"] = pl.Series(encoded.latents)
                 found["named"] = pl.Series(host.task.places[0][encoded.predictions])
                 if host.recipe.labels and encoded.teammate_evidence is not None:
-                    found["scores"] = pl.Series(log_softmax(encoded.teammate_evidence, axis=1))
+                    found["scores"] = pl.Series(
+                        scipy.special.log_softmax(encoded.teammate_evidence, axis=1)
+                    )
             if visitors.exact:
                 log = visitors.logged(rows)
                 try:

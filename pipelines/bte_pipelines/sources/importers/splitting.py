@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from bte.analysis.compare.roles import nested_in
 from bte.seeding import stream
@@ -53,8 +52,10 @@ def _linked(rows: pl.DataFrame, units: Sequence[str]) -> pl.Series:
         edges.append([np.arange(len(rows)), nodes + values - 1])
         nodes += values.max()
     ends = np.hstack([np.empty((2, 0), int), *edges])
-    graph = coo_array((np.ones(ends.shape[1]), tuple(ends)), (nodes, nodes))
-    return pl.Series(connected_components(graph, directed=False)[1][: len(rows)])
+    graph = scipy.sparse.coo_array((np.ones(ends.shape[1]), tuple(ends)), (nodes, nodes))
+    return pl.Series(
+        scipy.sparse.csgraph.connected_components(graph, directed=False)[1][: len(rows)]
+    )
 
 
 def _with_splits(rows: pl.DataFrame, seed: int) -> pl.DataFrame:
