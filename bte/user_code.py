@@ -3,7 +3,6 @@
 import hashlib
 import importlib
 import pickle
-import re
 import sys
 import tempfile
 import traceback
@@ -17,7 +16,7 @@ from typing import Any
 
 from bte.holdings import OURS, is_library_file
 from bte.pickling import pickled
-from bte_schemas.config import GIVEN
+from bte_schemas.config import GIVEN, is_given
 from bte_schemas.errors import InputError, UnloadableCodeError
 
 MAX_GIVEN_BYTES = 256 * 2**20
@@ -47,14 +46,6 @@ class UserCode:
             for name in self.modules:
                 del sys.modules[name]
             sys.modules.update(hidden)
-
-
-def is_reference(source: str) -> bool:
-    return bool(re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", source))
-
-
-def is_given(reference: str) -> bool:
-    return reference.startswith(f"{GIVEN}:")
 
 
 def give(value: object, what: str, study: str) -> str:

@@ -1,6 +1,5 @@
 """A policy as a value: comparable by digest, and stored as safetensors."""
 
-import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +19,7 @@ from bte.policies.recall import Origin, recall_jax, recall_python
 from bte.policies.recurrent import GRU_CELL, S5, ClonedLstm, Gru
 from bte.policies.simple import Argmax, Fixed, Uniform
 from bte.policies.user_policy import UserPolicy
+from bte_schemas.digests import policy_digest
 from bte_schemas.errors import InputError
 
 ONNX = "onnx"
@@ -108,11 +108,7 @@ class Policy:
         return UserPolicy(self._fingerprint, function, game.seating[seat], game.enforces_masks)
 
     def digest(self) -> str:
-        """A hash of the numbers and not of a file, so that saving them again changes nothing."""
-        digest = hashlib.sha256(self.kind.encode())
-        for name, array in sorted(self.params.items()):
-            digest.update(f"{name}{array.dtype}{array.shape}".encode() + array.tobytes())
-        return digest.hexdigest()
+        return policy_digest(self.kind, self.params)
 
     def to_bytes(self) -> bytes:
         return safetensors.numpy.save(dict(self.params), metadata={"kind": self.kind})

@@ -16,6 +16,7 @@ from bte.holdings import Holdings, holdings_of
 from bte.policies.callables import callee_of, weights_of
 from bte.policies.python_policy import Form, PythonPolicy
 from bte.policies.user_policy import trace
+from bte_schemas.config import is_given
 from bte_schemas.errors import InputError
 from bte_schemas.record import CodeRecord
 
@@ -32,7 +33,7 @@ class Origin(NamedTuple):
         return user_code.load(self.reference, self.folder, json.loads(self.args or "null"))
 
     def holdings(self, code: user_code.UserCode) -> Holdings:
-        return holdings_of(weights_of(code.made), with_code=user_code.is_given(self.reference))
+        return holdings_of(weights_of(code.made), with_code=is_given(self.reference))
 
     def records(self, code: user_code.UserCode) -> list[CodeRecord]:
         """Of plain Python: with all that it holds, with its arrays, and with neither.

@@ -1,5 +1,6 @@
 """The keys of a pipeline file."""
 
+import re
 from contextlib import suppress
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -353,3 +354,11 @@ class PipelineConfig(Section):
         if self.boxnet:
             return sorted(set(self.boxnet.conditions))
         return sorted(teammate.name for teammate in self.teammates)
+
+
+def is_reference(source: str) -> bool:
+    return bool(re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", source))
+
+
+def is_given(reference: str) -> bool:
+    return reference.startswith(f"{GIVEN}:")

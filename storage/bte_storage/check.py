@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bte_schemas.record import StudyRecord
+from bte_schemas.record import PolicyRecord, StudyRecord
 from bte_storage.folder import Stamps, in_threads
 from bte_storage.replies import damaged_replies, missing_replies
 from bte_storage.shards import Shard, is_intact
@@ -70,4 +70,14 @@ def problems(study: Study) -> list[str]:
             if result.sealed
             for name in result.damaged()
         ),
+        *(f"damaged: {url(path)}" for path in _damaged_policies(study, record)),
     ]
+
+
+def _damaged_policies(study: Study, record: StudyRecord) -> list[str]:
+    entries: dict[str, PolicyRecord] = {
+        study.policy_path("guests", run.digest): run for run in record.guests
+    }
+    for role, named in record.policies.items():
+        entries |= {study.policy_path(role, name): entry for name, entry in named.items()}
+    return [path for path, entry in entries.items() if study.policy_params(path, entry) is None]

@@ -8,14 +8,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import safetensors.numpy
 from safetensors import SafetensorError
 
+from bte_schemas.digests import policy_digest
 from bte_schemas.errors import InputError
 from bte_schemas.names import check_study_name, slug
-from bte_schemas.record import FORMAT_VERSION, ObsLayout, Role, StudyRecord
+from bte_schemas.record import FORMAT_VERSION, ObsLayout, PolicyRecord, Role, StudyRecord
 from bte_storage import checksums, shards
 from bte_storage.folder import Folder, Stamps
 from bte_storage.locks import confirm_lease
@@ -85,6 +87,14 @@ class Study:
     @staticmethod
     def policy_path(role: Role | Literal["guests"], teammate: str) -> str:
         return f"policies/{role}/{slug(teammate)}.safetensors"
+
+    def policy_params(self, path: str, entry: PolicyRecord) -> dict[str, np.ndarray] | None:
+        """None if the file is missing or damaged."""
+        with suppress(KeyError, FileNotFoundError, SafetensorError):
+            params = safetensors.numpy.load(self.folder.read(path))
+            if policy_digest(entry.kind, params) == entry.digest:
+                return params
+        return None
 
     def result(self, stage: str, key: str) -> Result:
         return Result(self.folder, f"results/{stage}/{key}")

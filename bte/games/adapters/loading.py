@@ -25,7 +25,7 @@ from bte.games.spaces import ActionSpace, ObsSpace, Seat, teammate_first, withou
 from bte.games.tables import PlayError
 from bte.generators import Generators, StartAgainError
 from bte.holdings import holdings_of
-from bte_schemas.config import MAX_TIME_LIMIT
+from bte_schemas.config import MAX_TIME_LIMIT, is_given
 from bte_schemas.errors import InputError
 from bte_schemas.record import CodeRecord, SeatRecord, UserGame
 
@@ -84,7 +84,7 @@ def recall_game(choice: Choice, version: int, facts: UserGame | None) -> Loaded:
 
 @contextmanager
 def _refusing(reference: str) -> Iterator[None]:
-    name = "The game" if user_code.is_given(reference) else reference
+    name = "The game" if is_given(reference) else reference
     try:
         # Gymnasium warns of every environment that has several agents.
         with warnings.catch_warnings(action="ignore"):

@@ -138,12 +138,11 @@ def ls(
 @app.command()
 def check(context: typer.Context, study: StudyArgument, lake: LakeOption = None) -> None:
     """Verify every shard, policy, reply and result. Exits 1 and names any that is damaged."""
-    from bte_pipelines.sources.rollouts.policies import damaged_policies
     from bte_storage import Lake
     from bte_storage.check import problems
 
     found = Lake(lake or context.obj).study(study)
-    if lines := [*problems(found), *(f"damaged: {url}" for url in damaged_policies(found))]:
+    if lines := problems(found):
         print(*lines, sep="\n")
         raise typer.Exit(1)
     print(

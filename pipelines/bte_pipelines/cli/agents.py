@@ -66,9 +66,9 @@ def evaluate(
 
 
 def _egos(assignments: list[str], arguments: list[str]) -> dict[str, list[object]]:
-    from bte.user_code import is_reference
     from bte_pipelines.config.settings import parse_assignments
     from bte_pipelines.config.yaml_input import parse_yaml
+    from bte_schemas.config import is_reference
 
     egos, args = dict[str, list[object]](), parse_assignments(arguments, "--arg")
     parts = [[part.strip() for part in each.partition("=")[::2]] for each in assignments]

@@ -4,8 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from bte.user_code import is_reference
-from bte_schemas.config import PipelineConfig, Teammate
+from bte_schemas.config import PipelineConfig, Teammate, is_reference
 from bte_schemas.record import StudyRecord
 from bte_storage import Study
 

@@ -2,14 +2,12 @@
 
 import json
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 import polars as pl
 import pyarrow as pa
-from safetensors import SafetensorError
 
 from bte.encoder.recipes import Recipe, choose_recipe
 from bte.encoder.task import Task
@@ -199,9 +197,7 @@ def stored_run(study: Study, run: RunRecord) -> Policy | None:
 
 
 def _read_policy(study: Study, path: str, entry: PolicyRecord, folder: str) -> Policy | None:
-    with suppress(KeyError, FileNotFoundError, SafetensorError):
-        policy = Policy.from_bytes(entry.kind, study.folder.read(path))
-        if policy.digest() == entry.digest:
-            args = None if entry.args is None else json.dumps(entry.args, sort_keys=True)
-            return replace(policy, folder=folder, args=args)
-    return None
+    if (params := study.policy_params(path, entry)) is None:
+        return None
+    args = None if entry.args is None else json.dumps(entry.args, sort_keys=True)
+    return Policy(entry.kind, params, folder, args)

@@ -11,7 +11,6 @@ from bte.games.reseated import reseated
 from bte.policies.loading import try_out
 from bte.policies.policy import ONNX
 from bte.seeding import RANDOM_SCHEME
-from bte.user_code import is_reference
 from bte_pipelines.config.relocation import home_of, modules_named, relocated
 from bte_pipelines.config.settings import Request
 from bte_pipelines.engine.inputs import Inputs, game_choice, stored_policy
@@ -29,7 +28,7 @@ from bte_pipelines.sources.rollouts.egos import (
 )
 from bte_pipelines.sources.rollouts.loading import player_name, refusing
 from bte_pipelines.sources.rollouts.policies import Roster, resolve, seats_of
-from bte_schemas.config import BOXNET, GIVEN, PipelineConfig, Teammate
+from bte_schemas.config import BOXNET, GIVEN, PipelineConfig, Teammate, is_reference
 from bte_schemas.errors import ContradictionError, InputError, UnloadableCodeError, suggest
 from bte_schemas.record import ObsLayout, Role, StudyRecord
 from bte_storage import Study

@@ -13,12 +13,11 @@ from bte.rollout.loop import max_episodes
 from bte.rollout.play import line_up_of, play
 from bte.rollout.replay import Logged
 from bte.seeding import RANDOM_SCHEME
-from bte.user_code import is_given
 from bte_pipelines.engine.inputs import stored_policy
 from bte_pipelines.sources.rollouts.loading import Member, player_name
 from bte_pipelines.sources.rollouts.policies import Roster
 from bte_pipelines.tables.episodes import frames, logged, logged_columns
-from bte_schemas.config import PipelineConfig
+from bte_schemas.config import PipelineConfig, is_given
 from bte_schemas.errors import InputError
 from bte_schemas.record import CodeRecord, PolicyRecord, Role, StudyRecord
 from bte_storage import Shard, Study

@@ -7,13 +7,12 @@ from typing import NamedTuple
 from bte.games.base import PARTNER, Game
 from bte.policies.loading import try_out
 from bte.policies.policy import ONNX, Policy
-from bte.user_code import is_given
 from bte_pipelines.config.jaxaht.heldout import HeldOut
 from bte_pipelines.config.relocation import relocated
 from bte_pipelines.config.settings import Request
 from bte_pipelines.engine.inputs import stored_run
 from bte_pipelines.sources.rollouts.loading import Loader, refusing
-from bte_schemas.config import PipelineConfig, TrainingRun, sources_in
+from bte_schemas.config import PipelineConfig, TrainingRun, is_given, sources_in
 from bte_schemas.errors import InputError
 from bte_schemas.record import RunRecord, StudyRecord
 from bte_storage import Study

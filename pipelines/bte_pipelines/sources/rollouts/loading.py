@@ -13,11 +13,10 @@ from bte.policies.catalogue import bundled_policies
 from bte.policies.loading import Loaded, UnfitError, load_function, load_onnx
 from bte.policies.policy import Policy, load_mlp
 from bte.policies.recall import Origin
-from bte.user_code import is_given, is_reference
 from bte_pipelines.config.entries import is_weights_file
 from bte_pipelines.config.jaxaht.heldout import HeldOut
 from bte_pipelines.progress import say
-from bte_schemas.config import PipelineConfig, PolicySource, sources_in
+from bte_schemas.config import PipelineConfig, PolicySource, is_given, is_reference, sources_in
 from bte_schemas.errors import InputError, suggest
 from bte_schemas.record import CodeRecord, PolicyRecord, Role
 

@@ -7,17 +7,22 @@ from pathlib import Path
 from bte.games.base import TEAMMATE, Game
 from bte.policies.catalogue import best_response_name
 from bte.ppo.leagues import best_response_steps
-from bte.user_code import is_reference
 from bte_pipelines.config.entries import is_weights_file
 from bte_pipelines.config.relocation import relocated
 from bte_pipelines.config.settings import Request
-from bte_pipelines.engine.inputs import stored_policy, stored_run
+from bte_pipelines.engine.inputs import stored_policy
 from bte_pipelines.progress import say
 from bte_pipelines.sources.rollouts.loading import Loader, Member, player_name
-from bte_schemas.config import Learn, PipelineConfig, PolicySource, Teammate, sources_in
+from bte_schemas.config import (
+    Learn,
+    PipelineConfig,
+    PolicySource,
+    Teammate,
+    is_reference,
+    sources_in,
+)
 from bte_schemas.errors import InputError
 from bte_schemas.record import Role, StudyRecord
-from bte_storage import Study
 
 _TRAINED = "trained with"
 
@@ -199,14 +204,3 @@ class _Finder:
     @cached_property
     def _origin(self) -> StudyRecord | None:
         return relocated(self.request.origin) if self.request.origin else None
-
-
-def damaged_policies(study: Study) -> list[str]:
-    record = study.record()
-    runs = (run for run in record.guests if not stored_run(study, run))
-    return [study.folder.url(study.policy_path("guests", run.digest)) for run in runs] + [
-        study.folder.url(study.policy_path(role, name))
-        for role, entries in record.policies.items()
-        for name in entries
-        if not stored_policy(study, record, role, name)
-    ]
