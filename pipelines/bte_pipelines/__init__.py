@@ -12,9 +12,10 @@ if TYPE_CHECKING:
     from bte_pipelines.api.explanations import explain, remove_explanation
     from bte_pipelines.api.exports import export
     from bte_pipelines.api.pipeline import Outcome, run
+    from bte_pipelines.api.placements import place
     from bte_pipelines.api.replays import replay
+    from bte_pipelines.api.selection import select
     from bte_pipelines.api.studies import OpenStudy, open_study
-    from bte_pipelines.api.teammates import place, select
     from bte_pipelines.sources.importers.episodes import import_episodes
     from bte_pipelines.sources.importers.jaxaht import import_jaxaht
     from bte_pipelines.sources.importers.lerobot import import_lerobot
@@ -51,10 +52,11 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(["Outcome", "run"], "pipeline"),
     **dict.fromkeys(["compare", "remove_comparison"], "comparisons"),
-    **dict.fromkeys(["place", "select"], "teammates"),
     **dict.fromkeys(["evaluate", "remove_ego"], "evaluations"),
     **dict.fromkeys(["explain", "remove_explanation"], "explanations"),
     **dict.fromkeys(["OpenStudy", "open_study"], "studies"),
+    "place": "placements",
+    "select": "selection",
     "replay": "replays",
     "export": "exports",
 }

@@ -214,12 +214,12 @@ def select(
     lake: LakeOption = None,
 ) -> None:
     """Choose K teammates that rank agents as the whole roster does."""
-    from bte_pipelines.cli import printouts
+    from bte_pipelines.cli.selection import after_select
     from bte_storage import Lake
 
     opened = Lake(lake or context.obj)
     chosen = bte_pipelines.select(study, k, lake=opened)
-    printouts.after_select(chosen, opened.table(study, "coverage").collect())
+    after_select(chosen, opened.table(study, "coverage").collect())
 
 
 @app.command()

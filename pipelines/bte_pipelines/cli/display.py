@@ -14,6 +14,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from bte_pipelines.report.table_formats import as_latex, as_markdown, spreadsheet_text
+from bte_pipelines.report.text_table import MOST_PRINTED_ROWS, TextTable
 
 MAX_TABLE_ROWS = 200
 _MAX_CELL = 100
@@ -99,3 +100,11 @@ def _short(value: object) -> str:
     text = _text(value, "NULL")
     text = "".join(letter if letter.isprintable() else " " for letter in text[: _MAX_CELL + 1])
     return text if len(text) <= _MAX_CELL else f"{text[: _MAX_CELL - 1]}…"
+
+
+def show(tables: Iterable[TextTable], lines: Iterable[str]) -> None:
+    for table in tables:
+        print_table(table.header, table.rows[:MOST_PRINTED_ROWS], table.title)
+        if len(table.rows) > MOST_PRINTED_ROWS:
+            print(f"The first {MOST_PRINTED_ROWS} of {len(table.rows):,} rows. The report has all.")
+    print("", *lines, sep="\n")

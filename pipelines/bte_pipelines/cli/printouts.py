@@ -1,21 +1,16 @@
 """What each command prints when it is done."""
 
 import sys
-from collections.abc import Iterable
-
-import polars as pl
 
 from bte_pipelines.api.answers import Answer
 from bte_pipelines.api.pipeline import Outcome
-from bte_pipelines.cli.display import print_table
+from bte_pipelines.cli.display import show
 from bte_pipelines.engine.capabilities import TEXT
 from bte_pipelines.engine.inputs import Inputs
-from bte_pipelines.report import comparison_text, headlines, text_tables
+from bte_pipelines.report import comparison_text, text_tables
 from bte_pipelines.report.ego_text import ego_tables
-from bte_pipelines.report.text_tables import MOST_PRINTED_ROWS, TextTable
 from bte_pipelines.stages.evaluate import EGOS
 from bte_schemas.record import StudyRecord
-from bte_schemas.tables import Row
 
 
 def after_run(outcome: Outcome) -> None:
@@ -40,17 +35,17 @@ def after_run(outcome: Outcome) -> None:
         tables += filter(None, [ego_tables(inputs.result("ego_scores", EGOS))["scores"]])
     if outcome.report:
         findings = study.result("report", inputs.record.keys["report"]).notes()
-        _show(tables, [*findings, f"\nReport: {outcome.report}"])
+        show(tables, [*findings, f"\nReport: {outcome.report}"])
     else:
         who = [comparison_text.who_played(inputs.record)] if inputs.has(TEXT) else []
-        _show(tables, [*who, f"Study: {study.folder.url()}"])
+        show(tables, [*who, f"Study: {study.folder.url()}"])
 
 
 def after_compare(answer: Answer, record: StudyRecord, by: str) -> None:
     first, *notes = answer.notes
     print(first)
     tables = comparison_text.tables(answer.result, record, record.comparisons[by])
-    _show(tables, [*notes, f"\nReport: {answer.report}"])
+    show(tables, [*notes, f"\nReport: {answer.report}"])
 
 
 def after_place(answer: Answer, record: StudyRecord) -> None:
@@ -60,7 +55,7 @@ def after_place(answer: Answer, record: StudyRecord) -> None:
     else:
         returns = text_tables.placed_returns_table(answer.table("placed_returns").collect(), record)
         tables = [text_tables.neighbours_table(rows), returns]
-    _show(tables, [*answer.notes, f"\nReport: {answer.report}"])
+    show(tables, [*answer.notes, f"\nReport: {answer.report}"])
 
 
 def after_evaluate(answer: Answer, style: str) -> None:
@@ -71,7 +66,7 @@ def after_evaluate(answer: Answer, style: str) -> None:
         return
     shown = filter(None, [*tables.values()][: -1 if tables["scores"] else None])
     places = [f"\nLaTeX, CSV and figures: {answer.result.folder.url()}", f"Report: {answer.report}"]
-    _show(shown, [*answer.notes, *places])
+    show(shown, [*answer.notes, *places])
 
 
 def after_explain(answer: Answer) -> None:
@@ -79,22 +74,3 @@ def after_explain(answer: Answer) -> None:
     for rank, finding in enumerate(answer.notes[:count], 1):
         print(f"{rank}. {finding}")
     print(*[""] * bool(count), *answer.notes[count:], f"\nReport: {answer.report}", sep="\n")
-
-
-def after_select(chosen: Row, coverage: pl.DataFrame) -> None:
-    table = text_tables.coverage_table(coverage)
-    tables = [TextTable("At each size", table.header[:-1], [row[:-1] for row in table.rows])]
-    if chosen["weights"] is None:
-        print("An earlier bte chose these, by coverage alone. Run the study for their weights.")
-    else:
-        print(headlines.of_selection(chosen, sum(map(len, chosen["stands_for"]))))
-        tables.insert(0, text_tables.stand_in_table(chosen))
-    _show(tables, ["Chosen:", *chosen["teammates"]])
-
-
-def _show(tables: Iterable[TextTable], lines: Iterable[str]) -> None:
-    for table in tables:
-        print_table(table.header, table.rows[:MOST_PRINTED_ROWS], table.title)
-        if len(table.rows) > MOST_PRINTED_ROWS:
-            print(f"The first {MOST_PRINTED_ROWS} of {len(table.rows):,} rows. The report has all.")
-    print("", *lines, sep="\n")

@@ -10,7 +10,7 @@ from bte.analysis.compare.design import Design
 from bte.analysis.compare.measures import HORIZON
 from bte.analysis.intervals import ALPHA
 from bte_pipelines.engine.inputs import Inputs
-from bte_pipelines.report.text_tables import (
+from bte_pipelines.report.text_table import (
     MOST_PRINTED_ROWS,
     Cell,
     TextTable,
@@ -19,8 +19,8 @@ from bte_pipelines.report.text_tables import (
     interval_of,
     number,
     or_undefined,
-    partner_words,
 )
+from bte_pipelines.report.text_tables import partner_words
 from bte_pipelines.tables.comparable import no_energy
 from bte_schemas.record import SCRIPTED, Comparison, StudyRecord
 from bte_schemas.tables import Row

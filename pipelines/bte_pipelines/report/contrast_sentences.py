@@ -7,7 +7,8 @@ from bte.analysis.compare.design import Design
 from bte.analysis.compare.measures import HORIZON
 from bte.analysis.intervals import ALPHA
 from bte_pipelines.report.comparison_text import counted_units, level_name, whose_agents
-from bte_pipelines.report.text_tables import decimals, partner_words
+from bte_pipelines.report.text_table import decimals
+from bte_pipelines.report.text_tables import partner_words
 from bte_schemas.errors import listed
 from bte_schemas.record import Comparison, StudyRecord
 from bte_schemas.tables import Row

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from bte_pipelines.report.text_tables import TextTable, estimate, interval_of, number
+from bte_pipelines.report.text_table import TextTable, estimate, interval_of, number
 from bte_pipelines.sources.rollouts.ego_episodes import has_own_reward
 from bte_pipelines.sources.rollouts.ego_references import ABOVE_RANDOM, BOUNDS, NONE, RATIO
 from bte_schemas.errors import listed

@@ -10,16 +10,15 @@ from bte.analysis.pairs import mismatch_cost
 from bte_pipelines.engine.capabilities import CHANCES
 from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.report.likeness_sentences import alike, apart
-from bte_pipelines.report.text_tables import decimals, estimate, line_ups, partner_words
+from bte_pipelines.report.text_table import decimals, estimate
+from bte_pipelines.report.text_tables import line_ups, partner_words
 from bte_pipelines.tables.accuracy import pooled_accuracy
 from bte_pipelines.tables.distances import distance_matrix
 from bte_schemas.errors import listed
 from bte_schemas.record import StudyRecord
-from bte_schemas.tables import Row
 
 _ENOUGH_COVERAGE = 0.8
 _LEAST_COVERAGE_GAIN = 0.1
-_LEAST_TAU_GAIN = 0.01
 
 
 Findings = dict[str, list[str]]
@@ -113,27 +112,6 @@ def _why_inexact(inputs: Inputs) -> str:
         return "Continuous actions have no chances to compare"
     silent = {n for role, n in record.players if not record.policies[role][n].gives_chances}
     return f"The chances of {listed(sorted(silent))} are not known"
-
-
-def of_selection(chosen: Row, teammates: int) -> str:
-    k, tau, random_tau = chosen["k"], chosen["tau"], chosen["random_tau"]
-    covers = (
-        f"{chosen['coverage']:z.0%} of the roster's behaviour, where a random {k} "
-        f"cover{'s' * (k == 1)} {chosen['random_coverage']:z.0%}."
-    )
-    if k == teammates:
-        return "That is the whole roster."
-    if tau is None:
-        return (
-            f"This set covers {covers} How well it ranks agents is not known: that takes returns "
-            "that differ, with three partners who played with every teammate."
-        )
-    how = "better" if tau > random_tau + _LEAST_TAU_GAIN else "no better"
-    return (
-        f"This set ranks partners {how} "
-        f"than a random {k}: Kendall's tau with the whole roster's ranking is {tau:z.2f} against "
-        f"{random_tau:z.2f}, on partners that did not choose it. It covers {covers}"
-    )
 
 
 def _returns(inputs: Inputs) -> Iterator[str]:

@@ -8,7 +8,7 @@ import scipy
 from bte.analysis.likeness import cluster_tree
 from bte.analysis.pairs import has_cross_play
 from bte_pipelines.engine.inputs import Inputs
-from bte_pipelines.report.text_tables import estimate
+from bte_pipelines.report.text_table import estimate
 from bte_pipelines.tables.distances import distance_matrix
 from bte_schemas.config import MAX_TEAMMATES
 from bte_schemas.tables import PAIR, Row

@@ -1,25 +1,25 @@
-"""Tables as text, for the terminal and the report alike."""
+"""A study's tables as text, for the terminal and the report alike."""
 
-import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
 from bte.analysis.accuracy import own_br_table
 from bte_pipelines.engine.inputs import Inputs
-from bte_pipelines.report.table_formats import as_csv, as_latex, of_numbers
+from bte_pipelines.report.text_table import (
+    Cell,
+    TextTable,
+    decimals,
+    estimate,
+    interval_of,
+    number,
+    or_undefined,
+)
 from bte_pipelines.tables.accuracy import pooled_accuracy
 from bte_schemas.config import REPORTED_SPLITS
 from bte_schemas.record import StudyRecord
 from bte_schemas.tables import Row
 
-Cell = str | Callable[[Row], str]
-"""A format string over a row's columns, or a function of the row."""
-
-MOST_PRINTED_ROWS = 130
-UNDEFINED = "undefined"
 _POOLS = {
     "all_pairs": "all pairs",
     "own_br": "own {}",
@@ -27,69 +27,6 @@ _POOLS = {
     "teammate_only": "teammate only",
     "partner_only": "partner only",
 }
-
-
-@dataclass(frozen=True)
-class TextTable:
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-
-    @property
-    def csv(self) -> str:
-        return as_csv(self.header, self.rows)
-
-    @property
-    def latex(self) -> str:
-        return as_latex(self.header, self.rows)
-
-    @property
-    def numeric(self) -> list[bool]:
-        return of_numbers(self.header, self.rows)
-
-    @classmethod
-    def of(cls, title: str, rows: pl.DataFrame, columns: Mapping[str, Cell]) -> "TextTable":
-        """`columns` gives each heading its cell. One that is undefined throughout is left out."""
-        cells = [c.format_map if isinstance(c, str) else c for c in columns.values()]
-        each = rows.to_dicts()
-        made = {name: list(map(cell, each)) for name, cell in zip(columns, cells, strict=True)}
-        made = {heading: own for heading, own in made.items() if set(own) != {UNDEFINED}}
-        return cls(title, list(made), list(map(list, zip(*made.values(), strict=True))))
-
-
-def interval_of(name: str, digits: int = 3) -> Cell:
-    return lambda row: estimate(row, name, digits)
-
-
-def or_undefined(name: str, form: str = "z.3f") -> Cell:
-    return lambda row: number(row[name], form)
-
-
-def number(value: float | None, form: str = "z.3f") -> str:
-    return UNDEFINED if value is None else format(value, form)
-
-
-def estimate(row: Row, name: str, digits: int = 3) -> str:
-    if row[name] is None:
-        return UNDEFINED
-    if row[f"{name}_low"] is None:
-        return f"{row[name]:z.{digits}f}"
-    digits = _enough_digits(row, name, digits)
-    value, low, high = (f"{row[name + end]:z.{digits}f}" for end in ("", "_low", "_high"))
-    return f"{value} [{low}, {high}]"
-
-
-def decimals(row: Row, name: str) -> int:
-    """How many suit an estimate of any size."""
-    size = max(abs(row[name + end] or 0) for end in ("", "_low", "_high"))
-    digits = max(2 - math.floor(math.log10(size)), 1) if size > 1e-30 else 3
-    return digits if row[f"{name}_low"] is None else _enough_digits(row, name, digits)
-
-
-def _enough_digits(row: Row, name: str, digits: int) -> int:
-    """Rounding must not show an interval as a point."""
-    low, high = row[f"{name}_low"], row[f"{name}_high"]
-    return next((n for n in range(digits, digits + 12) if round(low, n) != round(high, n)), digits)
 
 
 def partner_words(record: StudyRecord) -> tuple[str, str]:
@@ -239,26 +176,6 @@ def audit_table(inputs: Inputs) -> TextTable:
     if inputs.record.cross_play:
         title = "Where a teammate does significantly better with another than in self-play"
     return TextTable.of(title, inputs.table("audit").filter("significant").collect(), columns)
-
-
-def coverage_table(coverage: pl.DataFrame) -> TextTable:
-    figures = {"coverage": "coverage", "a random K": "random_coverage"}
-    figures |= {"tau": "tau", "a random K's": "random_tau"} if coverage["tau"].count() else {}
-    columns = {"K": "{k}", **{heading: or_undefined(name) for heading, name in figures.items()}}
-    columns["teammates"] = lambda row: ", ".join(row["teammates"])
-    return TextTable.of("The K teammates that best stand for the roster", coverage, columns)
-
-
-def stand_in_table(chosen: Row) -> TextTable:
-    each = zip(chosen["teammates"], chosen["weights"], chosen["stands_for"], strict=True)
-    return TextTable(
-        "Who stands for whom. Weigh an agent's return with each by its weight",
-        ["teammate", "weight", "stands also for"],
-        [
-            [name, f"{weight:.3f}", ", ".join(other for other in members if other != name) or "-"]
-            for name, weight, members in each
-        ],
-    )
 
 
 def neighbours_table(neighbours: pl.DataFrame) -> TextTable:

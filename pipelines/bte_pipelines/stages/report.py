@@ -17,6 +17,7 @@ from bte_pipelines.report import headlines, text_tables
 from bte_pipelines.report.cautions import cautions
 from bte_pipelines.report.figure_files import FigureFiles, publish_figure
 from bte_pipelines.report.page import render_page
+from bte_pipelines.report.selection_text import coverage_table
 from bte_pipelines.report.text_tables import matrix_table
 from bte_pipelines.tables.accuracy import pooled_accuracy
 from bte_pipelines.tables.distances import distance_matrix
@@ -78,7 +79,7 @@ def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
         kept=trained and inputs.table("curves").filter("chosen").collect().row(0, named=True),
         play_table=text_tables.play_table(inputs),
         audit_table=text_tables.audit_table(inputs),
-        coverage_table=text_tables.coverage_table(inputs.table("coverage").collect()),
+        coverage_table=coverage_table(inputs.table("coverage").collect()),
         notes={split: map_note(inputs, split) for split in inputs.record.mapped_splits},
         images={name: FigureFiles.read(output, name) for name in figures},
         files=output.place,

@@ -8,7 +8,7 @@ from scipy import stats
 from bte.analysis.accuracy import hit_counts, pair_accuracy, share_of_ceiling, summarise
 from bte.analysis.intervals import wilson
 from bte.analysis.pairs import cross_play, pair_statistics
-from bte_pipelines.report.text_tables import estimate
+from bte_pipelines.report.text_table import estimate
 from bte_schemas.tables import GROUP
 
 

@@ -1,4 +1,4 @@
-"""Choosing among a study's teammates, and placing a policy or episodes among them."""
+"""Placing a new teammate, or recorded episodes, on a study's map."""
 
 import hashlib
 from collections.abc import Mapping
@@ -23,31 +23,11 @@ from bte_pipelines.stages.place import place as place_stage
 from bte_pipelines.tables.visitors import Visitors
 from bte_schemas.errors import InputError
 from bte_schemas.names import check_teammate_name
-from bte_schemas.record import UNLABELLED, RunRecord
+from bte_schemas.record import RunRecord
 from bte_storage import Lake, Study
 from bte_storage.lake import Where
 from bte_storage.replacement import writing
 from bte_storage.views import Views
-
-
-def select(study: str, k: int, *, lake: Where = None) -> dict[str, object]:
-    """The row of `coverage` for k."""
-    views = Lake.of(lake).views(study)
-    if views.record.config.names == [UNLABELLED]:
-        raise InputError(f"Study {study!r} has no teammates to choose from. Query its `clusters`.")
-    coverage = views.frame("coverage").collect()
-    if coverage.is_empty():
-        raise InputError(
-            f"Study {study!r} has nothing to select by: its encoder tells the teammates apart no "
-            "better than chance, so the distances between them are noise."
-        )
-    if not 1 <= k <= len(coverage):
-        count = len(views.record.config.names)
-        limit = f", and of so many at most {len(coverage)} can be chosen" * (len(coverage) < count)
-        raise InputError(
-            f"-k is {k}, but study {study!r} has {count} teammates to choose from{limit}."
-        )
-    return coverage.row(k - 1, named=True)
 
 
 @driver_on_cpu()
