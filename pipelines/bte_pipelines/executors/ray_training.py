@@ -39,7 +39,8 @@ def run_training(
     # XLA cannot spread an LSTM's small products over cores, but it can run two half-batches.
     threads = {"PJRT_NPROC": str(cpus), "JAX_NUM_CPU_DEVICES": str(min(cpus, 2))}
     threads["MALLOC_ARENA_MAX"] = "8"  # With one, those threads would queue for its lock.
-    held = {"CPU": 0} if sharing and not on_gpu else resources
+    # Ray Train refuses a worker that holds nothing.
+    held = {"CPU": 0, "memory": 1} if sharing and not on_gpu else resources
     for name, value in _QUICK_CONTROLLER.items():
         os.environ.setdefault(name, value)
     try:
