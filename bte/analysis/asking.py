@@ -7,6 +7,7 @@ from functools import cache, partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pyarrow as pa
 from jaxtyping import Array, Bool, Float, Int, Num
 
 from bte.games.base import IDLE, TEAMMATE, Game
@@ -64,14 +65,19 @@ class Block:
     def chances(
         self, policies: Sequence[Policy], seat: int
     ) -> Iterator[Float[np.ndarray, "draws time episodes actions"]]:
-        game, steps, chunks = self.game, len(self._real), list[Sequence[Array]]()
+        game, steps = self.game, len(self._real)
         views = Seen(*(part[seat] for part in self.seen))
+        in_order, distinct = cache(partial(_chunks, views, steps)), cache(self._distinct)
         for index, policy in enumerate(policies):
             if policy.compiles and not game.in_python:
-                chunks = chunks or _chunks(views, steps)
-                yield _chances(game, *self.seated(policy, seat), chunks)[
-                    :, :steps, : len(self.rows)
-                ]
+                architecture, params = self.seated(policy, seat)
+                if jax.tree.leaves(architecture.fresh_memory()):
+                    found = _chances(game, architecture, params, in_order())
+                    yield found[:, :steps, : len(self.rows)]
+                else:
+                    chunks, places = distinct(seat)
+                    found = _chances(game, architecture, params, chunks)
+                    yield np.take(found.reshape(len(found), -1, game.actions), places, axis=1)
                 continue
             try:
                 asked = self.actions(seat)[1] if game.in_python else self._real
@@ -80,6 +86,22 @@ class Block:
                 found = PlayError(error.fault, self.rows[error.episode], seat)
                 found.candidate = index
                 raise found from error.__cause__
+
+    def _distinct(
+        self, seat: int
+    ) -> tuple[list[Sequence[Array]], Int[np.ndarray, "time episodes"]]:
+        """Each state once, for a policy without memory, and every step's place among them."""
+        real = self._real
+        parts = [part[seat, : len(real), : len(self.rows)][real] for part in self.seen]
+        data = np.hstack([part.view(np.uint8) for part in parts])
+        keys = pa.Array.from_buffers(
+            pa.binary(data.shape[1]), len(data), [None, pa.py_buffer(data)]
+        )
+        numbers = np.frombuffer(keys.dictionary_encode().indices.buffers()[1], np.int32, len(data))
+        places, one_of_each = np.zeros(real.shape, np.int32), np.empty(numbers.max() + 1, int)
+        places[real], one_of_each[numbers] = numbers, np.arange(len(data))
+        rows = np.resize(one_of_each, (-(-len(one_of_each) // self.game.slots), self.game.slots))
+        return _chunks(Seen(*(part[rows] for part in parts)), len(rows)), places
 
 
 def blocks_of(game: Game, logged: Logged) -> Iterator[Block]:
