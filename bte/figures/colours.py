@@ -13,8 +13,8 @@ SIDES = ("#111111", "#cc3399")
 
 CAUTION = "#a11111"
 
-_MARKERS = "os^DvPh*"
-"""Those of the report's map, in its order."""
+_MARKERS = "os^DvP<X>*h"
+"""The report's map has the same."""
 
 
 def marks(count: int) -> list[tuple[str, str]]:

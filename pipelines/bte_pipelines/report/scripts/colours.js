@@ -23,17 +23,21 @@ export const BLUES = [
   "#08519c",
   "#08306b",
 ];
-const UNKNOWN = { color: "#bbbbbb", marker: "circle", letter: "●" };
-const SHAPES = Object.entries({
-  circle: "●",
-  square: "■",
-  triangle: "▲",
-  diamond: "◆",
-  inverted_triangle: "▼",
-  plus: "✚",
-  hex: "⬢",
-  star: "★",
-});
+const PLAIN = { color: "#bbbbbb", marker: "circle", letter: "●", angle: 0, scale: 1 };
+// Those of the figures: Bokeh's marker, a letter like it, its turn in degrees, and its size for even ink.
+const SHAPES = [
+  ["circle", "●", 0, 1],
+  ["square", "■", 0, 1],
+  ["triangle", "▲", 0, 1.3],
+  ["square", "◆", 45, 1],
+  ["inverted_triangle", "▼", 0, 1.3],
+  ["plus", "✚", 0, 1.2],
+  ["triangle", "◀", 90, 1.3],
+  ["plus", "✖", 45, 1.2],
+  ["triangle", "▶", -90, 1.3],
+  ["star", "★", 0, 1.6],
+  ["hex", "⬢", 0, 1.1],
+];
 
 export function onRamp(ramp, share) {
   const place = Math.min(Math.max(share || 0, 0), 1) * (ramp.length - 1);
@@ -61,10 +65,10 @@ export function rampLegend(ramp, [low, high], name) {
 export function looks(column, colours) {
   const [low, high] = rangeOf(column.values);
   return (value) => {
-    if (value === null) return UNKNOWN;
-    if (!column.levels) return { color: onRamp(VIRIDIS, (value - low) / (high - low)), marker: "circle" };
-    const [marker, letter] = SHAPES[value % SHAPES.length];
-    return { color: colours[value % colours.length], marker, letter };
+    if (value === null) return PLAIN;
+    if (!column.levels) return { ...PLAIN, color: onRamp(VIRIDIS, (value - low) / (high - low)) };
+    const [marker, letter, turn, scale] = SHAPES[value % SHAPES.length];
+    return { color: colours[value % colours.length], marker, letter, angle: (turn * Math.PI) / 180, scale };
   };
 }
 

@@ -3,12 +3,11 @@ import { looks, onRamp, rangeOf, VIRIDIS } from "./colours.js";
 import { field, mount, newPlot, plainLabel } from "./plots.js";
 
 const MOST_IN_SAVED_LEGEND = 30;
-// So that every shape has about the ink of a circle.
-const LARGER = { diamond: 1.5, star: 1.6, triangle: 1.3, inverted_triangle: 1.3, plus: 1.2 };
+const FIELDS = ["x", "y", "color", "marker", "size", "angle"];
 
 export class Scatter {
   shown = [];
-  source = new Bokeh.ColumnDataSource({ data: { x: [], y: [], color: [], marker: [], size: [] } });
+  source = new Bokeh.ColumnDataSource({ data: Object.fromEntries(FIELDS.map((name) => [name, []])) });
   rings = new Bokeh.ColumnDataSource({ data: { x: [], y: [] } });
   tools = {
     Zoom: new Bokeh.BoxZoomTool({ match_aspect: true }),
@@ -130,20 +129,17 @@ export class Scatter {
       color: field("color"),
       marker: field("marker"),
       size: field("size"),
+      angle: field("angle"),
       line_width: 0,
     });
   }
 
   #columns(points) {
     const look = looks(this.column, this.colours);
-    const each = points.map((at) => ({
-      x: this.map.x[at],
-      y: this.map.y[at],
-      ...look(this.column.values[at]),
-      size: this.size * (LARGER[look(this.column.values[at]).marker] ?? 1),
-    }));
-    return Object.fromEntries(
-      ["x", "y", "color", "marker", "size"].map((name) => [name, each.map((point) => point[name])]),
-    );
+    const each = points.map((at) => {
+      const own = look(this.column.values[at]);
+      return { x: this.map.x[at], y: this.map.y[at], size: this.size * own.scale, ...own };
+    });
+    return Object.fromEntries(FIELDS.map((name) => [name, each.map((point) => point[name])]));
   }
 }
