@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -59,6 +60,7 @@ class CompactMlp(Mlp):
         return super().act(params, memory, given._replace(obs=given.compact))
 
 
+@partial(jax.jit, static_argnums=0)
 def narrowed(game: Game, params: Params) -> Params:
     """An `Mlp`'s parameters as a `CompactMlp`'s."""
     kernel, bias = game.compact.narrow_layer(params["kernel0"], params["bias0"])

@@ -64,7 +64,7 @@ class Policy:
     def seated(self, game: Game, seat: int = 0) -> tuple[Architecture, Params]:
         """The cheapest form of it for playing `game` in a compiled program."""
         if self.kind == "mlp":
-            return CompactMlp(), narrowed(game, self.params)
+            return CompactMlp(), narrowed(game, dict(self.params))
         return self.architecture(game, seat), self.params
 
     def player(self, game: Game, seat: int, tables: int) -> Player:

@@ -43,6 +43,8 @@ from bte_schemas.record import Role, StudyRecord
 from bte_schemas.tables import FINAL_OBS
 from bte_storage import Shard, Study
 
+_ROLLOUTS_A_TASK = 2
+
 
 class Rollouts(Source):
     capabilities = (TEAMMATES, POLICIES)
@@ -83,19 +85,20 @@ class Rollouts(Source):
     ) -> None:
         if not missing:
             return
-        players = {player for shard in missing for player in _players(inputs.record, shard)}
+        record = inputs.record
+        players = {player for shard in missing for player in _players(record, shard)}
         policies = {player: inputs.policy(*player) for player in players}
         run = runner_for(self.game(inputs), policies.values(), executor)
         with bar("collect", sum(len(shard.indices) for shard in missing), "episodes") as advance:
             shared = executor.share(inputs), executor.share(writer)
-            policies = {player: executor.share(policy) for player, policy in policies.items()}
-            # A pair's small shards share a rollout, which otherwise spends its time draining slots.
+            # A task costs about as much as a small pair's compiled rollout does.
+            most = _ROLLOUTS_A_TASK * self.shard_size(inputs) if run == executor.accelerate else 0
+            each = _in_tasks(missing, self.shard_size(inputs), most)
             tasks = (
-                (*shared, part, *(policies[player] for player in _players(inputs.record, part[0])))
-                for _, shards in groupby(missing, lambda shard: (shard.teammate, shard.partner))
-                for part in in_parts(shards, self.shard_size(inputs))
+                (*shared, parts, {p: policies[p] for s, *_ in parts for p in _players(record, s)})
+                for parts in each
             )
-            for count in run(write_rollout, tasks):
+            for count in run(_write_rollouts, tasks):
                 advance(count)
 
     def measures(self, inputs: Inputs, shards: list[Shard]) -> tuple[Columns, Columns]:
@@ -160,13 +163,37 @@ def _players(record: StudyRecord, shard: Shard) -> list[tuple[Role, str]]:
     return [("teammates", shard.teammate), *partners]
 
 
-def write_rollout(
+def _in_tasks(missing: list[Shard], in_a_rollout: int, most: int) -> Iterator[list[list[Shard]]]:
+    """One teammate's rollouts, as its architecture is compiled in each worker that it meets."""
+    for _, own in groupby(missing, lambda shard: shard.teammate):
+        task: list[list[Shard]] = []
+        for _, shards in groupby(own, lambda shard: shard.partner):
+            # A pair's small shards share a rollout, which otherwise spends its time draining slots.
+            for part in in_parts(shards, in_a_rollout):
+                if task and sum(len(s.indices) for some in [*task, part] for s in some) > most:
+                    yield task
+                    task = []
+                task.append(part)
+        yield task
+
+
+def _write_rollouts(
     inputs: Inputs,
     writer: StudyWriter,
-    shards: list[Shard],
-    teammate: Policy,
-    partner: Policy | None = None,
+    parts: list[list[Shard]],
+    policies: dict[tuple[Role, str], Policy],
 ) -> int:
+    def batches() -> Iterator[Batch]:
+        for shards in parts:
+            players = (policies[player] for player in _players(inputs.record, shards[0]))
+            yield from _rolled_out(inputs, shards, *players)
+
+    return sum(len(shard.indices) for shard in writer.write(batches()))
+
+
+def _rolled_out(
+    inputs: Inputs, shards: list[Shard], teammate: Policy, partner: Policy | None = None
+) -> Iterator[Batch]:
     game, record = inputs.game, inputs.record
     keys = [start_keys(inputs.config.seed, *shard.series, shard.indices) for shard in shards]
     try:
@@ -183,14 +210,10 @@ def write_rollout(
         episodes = replace(episodes, others=None)
     elif episodes.others is None:
         episodes = replace(episodes, others=others_frames(game, Logged.of_played(game, episodes)))
-
-    def batches(done: int = 0) -> Iterator[Batch]:
-        for shard in shards:
-            rows = episodes.between(done, done := done + len(shard.indices))
-            yield shard, episodes_table(shard, rows, game)
-
-    writer.write(batches())
-    return len(episodes.lengths)
+    done = 0
+    for shard in shards:
+        rows = episodes.between(done, done := done + len(shard.indices))
+        yield shard, episodes_table(shard, rows, game)
 
 
 def _final_frames(game: Game, obs: Frames, rows: pa.Table) -> Frames:
