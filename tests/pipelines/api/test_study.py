@@ -113,6 +113,7 @@ def test_a_changed_setting_redoes_only_what_depends_on_it_and_destroys_nothing(c
         "encode",
         "baseline",
         "embed",
+        "describe",
         "report",
     ]
     assert sampled["split"].to_list() == ["train"] * 150

@@ -27,20 +27,20 @@ EPISODES = {
 KEYS = {
     "lbf_7x7": (
         "baseline=fe5e58 ceiling=5a6ac5 embed=bee9ac encode=723a0b metrics=199cf1 "
-        "report=032fec roster=3e6c1a stats=632d3c train=3a4b4d"
+        "report=f1ba87 roster=3e6c1a stats=632d3c train=3a4b4d"
     ),
     "coord_ring": (
         "baseline=eed6d1 ceiling=21d3b6 embed=425603 encode=166785 metrics=903c83 "
-        "report=3ca4bc roster=7e9d04 stats=e38294 train=d8227c"
+        "report=ade1c2 roster=7e9d04 stats=e38294 train=d8227c"
     ),
-    "boxnet": ("compare/condition=039ed4 metrics=00f43d report=b3211e spies=c31bd3"),
+    "boxnet": ("compare/condition=ff3b82 metrics=00f43d report=c746d5 spies=c31bd3"),
     "labelled": (
-        "baseline=321618 compare/team=6d703b embed=2bbd2c encode=a27754 metrics=fc659a "
-        "report=faa68e roster=3d71b6 stats=c731f4 train=e0b9b0"
+        "baseline=321618 compare/team=644058 embed=2bbd2c encode=a27754 metrics=fc659a "
+        "report=f294c3 roster=3d71b6 stats=c731f4 train=e0b9b0"
     ),
     "unlabelled": (
-        "clusters=def4ba compare/team=f6bb77 embed=8c9a7c encode=99481f metrics=ca63d1 "
-        "report=be526c roster=a3b2da stats=8b6818 train=ef95cd"
+        "clusters=def4ba compare/team=f2765c embed=8c9a7c encode=99481f metrics=ca63d1 "
+        "report=37e9b5 roster=a3b2da stats=8b6818 train=ef95cd"
     ),
 }
 
@@ -122,6 +122,7 @@ def test_the_kinds_of_stored_policies():
     [
         *(f"bte_pipelines:{name}" for name in ("run", "compare", "remove_comparison", "select")),
         *(f"bte_pipelines:{name}" for name in ("place", "replay", "InputError", "Outcome")),
+        *(f"bte_pipelines:{name}" for name in ("evaluate", "explain", "export", "open_study")),
         *(f"bte_pipelines:import_{kind}" for kind in ("episodes", "jaxaht", "rplh")),
         "bte_storage:Lake",
         "bte.games.adapter:adapt",

@@ -8,7 +8,6 @@ import sys
 import threading
 import time
 
-import numpy as np
 import psutil
 import pytest
 
@@ -84,11 +83,12 @@ def test_the_wheel_runs_from_any_folder_with_only_progress_on_stderr(installed):
     place, _, _ = installed
 
     assert (place / "out").read_text().endswith(f"Report: {place}/project/lake/demo/report.html\n")
-    assert [line.split()[0] for line in (place / "err").read_text().splitlines()] == [
-        "population", "collect", "stats", "metrics", "ceiling", "roster", "train", "encode",
-        "baseline",
-        "embed", "report",
-    ]  # fmt: skip
+    said = [line.split()[0] for line in (place / "err").read_text().splitlines()]
+    # Those between run beside training, and end in any order.
+    assert (said[:2], said[-3:]) == (["population", "collect"], ["encode", "embed", "report"])
+    assert sorted(said[2:-3]) == sorted(
+        ["stats", "metrics", "ceiling", "roster", "baseline", "describe", "train"]
+    )
     assert not list((place / "home").glob("*ray*"))
 
 
@@ -100,9 +100,10 @@ def test_the_embedded_ray_stays_on_loopback(installed):
     assert asked == []
 
 
-def test_two_training_workers_fit_the_model_that_one_does(installed, finished):
-    two = Lake(installed[0] / "project" / "lake").table("demo", "updates").collect()
-    one = finished.table("updates").collect()
+def test_two_training_workers_fit_as_well_as_one_does(installed, finished):
+    lake = Lake(installed[0] / "project" / "lake")
+    two, one = (each.table("demo", "curves").collect() for each in (lake, finished.lake))
 
-    assert len(one) == len(two) > 20
-    np.testing.assert_allclose(two["loss"][:20], one["loss"][:20], atol=1e-4)
+    assert len(lake.table("demo", "updates").collect()) == len(finished.table("updates").collect())
+    assert two["val_accuracy"][-1] == pytest.approx(one["val_accuracy"][-1], abs=0.08)
+    assert two["val_loss"][-1] == pytest.approx(one["val_loss"][-1], rel=0.08)

@@ -108,13 +108,13 @@ def test_the_findings_say_whether_the_agent_system_beats_the_standard_one_with_s
     trials = outcome.table("metrics").filter("spies").group_by("system")
     agent, standard = trials.agg(pl.mean("steps_horizon")).sort("system").collect()["steps_horizon"]
 
-    said = list(of_trials(Inputs.of(lake.study("boxnet"))))
+    said = [line for lines in of_trials(Inputs.of(lake.study("boxnet"))).values() for line in lines]
 
     assert (
-        said[1] == "With spies, the agent system beats the standard one (8 start states, paired)."
+        said[2] == "With spies, the agent system beats the standard one (8 start states, paired)."
     )
-    assert said[2].startswith(f"It takes {agent:.1f} responses against {standard:.1f}")
-    assert "higher with spies than without" in said[4]
+    assert said[3].startswith(f"It takes {agent:.1f} responses against {standard:.1f}")
+    assert "higher with spies than without" in said[5]
 
 
 def test_the_preset_gives_the_full_table_and_every_output_says_scripted(scripted):

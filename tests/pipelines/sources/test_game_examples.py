@@ -78,7 +78,7 @@ def test_continuous_actions_are_stored_and_their_distances_learned(folder, lake)
     values = np.array(steps_of(lake, "smooth")["action_values"].to_list())
     assert (values.shape, values.min(), values.max()) == ((4 * 90 * 25, 3, 5), 0, 1)
     assert rows(lake, "smooth")["actions"].is_null().all()
-    assert "there is no ceiling, and distances are learned" in said
+    assert "no ceiling on the accuracy, and distances are learned" in said
     assert not distance(lake, "smooth", "nearest", "farthest")["exact"]
     assert accuracy(lake, "smooth") > 0.9
     (folder / "twin.py").write_text("import particles\nact = particles.glider(2)")

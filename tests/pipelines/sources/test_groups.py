@@ -102,7 +102,7 @@ def test_labels_that_mean_nothing_are_not_learned_and_a_short_reading_says_so(la
     assert "better than always naming the commonest class" in said
     assert ("cover" in said, chosen.code, "no better than chance" in chosen.err) == (False, 2, True)
     assert lake.table("s", "accuracy_by_steps").collect()["steps"].max() == 4
-    first = html.unescape(Path(lake.url, "s", "report.html").read_text().split("<li>")[1])
+    first = html.unescape(Path(lake.url, "s", "report.html").read_text().split('"caution">')[1])
     assert first.startswith("Caution: the encoder is not clearly above chance")
     assert "raise train.max_steps from 4" in first
 
