@@ -87,16 +87,13 @@ class Block:
                 found.candidate = index
                 raise found from error.__cause__
 
-    def _distinct(
-        self, seat: int
-    ) -> tuple[list[Sequence[Array]], Int[np.ndarray, "time episodes"]]:
+    def _distinct(self, seat: int) -> tuple[list[Sequence[Array]], Int[np.ndarray, "time rows"]]:
         """Each state once, for a policy without memory, and every step's place among them."""
         real = self._real
         parts = [part[seat, : len(real), : len(self.rows)][real] for part in self.seen]
         data = np.hstack([part.view(np.uint8) for part in parts])
-        keys = pa.Array.from_buffers(
-            pa.binary(data.shape[1]), len(data), [None, pa.py_buffer(data)]
-        )
+        kind = pa.binary(data.shape[1])
+        keys = pa.Array.from_buffers(kind, len(data), [None, pa.py_buffer(data)])
         numbers = np.frombuffer(keys.dictionary_encode().indices.buffers()[1], np.int32, len(data))
         places, one_of_each = np.zeros(real.shape, np.int32), np.empty(numbers.max() + 1, int)
         places[real], one_of_each[numbers] = numbers, np.arange(len(data))

@@ -14,7 +14,7 @@ from bte.rollout.turn import draw_start
 from bte_pipelines import InputError, run
 from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.engine.writer import StudyWriter
-from bte_pipelines.sources.rollouts.source import write_rollout
+from bte_pipelines.sources.rollouts.source import write_rollouts
 from bte_pipelines.tables.episodes import sequences
 from bte_storage import Shard
 from bte_storage.replacement import writing
@@ -129,16 +129,16 @@ def test_changed_settings_and_an_unfinished_collection_are_said(collect, lake):
 def test_a_task_that_outlives_its_run_cannot_write_into_a_replaced_study(collect, lake):
     collect()
     old, name = Inputs.of(lake.study("demo"), lake.study("demo").record()), "seq_agent_col"
-    players = old.policy("teammates", name), old.policy("best_responses", name)
+    players = {(role, name): old.policy(role, name) for role in ("teammates", "best_responses")}
     collect({"seed": 1}, replace=True)
     before = written(lake)
 
     with pytest.raises(InputError, match="was replaced"):
-        write_rollout(
+        write_rollouts(
             old,
             StudyWriter(lake.study("demo"), old.record),
-            [Shard(name, name, "train", 0, 37)],
-            *players,
+            [[Shard(name, name, "train", 0, 37)]],
+            players,
         )
 
     assert written(lake) == before

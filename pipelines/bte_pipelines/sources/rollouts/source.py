@@ -98,7 +98,7 @@ class Rollouts(Source):
                 (*shared, parts, {p: policies[p] for s, *_ in parts for p in _players(record, s)})
                 for parts in each
             )
-            for count in run(_write_rollouts, tasks):
+            for count in run(write_rollouts, tasks):
                 advance(count)
 
     def measures(self, inputs: Inputs, shards: list[Shard]) -> tuple[Columns, Columns]:
@@ -177,7 +177,7 @@ def _in_tasks(missing: list[Shard], in_a_rollout: int, most: int) -> Iterator[li
         yield task
 
 
-def _write_rollouts(
+def write_rollouts(
     inputs: Inputs,
     writer: StudyWriter,
     parts: list[list[Shard]],
