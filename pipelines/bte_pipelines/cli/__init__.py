@@ -17,6 +17,7 @@ import bte_pipelines
 from bte_pipelines.cli.agents import evaluate, explain
 from bte_pipelines.cli.exchange import export, import_
 from bte_pipelines.cli.parameters import AddressOption, LakeOption, StudyArgument
+from bte_pipelines.memory import RARE_COLLECTIONS
 from bte_schemas.errors import InputError, UnfinishedError
 from bte_schemas.names import slug
 
@@ -277,8 +278,7 @@ def _as_file_name(episode_id: str) -> str:
 
 
 def main() -> None:
-    # Imports and tracing make millions of lasting objects, which Python would keep searching.
-    gc.set_threshold(100_000, 50, 100)
+    gc.set_threshold(*RARE_COLLECTIONS)
     atexit.register(gc.freeze)
     if sys.getfilesystemencoding() == "ascii" and not sys.flags.utf8_mode:
         # Such a locale is one that nobody set. Names in paths and in output need UTF-8.

@@ -13,6 +13,7 @@ from bte_pipelines.engine.plan import Plan
 from bte_pipelines.engine.stage import Output, Stage
 from bte_pipelines.engine.writer import StudyWriter
 from bte_pipelines.executors.base import Executor
+from bte_pipelines.memory import release_memory
 from bte_pipelines.progress import say
 from bte_pipelines.threads import in_background
 from bte_storage import Study
@@ -92,4 +93,5 @@ def compute_unless_sealed(
     stage.run(replace(inputs, readable={s.name for s in upstream}), output, executor)  # type: ignore[arg-type]
     confirm()
     output.seal()
+    release_memory()
     return True

@@ -1,5 +1,6 @@
 """What a worker checks before it works for a driver: the same code, and the same lake."""
 
+import gc
 import hashlib
 import importlib
 import importlib.metadata
@@ -13,6 +14,7 @@ from typing import TypeVar
 from bte import user_code
 from bte.holdings import OURS
 from bte_pipelines.executors.compile_cache import cached_compiles
+from bte_pipelines.memory import RARE_COLLECTIONS, release_memory
 from bte_schemas.errors import InputError
 from bte_storage import Study
 from bte_storage.folder import Folder
@@ -67,10 +69,13 @@ class WorkerSetup:
     def run(self, task: Callable[..., T], *arguments: object) -> T:
         self.accept()
         with cached_compiles():
-            return task(*arguments)
+            result = task(*arguments)
+        release_memory()
+        return result
 
     def accept(self) -> None:
         if self.token not in _passed:
+            gc.set_threshold(*RARE_COLLECTIONS)
             self._verify()
             _passed.add(self.token)
         for folder, files in self.plug_ins.items():

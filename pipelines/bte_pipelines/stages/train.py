@@ -13,6 +13,7 @@ from bte.encoder.weights import weights_to_bytes
 from bte_pipelines.engine import TEAMMATES, Executor, Inputs, Output, Stage, Table
 from bte_pipelines.engine.stage import Facts
 from bte_pipelines.executors.base import Placement, WorkerLostError
+from bte_pipelines.memory import release_memory
 from bte_pipelines.progress import Advance, bar, say
 from bte_pipelines.tables.encoder import CHECKPOINT
 from bte_pipelines.tables.sequences import replays_partner
@@ -66,11 +67,17 @@ def _loop(inputs: Inputs, output: Output, advance: Advance, placement: Placement
     output.folder.publish(f"worker_{rank}.json", json.dumps(where).encode())
     with suppress(FileNotFoundError):
         saved = Checkpoint.from_bytes(output.folder.read(PROGRESS))
-    report: Advance = advance if rank == 0 else lambda _: None
+
+    def report(updates: int) -> None:
+        release_memory()
+        if rank == 0:
+            advance(updates)
+
     report(len(saved.updates) if saved else 0)
     with tempfile.TemporaryDirectory(prefix="bte-train-") as spool:
         data = read_for_training(inputs, Path(spool), Share(rank, inputs.config.train.workers))
         encoder = build_encoder(inputs.recipe, inputs.task)
+        release_memory()
         learner = Learner(encoder, sum(gathered(len(data.train))))
         for latest in fit(learner, data, inputs.config.seed, saved, report):
             saved = latest
