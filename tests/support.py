@@ -66,7 +66,7 @@ def bte(lake, *arguments):
 def user_environment(**extra):
     """Without what the tests' own Ray has set, which would hide a missing setting."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "BTE_"))}
-    return kept | extra
+    return kept | {"BTE_EXECUTOR": "ray"} | extra
 
 
 def written(lake, pattern="**/*"):

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from bte_pipelines.api.studies import OpenStudy
 from bte_pipelines.config import settings
+from bte_pipelines.config.relocation import modules_named
+from bte_pipelines.engine.capabilities import TEAMMATES
 from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.engine.plan import Plan, keyed
 from bte_pipelines.engine.runner import run_stages
@@ -22,6 +24,8 @@ from bte_schemas.errors import InputError, UnfinishedError, UserCodeError
 from bte_storage import Lake, Study
 from bte_storage.replacement import discard_successor, successor, swap_in_successor, writing
 from bte_storage.study import SHARD_LISTING
+
+_FEW_STEPS, _USUAL_WIDTH = 1_000_000, 100
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,8 @@ def run(
                 inputs = Inputs.of(target, record)
                 stages = Plan(inputs.capabilities).until(until)
                 with _noting_user_faults(target):
-                    computed = run_stages(stages, target, inputs, executor, confirm)
+                    runner = executor.for_little_work() if _is_small(inputs) else executor
+                    computed = run_stages(stages, target, inputs, runner, confirm)
             aborted = list(source.unfinished(target, record).values())
             if replacing and aborted:
                 raise UnfinishedError(
@@ -86,6 +91,14 @@ def run(
             names = [stage.name for stage in stages]
             report = show_report(study, record) if "report" in names else None
     return Outcome(lake, study.name, names, computed, report, aborted)
+
+
+def _is_small(inputs: Inputs) -> bool:
+    """A user's code and the training of policies can be slow at any size."""
+    if not inputs.has(TEAMMATES) or inputs.untrained or modules_named(inputs.config):
+        return False
+    steps = inputs.record.total * inputs.task.longest
+    return steps * max(len(inputs.record.obs.names), _USUAL_WIDTH) <= _FEW_STEPS * _USUAL_WIDTH
 
 
 def _guest_folders(study: Study, replace: bool) -> set[str]:

@@ -51,6 +51,10 @@ class Executor(Protocol):
 
     def counter(self) -> Count: ...
 
+    def for_little_work(self) -> "Executor":
+        """The quickest way to do what takes about as long as starting Ray and Ray Train."""
+        return self
+
     def has_room_beside_training(self) -> bool:
         """Whether other stages can run, from this thread, while `train` does from another."""
         return False

@@ -15,6 +15,7 @@ from bte_pipelines.executors.base import Arguments, Count, Executor, Placement, 
 from bte_pipelines.executors.capacity import Capacity
 from bte_pipelines.executors.embedded_ray import embedded_ray
 from bte_pipelines.executors.gpus import jax_has_gpu_plugin, map_on_gpus
+from bte_pipelines.executors.in_process import InProcessExecutor
 from bte_pipelines.executors.ray_training import run_training
 from bte_pipelines.executors.worker_setup import WorkerSetup, package_folders
 from bte_pipelines.progress import Advance, say
@@ -44,10 +45,12 @@ WORKER_ENV = {
 class RayExecutor(ExitStack, Executor):
     """The Ray that this process has joined, else the one at `address`, else one of our own."""
 
-    def __init__(self, address: str | None = None, gpus: int | None = None) -> None:
+    def __init__(
+        self, address: str | None = None, gpus: int | None = None, demanded: bool = False
+    ) -> None:
         super().__init__()
         self._address = address or os.environ.get("RAY_ADDRESS")
-        self._gpus, self._embedded = gpus, False
+        self._gpus, self._demanded, self._embedded = gpus, demanded, False
         self._subject: tuple[Study, tuple[str, ...]] | None = None
         self._setup: WorkerSetup | None = None
 
@@ -156,6 +159,12 @@ class RayExecutor(ExitStack, Executor):
         resources = self.capacity().for_training(workers)
         scratch = self._subject[0].folder / STAGING / "train"
         run_training(loop, self.setup, workers, resources, WORKER_ENV, scratch, self._embedded)
+
+    def for_little_work(self) -> Executor:
+        """This process, unless a Ray was asked for or is there already."""
+        started = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+        asked = self._address or self._gpus or self._demanded or jax_has_gpu_plugin()
+        return self if started or asked else InProcessExecutor()
 
     def has_room_beside_training(self) -> bool:
         """Only a Ray of our own, as on a cluster training must hold its CPUs against others."""

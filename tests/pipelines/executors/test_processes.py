@@ -1,5 +1,6 @@
 """The command as a process of its own, with the Ray that it starts."""
 
+import compileall
 import contextlib
 import http.server
 import shutil
@@ -12,7 +13,7 @@ import psutil
 import pytest
 
 from bte_storage import Lake
-from support import ROOT, SMALL, addresses, assignments, user_environment
+from support import ROOT, SMALL, TINY, addresses, assignments, user_environment
 
 
 @contextlib.contextmanager
@@ -52,6 +53,7 @@ def installed(tmp_path_factory, finished):
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", place, ROOT]
     subprocess.run(build, check=True, capture_output=True)
     shutil.unpack_archive(next(place.glob("*.whl")), site, "zip")
+    compileall.compile_dir(site, quiet=1)  # As pip would.
     home.mkdir()
     (scratch := place / ("long" * 16)).mkdir()  # As under Slurm.
     for clash in ("storage.py", "schemas.py", "pipelines/__init__.py"):
@@ -107,3 +109,16 @@ def test_two_training_workers_fit_as_well_as_one_does(installed, finished):
     assert len(lake.table("demo", "updates").collect()) == len(finished.table("updates").collect())
     assert two["val_accuracy"][-1] == pytest.approx(one["val_accuracy"][-1], abs=0.08)
     assert two["val_loss"][-1] == pytest.approx(one["val_loss"][-1], rel=0.08)
+
+
+def test_a_small_study_is_run_without_starting_ray(lake):
+    script = "import sys, bte_pipelines.cli as c, atexit; "
+    script += "atexit.register(lambda: print('ray' in sys.modules)); c.main()"
+    command = [sys.executable, "-c", script, "run", "demo", "--until=stats", "--lake", lake.url]
+
+    said = subprocess.check_output(
+        [*command, *assignments(TINY)], env=user_environment(BTE_EXECUTOR=""), text=True
+    )
+
+    assert said.endswith("False\n")
+    assert lake.table("demo", "pairs").collect()["n"].sum() == 4 * 45
