@@ -80,7 +80,10 @@ def _fits_by_latents(
     reach = np.quantile(tree.query(np.nan_to_num(test))[0], _USUAL)
     for episodes in labels:
         within = (tree.query(np.nan_to_num(episodes["latent"].to_numpy()))[0] <= reach).mean()
-        fit = "good" if within >= 0.8 else "partial" if within >= 0.4 else "poor"
+        # Of a few episodes, chance alone can leave several outside.
+        hits, count = round(within * len(episodes)), len(episodes)
+        plausible = within > 0.5 and scipy.special.bdtr(hits, count, _USUAL) > 0.01
+        fit = "good" if within >= 0.8 or plausible else "partial" if within >= 0.4 else "poor"
         told = f"{within:.0%} of its episodes lie among the roster's, against {_USUAL:.0%} of those"
         yield fit, f"{told} held out{', so the roster lacks its like' * (fit == 'poor')}."
 
