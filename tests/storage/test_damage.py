@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from bte_pipelines import InputError, import_jaxaht, run
-from support import bte, written
+from bte_storage.folder import Folder
+from support import SMALL, bte, written
 
 ANSWERS = {
     "latents": "SELECT count(*), sum(latent[1]), count(DISTINCT predicted_teammate) FROM latents",
@@ -76,3 +77,31 @@ def test_a_damaged_classifier_is_named_and_never_used(reference, lake):
     assert bte(lake, "check", "s").out == f"damaged: {file}\n"
     with pytest.raises(InputError, match=r"encoder\.safetensors is damaged"):
         run("s", lake=lake, until="train")
+
+
+def test_a_finished_run_reads_only_what_has_changed(copied, monkeypatch):
+    run("demo", lake=copied, overrides=SMALL)
+    touched = next(Path(copied.url).glob("demo/episodes/val/*"))
+    touched.write_bytes(touched.read_bytes())
+    names, read = [], Folder.read
+    monkeypatch.setattr(Folder, "read", lambda at, name: names.append(name) or read(at, name))
+
+    assert run("demo", lake=copied, overrides=SMALL).computed == []
+
+    assert [Path(name).name for name in names if name.endswith(".parquet")] == [touched.name]
+
+
+@pytest.mark.parametrize("pattern", ["episodes/val/*", "results/stats/*/pairs/*"])
+def test_damage_that_leaves_no_trace_is_repaired_once_a_check_finds_it(
+    copied, monkeypatch, pattern
+):
+    monkeypatch.setattr(Folder, "stamps", lambda at: dict.fromkeys(at.files(), "the same"))
+    run("demo", lake=copied, overrides=SMALL)
+    rotten = next(Path(copied.url, "demo").glob(pattern))
+    whole = rotten.read_bytes()
+    rotten.write_bytes(whole[:50] + bytes([whole[50] ^ 1]) + whole[51:])
+
+    assert bte(copied, "check", "demo").code == 1
+    run("demo", lake=copied, overrides=SMALL)
+
+    assert bte(copied, "check", "demo").code == 0
