@@ -83,9 +83,9 @@ class Block:
                 asked = self.actions(seat)[1] if game.in_python else self._real
                 yield until_settled(partial(_asked, game, policy, seat, views, asked))
             except PlayError as error:
-                found = PlayError(error.fault, self.rows[error.episode], seat)
-                found.candidate = index
-                raise found from error.__cause__
+                fault = PlayError(error.fault, self.rows[error.episode], seat)
+                fault.candidate = index
+                raise fault from error.__cause__
 
     def _distinct(self, seat: int) -> tuple[list[Sequence[Array]], Int[np.ndarray, "time rows"]]:
         """Each state once, for a policy without memory, and every step's place among them."""
