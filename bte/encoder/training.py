@@ -18,6 +18,7 @@ from jaxtyping import Array, Float
 from bte.encoder.base import Encoder, Fit
 from bte.encoder.checkpoint import Checkpoint, Scores
 from bte.encoder.corpus import Corpus
+from bte.encoder.optimiser import Schedule, optimiser
 from bte.encoder.recipes import Recipe
 from bte.encoder.sequences import Sequences
 from bte.encoder.weights import Weights
@@ -44,14 +45,15 @@ class Learner:
         recipe, mesh = encoder.recipe, Mesh(jax.devices(), ("batch",))
         self.encoder, self.per_epoch = encoder, recipe.updates_per_epoch(episodes)
         self._batch = recipe.batch if recipe.name == "fast" else min(recipe.batch, episodes)
-        self._optimiser = _optimiser(recipe, recipe.epochs * self.per_epoch)
         self._whole = NamedSharding(mesh, PartitionSpec())
         self._split = NamedSharding(mesh, PartitionSpec(None, "batch"))
+        numbers = recipe.epochs * self.per_epoch, *recipe.weight_decays
+        self._schedule = Schedule(*(_placed(np.array(x, np.float32), self._whole) for x in numbers))
         # Left to itself, the compiler would add up gradients at every step of the LSTM.
         on_each = jax.shard_map(
-            partial(jax.lax.scan, self._update),
+            lambda schedule, *rest: jax.lax.scan(partial(self._update, schedule), *rest),
             mesh=mesh,
-            in_specs=(self._whole.spec, self._split.spec),
+            in_specs=(self._whole.spec, self._whole.spec, self._split.spec),
             out_specs=self._whole.spec,
             check_vma=False,
         )
@@ -59,7 +61,8 @@ class Learner:
 
     def start(self, sample: Sequences, seed: int, saved: Checkpoint | None = None) -> State:
         weights = self.encoder.initial(seed, sample)
-        moments = jax.jit(self._optimiser.init)(weights["params"])
+        steps = optimiser(self.encoder.recipe, Schedule(1, 1, 1))
+        moments = jax.jit(steps.init)(weights["params"])
         leaves, tree = jax.tree.flatten(State(weights, moments, weights["params"]))
         placed = [_placed(np.asarray(x), self._whole) for x in (saved.state if saved else leaves)]
         return cast(State, jax.tree.unflatten(tree, placed))
@@ -75,9 +78,11 @@ class Learner:
         """The state after these batches, and the loss of each."""
         placed = jax.tree.map(partial(jax.make_array_from_process_local_data, self._split), batches)
         # One call stays in flight while the next batches are cut, and no more.
-        return cast(Any, self._compiled(jax.block_until_ready(state), placed))
+        return cast(Any, self._compiled(self._schedule, jax.block_until_ready(state), placed))
 
-    def _update(self, state: State, batch: object) -> tuple[State, Float[Array, ""]]:
+    def _update(
+        self, schedule: Schedule, state: State, batch: object
+    ) -> tuple[State, Float[Array, ""]]:
         weights, moments, mean = state
         pooled = partial(jax.lax.pmean, axis_name="batch")
 
@@ -87,7 +92,8 @@ class Learner:
         # As one array, since each exchange between processes has a fixed cost.
         flat, unravel = ravel_pytree(jax.value_and_grad(objective)(weights["params"]))
         loss, grads = unravel(pooled(flat))
-        changes, moments = self._optimiser.update(grads, moments, weights["params"])
+        steps = optimiser(self.encoder.recipe, schedule)
+        changes, moments = steps.update(grads, moments, weights["params"])
         params = optax.apply_updates(weights["params"], changes)
         mean = optax.incremental_update(params, mean, 1 - self.encoder.recipe.averaging)
         return State({**weights, "params": params}, moments, mean), loss
@@ -193,37 +199,3 @@ def _finished(recipe: Recipe, epochs: Sequence[Scores]) -> bool:
 
 def _placed(array: np.ndarray, sharding: NamedSharding) -> Array:
     return jax.make_array_from_callback(array.shape, sharding, array.__getitem__)
-
-
-def _optimiser(recipe: Recipe, updates: int) -> optax.GradientTransformation:
-    if recipe.name == "paper":
-        return optax.adam(recipe.learning_rate)
-    warm_up, peak = updates // 20, recipe.learning_rate
-    rate = optax.join_schedules(
-        [
-            optax.linear_schedule(peak / 25, peak, warm_up),
-            optax.linear_schedule(peak, 0, updates - warm_up),
-        ],
-        [warm_up],
-    )
-    first, last = recipe.weight_decays
-    decay = optax.exponential_decay(first, updates, last / first)
-    if not recipe.muon:
-        steps = optax.adam(rate, b2=0.99)
-    else:
-        # Muon reaches a lower validation loss than AdamW in the same time at these sizes.
-        steps = optax.contrib.muon(
-            rate,
-            beta=0.9,
-            ns_steps=3,  # Five give the same loss, and at these sizes take a fifth of an update.
-            muon_weight_dimension_numbers=partial(jax.tree.map_with_path, _muon_axes),
-            adam_learning_rate=lambda update: recipe.adam_share * rate(update),
-        )
-    shrinking = optax.add_decayed_weights(lambda update: -rate(update) * decay(update))
-    return optax.chain(optax.clip_by_global_norm(1.0), steps, shrinking)
-
-
-def _muon_axes(path: tuple[Any, ...], leaf: Array) -> optax.contrib.MuonDimensionNumbers | None:
-    """Codes are left to Adam, since Muon would push those of like policies apart."""
-    is_layer = leaf.ndim == 2 and not path[0].key.endswith("codes")
-    return optax.contrib.MuonDimensionNumbers() if is_layer else None
