@@ -31,6 +31,7 @@ class Sample:
     """Episodes of one unit are not independent."""
     held_out: Bool[np.ndarray, "episodes"]
     outcomes: Mapping[str, Float[np.ndarray, "episodes"]]
+    partner: Int[np.ndarray, "episodes"] | None = None
 
     @cached_property
     def situations(self) -> list[Situation]:

@@ -19,6 +19,8 @@ _EXPLAINS_MOST = 0.7
 _LEAST_ROOM = 0.2
 _WITHOUT_THE_CHOICE = 0.85
 """What a rule is worth that says where they differ, and not how."""
+_SELDOM, _NEVER_THERE = 0.02, 0.5
+"""What a rule is worth about states that one of the two hardly ever reaches."""
 _ELSEWHERE = 0.5
 """A rule about where they disagree is worth telling if they do so this much less elsewhere."""
 
@@ -105,9 +107,14 @@ class StateRules:
             / max(choices.apart[~self._searched].sum(), 1e-9)
         )
         strength = max(sign * self._separation(surprises * inside), share * choices.exact)
+        if choices.exact and rule.conditions:
+            strength *= 1 if self._both_reach(inside) else _NEVER_THERE
         named = [self.sample.feature_names[c.feature] for c in rule.conditions] or [
             words[rule.signal]
         ]
+        if choices.exact and inside.any() and not self._both_reach(inside):
+            absent = self.names[int(self.sample.side[self._episode][inside].mean() < 0.5)]
+            text += f". {absent} is seldom or never there itself"
         text = f"When {self._when(rule, inside)}, {text}." if rule.conditions else f"{text}."
         return Finding("choice", list(dict.fromkeys(named)), text, checked, strength)
 
@@ -148,6 +155,10 @@ class StateRules:
             )
         named = [self.sample.feature_names[condition.feature] for condition in rule.conditions]
         return Finding("states", list(dict.fromkeys(named)), f"{text}.", checked, strength)
+
+    def _both_reach(self, inside: np.ndarray) -> bool:
+        sides = np.bincount(self.sample.side[self._episode][inside], minlength=2)
+        return bool(sides.min() >= _SELDOM * sides.sum())
 
     def _when(self, rule: Rule, inside: np.ndarray) -> str:
         share = inside.sum() / max((~self._searched).sum(), 1)

@@ -39,9 +39,12 @@ class Traits:
 
     @cached_property
     def values(self) -> np.ndarray:
-        """An episode a row. What is missing is the mean, which suggests nothing."""
+        """An episode a row, less its partner's mean. What is missing is 0."""
         values = np.ma.masked_invalid(np.column_stack([trait.values for trait in self.every]))
-        return np.asarray((values - values.mean(0)).filled(0))
+        partner = np.zeros(len(values), int) if self.sample.partner is None else self.sample.partner
+        for each in np.unique(partner):
+            values[partner == each] -= values[partner == each].mean(0)
+        return np.asarray(values.filled(0))
 
     @property
     def weights(self) -> np.ndarray:
@@ -68,13 +71,18 @@ class Traits:
                 yield self._finding(at, leads, names)
 
     def checked(self, at: int, ours: np.ndarray, theirs: np.ndarray, sign: float) -> Checked:
-        values = self.every[at].values
+        """The sides have the same partners, so what those add to its spread is no doubt."""
+        values, unit = self.every[at].values, self.sample.unit
         known = self.sample.held_out & ~np.isnan(values)
-        first, second = (
-            Ratio.of(np.where(known & side, values, 0), 1.0 * (known & side), self.sample.unit)
-            for side in (ours, theirs)
-        )
-        return difference(first, second, sign)
+        ratios = []
+        for side in (known & ours, known & theirs):
+            plain, net = (
+                Ratio.of(np.where(side, x, 0), 1.0 * side, unit)
+                for x in (values, self.values[:, at])
+            )
+            # Where some values are missing, the partners need not be the same any more.
+            ratios.append(plain if np.isnan(values).any() else net._replace(value=plain.value))
+        return difference(ratios[0], ratios[1], sign)
 
     def clause(self, at: int, value: float, versus: float) -> tuple[str, str]:
         """What follows the name of the one with `value`, and the other's figure."""
@@ -87,7 +95,7 @@ class Traits:
         members = [m for m, trait in enumerate(self.own) if family and trait.family == family]
         ends = [max(members or [at], key=lambda m: sign * leads[m]) for sign in (1, -1)]
         # Of alternatives, each side gets the one that it takes more.
-        both = family and min(leads[ends[0]], -leads[ends[1]]) > abs(leads[at]) / 3
+        both = family and min(leads[ends[0]], -leads[ends[1]]) > abs(leads[at]) / 4
         told, clauses, checks = ends if both else [at], [], []
         for member in told:
             checks.append(found := self.checked(member, sides[0], sides[1], leads[member]))

@@ -5,7 +5,16 @@ from functools import partial
 
 import numpy as np
 
-from bte.games.overcooked.layout import CHANNELS, COUNTER, ONIONS, PLATES, POT, SERVING, Layout
+from bte.games.overcooked.layout import (
+    CHANNELS,
+    COUNTER,
+    FLOOR,
+    ONIONS,
+    PLATES,
+    POT,
+    SERVING,
+    Layout,
+)
 from bte.games.overcooked.rules import DOWN, LEFT, RIGHT, UP
 from bte.games.vocabulary import Situation, Trait, Vocabulary, Watched
 
@@ -75,6 +84,11 @@ def _situations(layout: Layout, watched: Watched) -> Iterator[Situation]:
         )
 
 
+def _share(watched: Watched, phrase: str, flags: np.ndarray) -> Trait:
+    shares = watched.totals(flags) / watched.lengths
+    return Trait(phrase, f"{phrase} at", shares, "of its steps", "share")
+
+
 def _traits(layout: Layout, watched: Watched) -> Iterator[Trait]:
     kitchens = _Kitchens(layout, watched)
     held, faced = kitchens.holds("self"), kitchens.faced()
@@ -91,8 +105,19 @@ def _traits(layout: Layout, watched: Watched) -> Iterator[Trait]:
         "takes something from a counter": np.any(list(gains.values()), 0) & (faced == COUNTER),
     }
     for phrase, flags in deeds.items():
-        family = "fetches" * phrase.startswith("picks up")
+        family = "" if "counter" in phrase else "cooks"
         yield Trait(phrase, phrase, watched.totals(flags), "times an episode", family=family)
+    for item, words in _ITEMS.items():
+        yield _share(watched, f"holds {words}", held[item])
+    rows, cols = np.divmod(kitchens.at("self"), layout.grid.shape[1])
+    floor = np.argwhere(layout.grid == FLOOR)
+    down, right = rows - floor[:, 0].mean(), cols - floor[:, 1].mean()
+    sides = {"upper": down < 0, "lower": down > 0, "left": right < 0, "right": right > 0}
+    for side, flags in sides.items():
+        yield _share(watched, f"is in the {side} half", flags)._replace(family="stands")
+    turn = np.sign(right * np.roll(down, -1) - down * np.roll(right, -1)) * goes_on
+    for way, sign in (("clockwise", 1), ("anticlockwise", -1)):
+        yield _share(watched, f"moves {way}", turn == sign)._replace(family="circles")
     still = watched.means(
         np.where(goes_on, kitchens.at("self") == np.roll(kitchens.at("self"), -1), np.nan)
     )

@@ -6,7 +6,7 @@ from bte_pipelines.progress import bar
 from bte_pipelines.tables.sides import CLUSTER, chosen_episodes, levels_of, read_sample
 from bte_schemas import tables
 
-_STEPS = 400_000
+_STEPS = 800_000
 _NOTHING = "has no one trait that clearly sets it apart."
 
 

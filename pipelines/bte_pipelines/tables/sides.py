@@ -18,7 +18,7 @@ from bte_schemas.tables import ACTION_VALUES
 CLUSTER = "cluster"
 
 _MOST_EPISODES, _FEWEST_EPISODES = 600, 24
-_MOST_VALUES = 40_000_000
+_MOST_BYTES = 400 << 20
 _MOST_PARTNERS = 8
 _MOST_CHOICES = 32
 _KEYS = ["episode_id", "teammate", "partner", "split", "episode_index"]
@@ -63,7 +63,12 @@ def chosen_episodes(inputs: Inputs, by: str, names: Sequence[str], steps: int) -
     rows = _with_equal_partners(rows, names) if by != "partner" else rows
     turn = pl.int_range(pl.len()).over("side")
     rows = rows.with_columns(turn=turn).sort("turn", "side")
-    steps = min(steps, _MOST_VALUES // len(inputs.record.obs.names))
+    layout, game = inputs.record.obs, inputs.task.game
+    # Without a game's own words, every column is summarised, in 64 bits.
+    size = (
+        np.dtype(layout.dtype).itemsize if inputs.task.game and inputs.task.game.vocabulary else 10
+    )
+    steps = min(steps, _MOST_BYTES // (size * len(layout.names)))
     fitting = rows.filter(pl.col("length").cast(pl.Int64).cum_sum() <= steps)["turn"].n_unique()
     rows = rows.filter(pl.col("turn") < min(max(fitting, _FEWEST_EPISODES), _MOST_EPISODES))
     # Each side's units go to the two halves in turn, partner by partner.
@@ -121,7 +126,18 @@ def read_sample(inputs: Inputs, chosen: pl.DataFrame) -> tuple[Sample, pa.Table]
     }
     side, unit, held_out = (chosen[name].to_numpy() for name in ("side", "unit", "held_out"))
     watched = Watched(obs, lengths, taken)
-    return Sample(watched, names, places, words, kind, side, unit, held_out, outcomes), rows
+    about = side, unit, held_out, outcomes, _balanced_partners(chosen)
+    return Sample(watched, names, places, words, kind, *about), rows
+
+
+def _balanced_partners(chosen: pl.DataFrame) -> np.ndarray | None:
+    """Each episode's, if every side has as many held-out episodes with each."""
+    counts = chosen.filter("held_out").group_by("partner", "side").len()
+    each = counts.group_by("partner").agg(sides=pl.len(), sizes=pl.n_unique("len"))
+    even = set(each["sides", "sizes"].rows()) == {(chosen["side"].n_unique(), 1)}
+    if chosen["partner"].has_nulls() or not even:
+        return None
+    return chosen["partner"].rank("dense").to_numpy()
 
 
 def _actions(
