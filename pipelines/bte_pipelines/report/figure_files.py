@@ -1,5 +1,6 @@
 """A result's figures: each as PNG and PDF, and as a recipe from which Python can draw it again."""
 
+import io
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,6 +13,14 @@ class FigureFiles(NamedTuple):
     name: str
     png: bytes
     pdf: bytes
+
+    @property
+    def narrow(self) -> bool:
+        """Whether it would look blown up at the page's full width."""
+        from PIL import Image
+
+        picture = Image.open(io.BytesIO(self.png))
+        return bool(picture.width / picture.info["dpi"][0] < 6)
 
     @classmethod
     def read(cls, result: Result, name: str) -> "FigureFiles":

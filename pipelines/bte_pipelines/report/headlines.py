@@ -48,7 +48,7 @@ def _limits(inputs: Inputs) -> Iterator[str]:
         and not inputs.task.paired
     ):
         yield "The latents, and all that rests on them, describe the first seat alone."
-    if not inputs.has(CHANCES):
+    if not inputs.has(CHANCES) and len(inputs.task.pairs) > 1:
         how = "learned" if inputs.distance_kind == "learned" else "between mean latents"
         yield (
             f"{_why_inexact(inputs)}, so there is no ceiling on the accuracy"
@@ -126,7 +126,8 @@ def _returns(inputs: Inputs) -> Iterator[str]:
     if not pairs:
         return
     low, high = (
-        f"{estimate(row, 'mean_return')} for {row['teammate']}"
+        estimate(row, "mean_return")
+        + f" for {row['teammate']}" * (len(pairs) > 1)
         + f" with {row['partner']}" * inputs.task.paired
         for row in (pairs[0], pairs[-1])
     )

@@ -14,6 +14,7 @@ Cell = str | Callable[[Row], str]
 
 MOST_PRINTED_ROWS = 130
 UNDEFINED = "undefined"
+_MANY_LETTERS = 32
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,14 @@ class TextTable:
     @property
     def numeric(self) -> list[bool]:
         return of_numbers(self.header, self.rows)
+
+    @property
+    def wordy(self) -> list[bool]:
+        """For each column, whether it needs room for its lines to stay few."""
+        return [
+            max(map(len, cells)) > _MANY_LETTERS
+            for cells in zip(self.header, *self.rows, strict=True)
+        ]
 
     @classmethod
     def of(cls, title: str, rows: pl.DataFrame, columns: Mapping[str, Cell]) -> "TextTable":

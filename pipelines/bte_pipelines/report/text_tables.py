@@ -7,6 +7,7 @@ import polars as pl
 from bte.analysis.accuracy import own_br_table
 from bte_pipelines.engine.inputs import Inputs
 from bte_pipelines.report.text_table import (
+    UNDEFINED,
     Cell,
     TextTable,
     decimals,
@@ -203,9 +204,13 @@ def matrix_table(title: str, matrix: Row) -> TextTable:
     return TextTable(title, ["", *matrix["columns"]], cells)
 
 
-def descriptions_table(descriptions: pl.DataFrame, what: str) -> TextTable:
-    columns = {what: "{teammate}", "what sets it apart": "{text}"}
-    return TextTable.of(f"Each {what} against all the others", descriptions, columns)
+def descriptions_table(inputs: Inputs, what: str) -> TextTable:
+    others = inputs.table("distances").filter(pl.col("teammate") != pl.col("other"))
+    nearest = others.sort("distance", "other").unique("teammate", keep="first")
+    rows = inputs.table("descriptions").join(nearest, "teammate", "left", maintain_order="left")
+    columns: dict[str, Cell] = {what: "{teammate}", "what sets it apart": "{text}"}
+    columns["most like"] = lambda row: row["other"] or UNDEFINED
+    return TextTable.of(f"Each {what} against all the others", rows.collect(), columns)
 
 
 def placed_labels_table(ranked: pl.DataFrame) -> TextTable:

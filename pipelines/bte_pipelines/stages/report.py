@@ -72,7 +72,7 @@ def _run(inputs: Inputs, output: Output, executor: Executor) -> None:
         counts={split: inputs.record.count(split) for split in SPLITS},
         findings=findings,
         cautions=warnings,
-        descriptions=text_tables.descriptions_table(inputs.table("descriptions").collect(), kind),
+        descriptions=text_tables.descriptions_table(inputs, kind),
         matrix_tables={name: matrix_table(name, m) for name, m in data["matrices"].items()},
         recipe=inputs.recipe,
         distance_kind=inputs.distance_kind,
