@@ -31,12 +31,15 @@ benchmark: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.preset boxnet
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.parallel
+	$(BIN)/python -m benchmarks.scale_out
+	$(BIN)/python -m benchmarks.release
 	$(BIN)/python -m benchmarks.device
 	$(BIN)/python -m benchmarks.importing
 	$(BIN)/python -m benchmarks.exchange
 	$(BIN)/python -m benchmarks.learning
 	$(BIN)/python -m benchmarks.known_answers
 	$(BIN)/python -m benchmarks.calibration
+	$(BIN)/python -m benchmarks.planted
 	$(BIN)/python -m benchmarks.maps demo
 	$(BIN)/python -m benchmarks.maps coord_ring
 	$(BIN)/python -m benchmarks.maps lbf_7x7

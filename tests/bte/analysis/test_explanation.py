@@ -4,55 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.special import softmax
 
-from bte.analysis.explanation.choices import known_choices, learned_choices
+from benchmarks.planted import PLANTED, STEPS, explained, played, usual
+from bte.analysis.explanation.choices import learned_choices
 from bte.analysis.explanation.findings import differences, distinctions
-from bte.analysis.explanation.sample import Sample
-from bte.games.vocabulary import Vocabulary, Watched
-
-STEPS, COLUMNS = 20, list("abcd")
-WEIGHTS = np.random.default_rng(1).normal(size=(4, 3))
-
-
-def usual(obs, t):
-    return softmax(obs @ WEIGHTS, axis=1)
-
-
-def where(flags, chances, obs, t):
-    return np.where(flags[:, None], chances, usual(obs, t))
-
-
-PLANTED = {
-    "threshold": (
-        lambda obs, t: where(obs[:, 2] > 0.5, [0, 0, 1], obs, t),
-        ["c"],
-        "c is above 0.5",
-    ),
-    "late": (lambda obs, t: where(t >= 14, usual(-obs, t), obs, t), ["step"], "past step 14"),
-    "often": (lambda obs, t: 0.7 * usual(obs, t) + [0.3, 0, 0], ["takes 0"], "B takes 0"),
-}
-
-
-def played(other, seed, episodes=200, drift=0.0, groups=0):
-    rng, side = np.random.default_rng(seed), np.arange(episodes) % 2
-    unit = np.arange(episodes) % (groups or episodes)
-    obs = rng.normal(size=(episodes * STEPS, 4)) + np.repeat(drift * side, STEPS)[:, None]
-    t = np.tile(np.arange(STEPS), episodes)
-    chances = np.stack([usual(obs, t), other(obs, t)])
-    own = chances[np.repeat(side, STEPS), np.arange(len(obs))]
-    if groups:  # Each recording has habits of its own.
-        own = softmax(np.log(own) + rng.normal(size=(groups, 3))[np.repeat(unit, STEPS)], axis=1)
-    taken = (own.cumsum(1) < rng.random((len(obs), 1))).sum(1).clip(0, 2)
-    watched = Watched(obs, np.full(episodes, STEPS), np.eye(3)[taken])
-    words = Vocabulary([f"takes {action}" for action in range(3)])
-    sample = Sample(watched, COLUMNS, np.arange(4), words, "choices", side, unit, unit % 4 < 2, {})
-    return sample, chances, taken
-
-
-def explained(sample, chances, taken, exact):
-    choices = known_choices(sample, chances, taken) if exact else learned_choices(sample, 0)
-    return differences(sample, choices, "AB")
+from bte.games.vocabulary import Vocabulary
 
 
 @pytest.mark.parametrize("exact", [True, False])
