@@ -13,7 +13,7 @@ from bte.encoder.task import Task
 from bte.encoder.weights import Weights
 
 Pooled = Callable[[Array], Array]
-"""Gives a figure's mean over all devices."""
+"""Gives a figure's mean over this process's devices."""
 
 
 class Encoded(NamedTuple):

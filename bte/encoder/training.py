@@ -26,6 +26,7 @@ from bte.encoder.workers import gathered
 from bte.seeding import stream
 
 CHECKPOINT_SECONDS = 20.0
+_AXES = "processes", "devices"
 _CALLS_PER_REPORT = 4
 _SAMPLE_STEPS = 50_000
 _SAMPLE_EPISODES = 1024
@@ -42,11 +43,12 @@ class Learner:
     """The compiled updates, with each batch split over every device."""
 
     def __init__(self, encoder: Encoder, episodes: int) -> None:
-        recipe, mesh = encoder.recipe, Mesh(jax.devices(), ("batch",))
+        devices = np.reshape(jax.devices(), (jax.process_count(), -1))  # type: ignore[arg-type]
+        recipe, mesh = encoder.recipe, Mesh(devices, _AXES)
         self.encoder, self.per_epoch = encoder, recipe.updates_per_epoch(episodes)
         self._batch = recipe.batch if recipe.name == "fast" else min(recipe.batch, episodes)
         self._whole = NamedSharding(mesh, PartitionSpec())
-        self._split = NamedSharding(mesh, PartitionSpec(None, "batch"))
+        self._split = NamedSharding(mesh, PartitionSpec(None, _AXES))
         numbers = recipe.epochs * self.per_epoch, *recipe.weight_decays
         self._schedule = Schedule(*(_placed(np.array(x, np.float32), self._whole) for x in numbers))
         # Left to itself, the compiler would add up gradients at every step of the LSTM.
@@ -84,14 +86,15 @@ class Learner:
         self, schedule: Schedule, state: State, batch: object
     ) -> tuple[State, Float[Array, ""]]:
         weights, moments, mean = state
-        pooled = partial(jax.lax.pmean, axis_name="batch")
+        # A process has rows enough for what the loss pools, and an exchange takes milliseconds.
+        pooled = partial(jax.lax.pmean, axis_name="devices")
 
         def objective(params: Weights) -> Array:
             return self.encoder.loss({**weights, "params": params}, batch, pooled)
 
         # As one array, since each exchange between processes has a fixed cost.
         flat, unravel = ravel_pytree(jax.value_and_grad(objective)(weights["params"]))
-        loss, grads = unravel(pooled(flat))
+        loss, grads = unravel(jax.lax.pmean(flat, _AXES))
         steps = optimiser(self.encoder.recipe, schedule)
         changes, moments = steps.update(grads, moments, weights["params"])
         params = optax.apply_updates(weights["params"], changes)

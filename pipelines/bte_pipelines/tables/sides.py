@@ -65,9 +65,7 @@ def chosen_episodes(inputs: Inputs, by: str, names: Sequence[str], steps: int) -
     rows = rows.with_columns(turn=turn).sort("turn", "side")
     layout, game = inputs.record.obs, inputs.task.game
     # Without a game's own words, every column is summarised, in 64 bits.
-    size = (
-        np.dtype(layout.dtype).itemsize if inputs.task.game and inputs.task.game.vocabulary else 10
-    )
+    size = np.dtype(layout.dtype).itemsize if game and game.vocabulary else 10
     steps = min(steps, _MOST_BYTES // (size * len(layout.names)))
     fitting = rows.filter(pl.col("length").cast(pl.Int64).cum_sum() <= steps)["turn"].n_unique()
     rows = rows.filter(pl.col("turn") < min(max(fitting, _FEWEST_EPISODES), _MOST_EPISODES))
