@@ -21,12 +21,14 @@ class S3Server:
     def __init__(self):
         self.port, self._moto = free_port(), DomainDispatcherApplication(create_backend_app)
         self.url, self.signers, self._limited = f"http://127.0.0.1:{self.port}", set(), False
+        self.requests = []
         self.start()
         urllib.request.urlopen(urllib.request.Request(f"{self.url}/bucket", method="PUT")).close()
         self._limited = True
 
     def _serve(self, environ, respond):
         request = Request(environ, shallow=True)
+        self.requests.append((request.method, request.path))
         signature = request.headers.get("Authorization", "")
         self.signers.update(re.findall(r"Credential=(\w+)/\d+/([\w-]+)", signature))
         if self._limited and "/" not in request.path.strip("/") and not request.args.get("prefix"):

@@ -16,7 +16,7 @@ import pytest
 from bte_pipelines import InputError, import_episodes, run
 from bte_storage import Lake, locks
 from bte_storage.replacement import writing
-from support import SECRET, TINY, bte, copy_study, user_environment
+from support import SECRET, SMALL, TINY, bte, copy_study, user_environment
 
 
 @pytest.fixture
@@ -32,6 +32,22 @@ def test_every_command_reads_a_study_on_s3(on_s3):
     assert json.loads(bte(on_s3.lake, "sql", "demo", query, "--format=json").out) == [{"n": 1530}]
     assert "all 27 shards are intact" in bte(on_s3.lake, "check", "demo").out
     assert "results/stats/" in bte(on_s3.lake, "ls", "demo").out
+
+
+def test_a_finished_run_fetches_no_shard_but_one_that_was_written_again(on_s3, s3_server):
+    study = on_s3.lake.study("demo")
+    shard = study.shards(study.record())[0]
+    whole = study.folder.read(shard.path)
+
+    def fetched():
+        s3_server.requests.clear()
+        computed = run("demo", lake=on_s3.lake, overrides=SMALL).computed
+        return computed, [p for how, p in s3_server.requests if how == "GET" and ".parquet" in p]
+
+    assert fetched() == ([], [])
+    study.folder.publish(shard.path, whole[::-1])
+    assert fetched() == (["collect"], [f"/bucket/lake/demo/{shard.path}"])
+    assert study.folder.read(shard.path) == whole
 
 
 def test_an_import_goes_to_s3(bucket):
