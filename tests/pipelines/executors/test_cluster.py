@@ -95,6 +95,7 @@ def test_two_training_workers_on_one_node_get_different_gpus(nodes, trained):
     assert sorted((w["node"], w["gpus"]) for w in workers) == [(nodes.gpu_node, g) for g in "01"]
 
 
+@pytest.mark.soak
 def test_a_submitted_job_makes_the_same_episodes_and_all_stays_on_loopback(nodes, project, trained):
     lake = trained[0]
     submit = [Path(sys.executable).with_name("ray"), "job", "submit", "--address", nodes.dashboard]
@@ -169,6 +170,7 @@ def test_a_request_is_sized_to_the_cluster_or_refused(gpus, workers, outcome):
     assert given == outcome
 
 
+@pytest.mark.soak
 def test_the_real_autoscaler_gives_gpus_and_replaces_its_only_gpu_node(lake):
     workers = {"resources": {"CPU": 1, "GPU": 1}, "max_workers": 1}
     with autoscaling_head(user_environment(BTE_PRETEND_GPUS="1"), workers) as nodes:
