@@ -43,7 +43,7 @@ class Learner:
     """The compiled updates, with each batch split over every device."""
 
     def __init__(self, encoder: Encoder, episodes: int) -> None:
-        devices = np.reshape(jax.devices(), (jax.process_count(), -1))  # type: ignore[arg-type]
+        devices = np.reshape(jax.devices(), (jax.process_count(), -1))
         recipe, mesh = encoder.recipe, Mesh(devices, _AXES)
         self.encoder, self.per_epoch = encoder, recipe.updates_per_epoch(episodes)
         self._batch = recipe.batch if recipe.name == "fast" else min(recipe.batch, episodes)
