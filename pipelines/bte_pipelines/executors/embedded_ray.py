@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from bte_pipelines.executors.private_apis import ray_on_loopback
+from bte_pipelines.executors.private_apis import forbid_ray_to_start_itself, ray_on_loopback
 
 _LONGEST_SCRATCH = 32
 """Ray puts sockets 70 characters below it, and a socket's path can have little over 100."""
@@ -50,6 +50,10 @@ def embedded_ray(options: Mapping[str, Any], worker_env: Mapping[str, str]) -> I
                             "local", include_dashboard=False, runtime_env=runtime_env, **options
                         )
                     yield
+                except KeyboardInterrupt:
+                    # Threads that watch training are left behind, and may still call on Ray.
+                    forbid_ray_to_start_itself()
+                    raise
                 finally:
                     ray.shutdown()
 

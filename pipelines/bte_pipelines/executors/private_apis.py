@@ -26,6 +26,13 @@ def ray_on_loopback(imported_before: bool) -> Iterator[None]:
         ray_constants.ENABLE_RAY_CLUSTER = could_cluster
 
 
+def forbid_ray_to_start_itself() -> None:
+    """Any call on a stopped Ray starts one with Ray's defaults, and the setting is read once."""
+    from ray._private import auto_init_hook
+
+    auto_init_hook.enable_auto_connect = False
+
+
 HEAD_RESOURCE = "node:__internal_head__"
 """Nothing else tells the head from the other nodes."""
 

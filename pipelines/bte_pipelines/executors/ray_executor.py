@@ -142,6 +142,7 @@ class RayExecutor(ExitStack, Executor):
             yield from map_on_gpus(lambda: self.capacity().gpus, WORKER_ENV, setup, task, arguments)
 
     def watch(self, work: Callable[[Advance], None], advance: Advance) -> None:
+        assert self._subject
         ray, tally = self.ray(), self._tally()
         outcome = in_background(partial(work, lambda amount: tally.add.remote(amount)))
         while True:

@@ -3,6 +3,8 @@
 import inspect
 import pkgutil
 import re
+import subprocess
+import sys
 import tomllib
 from importlib.metadata import version
 
@@ -13,7 +15,7 @@ from packaging.version import Version
 
 from bte_pipelines.executors import private_apis
 from bte_pipelines.executors.worker_setup import package_folders
-from support import ROOT
+from support import ROOT, user_environment
 
 PRIVATE = re.compile(
     r"\b(jax|ray)[\w.]*\.(_(?!_)|v2\b)|from (jax|ray)\S* import _|__internal_|unittest"
@@ -46,3 +48,20 @@ def test_those_that_only_a_gpu_or_kubernetes_would_reach_exist(started_ray):
     assert list(
         inspect.signature(pkgutil.resolve_name(private_apis.KUBERAY_SETTINGS)).parameters
     ) == ["ray_cluster_name", "ray_cluster_namespace"]
+
+
+def test_after_ctrl_c_no_thread_can_start_a_ray_of_rays_own_making():
+    script = """
+import contextlib
+from bte_pipelines.executors.ray_executor import RayExecutor
+with contextlib.suppress(KeyboardInterrupt), RayExecutor("local") as executor:
+    ray = executor.ray()
+    raise KeyboardInterrupt
+ray.init = lambda *_, **__: print("started")
+with contextlib.suppress(Exception):
+    ray.put(1)
+print("done")
+"""
+    said = subprocess.check_output([sys.executable, "-c", script], env=user_environment())
+
+    assert said == b"done\n"
