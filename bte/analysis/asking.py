@@ -20,6 +20,7 @@ from bte.rollout.loop import padded
 from bte.rollout.replay import Logged, Seen, replay
 
 _CHUNK = 16
+_STATES_A_CALL, _STATES_ON_AN_ACCELERATOR = {"cpu": 512}, 16_384
 
 
 def teammate_chances(
@@ -97,8 +98,9 @@ class Block:
         numbers = np.frombuffer(keys.dictionary_encode().indices.buffers()[1], np.int32, len(data))
         places, one_of_each = np.zeros(real.shape, np.int32), np.empty(numbers.max() + 1, int)
         places[real], one_of_each[numbers] = numbers, np.arange(len(data))
-        rows = np.resize(one_of_each, (-(-len(one_of_each) // self.game.slots), self.game.slots))
-        return _chunks(Seen(*(part[rows] for part in parts)), len(rows)), places
+        width = _STATES_A_CALL.get(jax.default_backend(), _STATES_ON_AN_ACCELERATOR)
+        calls = np.resize(one_of_each, (-(-len(one_of_each) // width), 1, width))
+        return [jax.device_put([part[rows] for part in parts]) for rows in calls], places
 
 
 def blocks_of(game: Game, logged: Logged) -> Iterator[Block]:
@@ -113,13 +115,13 @@ def blocks_of(game: Game, logged: Logged) -> Iterator[Block]:
 def _chances(
     game: Game, architecture: Architecture, params: Params, chunks: Sequence[Sequence[Array]]
 ) -> Float[np.ndarray, "draws time slots actions"]:
-    params, pieces = jax.device_put(params), []
+    params, pieces, width = jax.device_put(params), [], chunks[0][0].shape[1]
     for draw in range(architecture.draws):
-        memories = fresh_memories(architecture, game.slots)
+        memories = fresh_memories(architecture, width)
         for chunk in chunks:
             memories, chances = _act(game, architecture, params, memories, draw, *chunk)
             pieces.append(chances)
-    return np.concatenate(pieces).reshape(architecture.draws, -1, game.slots, game.actions)
+    return np.concatenate(pieces).reshape(architecture.draws, -1, width, game.actions)
 
 
 def _asked(
