@@ -66,10 +66,10 @@ def main() -> None:
     first, rest = compiles(names)
 
     print(f"baseline: {base:,.0f} kept steps/s")
-    for size, rate in ((MAX_EPISODES, mlp), (650, small)):
+    for size, rate, target in ((MAX_EPISODES, mlp, 12), (650, small, 10)):
         measured = f"{rate:,.0f} steps/s, {rate / base:.1f}x the baseline"
         verdict(
-            f"two MLPs, {size:,} episodes a pair", measured, "8x, in time 20x", rate >= 8 * base
+            f"two MLPs, {size:,} episodes a pair", measured, f"{target}x", rate >= target * base
         )
     share = scripted / mlp
     verdict("scripted", f"{scripted:,.0f} steps/s, {share:.0%} of two MLPs", "70%", share >= 0.7)

@@ -1,6 +1,7 @@
 """Timing the `bte` command and watching its memory."""
 
 import contextlib
+import re
 import subprocess
 import sys
 import threading
@@ -21,7 +22,7 @@ class Usage:
 
 
 def run_bte(*arguments: str, every: float = 3.0, **options: Any) -> Usage:
-    """A stage lasts from the line of progress before its own until that one."""
+    """A stage lasts from the line of progress before its own, or longer if its bar says so."""
     began = since = time.perf_counter()
     command = [Path(sys.executable).with_name("bte"), *arguments]
     process = psutil.Popen(command, stderr=subprocess.PIPE, text=True, **options)
@@ -45,7 +46,11 @@ def run_bte(*arguments: str, every: float = 3.0, **options: Any) -> Usage:
         print(line, end="", file=sys.stderr)
         now = time.perf_counter()
         sample()
-        whole.stages[line.partition(" ")[0]] = Usage(now - since, max(samples[counted:]))
+        clock = re.search(r"(\d+):(\d\d):(\d\d) ", line)
+        shown = 3600 * int(clock[1]) + 60 * int(clock[2]) + int(clock[3]) if clock else 0
+        whole.stages[line.partition(" ")[0]] = Usage(
+            max(now - since, shown), max(samples[counted:])
+        )
         since, counted = now, len(samples)
     over.set()
     if process.wait():
