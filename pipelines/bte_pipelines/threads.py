@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -18,4 +18,11 @@ def in_background(work: Callable[[], T]) -> Future[T]:
             outcome.set_exception(error)
 
     threading.Thread(target=attempt, daemon=True).start()
+    return outcome
+
+
+def wait_for(outcome: Future[T]) -> Future[T]:
+    """In short turns, as polars' signal handler makes a wait without a limit deaf to Ctrl-C."""
+    while not outcome.done():
+        wait([outcome], timeout=0.2)
     return outcome

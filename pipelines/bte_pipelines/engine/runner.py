@@ -1,7 +1,6 @@
 """Running one stage: what the lake holds is kept, and the rest is computed and sealed."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import wait
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -15,7 +14,7 @@ from bte_pipelines.engine.writer import StudyWriter
 from bte_pipelines.executors.base import Executor
 from bte_pipelines.memory import release_memory
 from bte_pipelines.progress import say
-from bte_pipelines.threads import in_background
+from bte_pipelines.threads import in_background, wait_for
 from bte_storage import Study
 from bte_storage.locks import Confirm
 
@@ -55,9 +54,9 @@ def _meanwhile(work: Callable[[], None]) -> Iterator[None]:
         yield
     except Exception:
         # Left behind, the thread would call on a Ray that has stopped, which starts another.
-        wait([outcome])
+        wait_for(outcome)
         raise
-    outcome.result()
+    wait_for(outcome).result()
 
 
 def bring_up_to_date(
