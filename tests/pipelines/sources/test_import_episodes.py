@@ -167,7 +167,7 @@ def test_an_incomplete_grid_of_pairs_with_rewards_reaches_the_report(lake):
     assert outcome.table("pairs").collect()["mean_return"].to_list() == [1.5] * 3
     assert outcome.table("accuracy").filter(split="test").collect()["correct"].to_list() == [10] * 3
     assert len(rows(lake, "s", "tsne")) == 90
-    assert "What a mismatch costs" in Path(outcome.report).read_text()
+    assert "Mean returns run from 1.500" in Path(outcome.report).read_text()
 
 
 @pytest.mark.parametrize(
