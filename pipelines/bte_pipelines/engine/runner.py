@@ -40,7 +40,7 @@ def run_stages(
             run(stage)
         if not slow.output(study, inputs.record).finished and executor.has_room_beside_training():
             with _meanwhile(partial(run, slow)):
-                for stage in free:
+                for stage in (s for s in free if not any(x.bulky for x in [s, *needed_by(s)])):
                     run(stage)
     for stage in stages:
         run(stage)

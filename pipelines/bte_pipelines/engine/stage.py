@@ -94,6 +94,8 @@ class Stage:
     learns: bool = False
     slow_to_start: bool = False
     """It begins as soon as it can, and the stages that do not need it run meanwhile."""
+    bulky: bool = False
+    """It can hold a gigabyte in the driver, so it does not run beside such a stage."""
     aside: bool = False
     """A run that stops at a stage that `learns` leaves this one out, unless it is needed."""
     plays: Callable[[Inputs], bool] = lambda inputs: False

@@ -29,4 +29,5 @@ describe = Stage(
     needs=["episodes", "clusters"],
     writes={"descriptions": Table(tables.DESCRIPTIONS)},
     requires=[TEAMMATES],
+    bulky=True,
 )

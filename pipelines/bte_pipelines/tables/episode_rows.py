@@ -29,4 +29,6 @@ def rows_of(inputs: Inputs, episodes: pl.DataFrame, columns: Iterable[str]) -> p
         s for s in inputs.shards() if any(at in s.indices for at in wanted.get(s.series, ()))
     ]
     table = pa.concat_tables(in_threads(part, holding))
-    return table.take(pc.index_in(ids, table["episode_id"]))
+    # Not `take`, which copies everything once more to join the parts.
+    places = pc.index_in(ids, table["episode_id"]).to_pylist()
+    return pa.concat_tables(table.slice(at, 1) for at in places).combine_chunks()

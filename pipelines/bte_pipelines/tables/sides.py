@@ -18,7 +18,7 @@ from bte_schemas.tables import ACTION_VALUES
 CLUSTER = "cluster"
 
 _MOST_EPISODES, _FEWEST_EPISODES = 600, 24
-_MOST_BYTES = 200 << 20
+_MOST_BYTES = 320 << 20
 _MOST_PARTNERS = 8
 _MOST_CHOICES = 32
 _KEYS = ["episode_id", "teammate", "partner", "split", "episode_index"]
@@ -65,7 +65,7 @@ def chosen_episodes(inputs: Inputs, by: str, names: Sequence[str], steps: int) -
     rows = rows.with_columns(turn=turn).sort("turn", "side")
     layout, game = inputs.record.obs, inputs.task.game
     # Without a game's own words, every column is summarised in wider numbers.
-    size = np.dtype(layout.dtype).itemsize if game and game.vocabulary else 5
+    size = np.dtype(layout.dtype).itemsize if game and game.vocabulary else 8
     steps = min(steps, _MOST_BYTES // (size * len(layout.names)))
     fitting = rows.filter(pl.col("length").cast(pl.Int64).cum_sum() <= steps)["turn"].n_unique()
     rows = rows.filter(pl.col("turn") < min(max(fitting, _FEWEST_EPISODES), _MOST_EPISODES))

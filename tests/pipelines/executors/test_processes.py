@@ -87,10 +87,8 @@ def test_the_wheel_runs_from_any_folder_with_only_progress_on_stderr(installed):
     assert (place / "out").read_text().endswith(f"Report: {place}/project/lake/demo/report.html\n")
     said = [line.split()[0] for line in (place / "err").read_text().splitlines()]
     # Those between run beside training, and end in any order.
-    assert (said[:2], said[-3:]) == (["population", "collect"], ["encode", "embed", "report"])
-    assert sorted(said[2:-3]) == sorted(
-        ["stats", "metrics", "ceiling", "roster", "baseline", "describe", "train"]
-    )
+    assert " ".join(said[:2] + said[-4:]) == "population collect encode embed describe report"
+    assert sorted(said[2:-4]) == ["baseline", "ceiling", "metrics", "roster", "stats", "train"]
     assert not list((place / "home").glob("*ray*"))
 
 
