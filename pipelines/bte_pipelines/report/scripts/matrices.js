@@ -47,7 +47,11 @@ function gridOf({ rows, columns, cells }, [low, high], width) {
 
 export function showMatrix(data, name) {
   const [matrix, { measure, inWords }] = [data.matrices[name], MATRICES[name]];
-  const player = new Player(byId(`${name}-player`), data.replays, "The chosen cell plays here. The arrow keys and Enter choose one too.");
+  const player = new Player(
+    byId(`${name}-player`),
+    data.replays,
+    "The chosen cell plays here. The arrow keys and Enter choose one too.",
+  );
   const [low, high] = rangeOf(matrix.cells.flat().map((cell) => cell?.[0] ?? null));
   const range = [Math.min(low, 0), high];
   const grid = Object.assign(gridOf(matrix, range, 0.65 * byId(name).clientWidth), { ariaLabel: measure });
