@@ -57,12 +57,12 @@ class RayExecutor(ExitStack, Executor):
     @property
     def foreign(self) -> bool:
         """Whether it may have other machines, which can differ from this one."""
-        if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        if _ray_is_up():
             return len(sys.modules["ray"].nodes()) > 1 or self._address not in (None, "local")
         return self._address not in (None, "local")
 
     def ray(self) -> ModuleType:
-        if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        if _ray_is_up():
             return sys.modules["ray"]
         # Under `uv run`, Ray would copy the working folder and start its workers in the copy.
         os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
@@ -163,9 +163,8 @@ class RayExecutor(ExitStack, Executor):
 
     def for_little_work(self) -> Executor:
         """This process, unless a Ray was asked for or is there already."""
-        started = "ray" in sys.modules and sys.modules["ray"].is_initialized()
         asked = self._address or self._gpus or self._demanded or jax_has_gpu_plugin()
-        return self if started or asked else InProcessExecutor()
+        return self if _ray_is_up() or asked else InProcessExecutor()
 
     def has_room_beside_training(self) -> bool:
         """Only a Ray of our own, as on a cluster training must hold its CPUs against others."""
@@ -214,6 +213,10 @@ class RayExecutor(ExitStack, Executor):
                     f"Ray node {node} cannot run bte: {str(error).strip().splitlines()[-1]}. "
                     "Install the driver's bte there."
                 ) from None
+
+
+def _ray_is_up() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
 def _run_task(setup: WorkerSetup, task: Callable[..., T], *arguments: object) -> T:
