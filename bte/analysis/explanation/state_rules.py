@@ -107,12 +107,13 @@ class StateRules:
             / max(choices.apart[~self._searched].sum(), 1e-9)
         )
         strength = max(sign * self._separation(surprises * inside), share * choices.exact)
-        if choices.exact and rule.conditions:
-            strength *= 1 if self._both_reach(inside) else _NEVER_THERE
+        one_sided = choices.exact and not self._both_reach(inside)
+        if one_sided and rule.conditions:
+            strength *= _NEVER_THERE
         named = [self.sample.feature_names[c.feature] for c in rule.conditions] or [
             words[rule.signal]
         ]
-        if choices.exact and inside.any() and not self._both_reach(inside):
+        if one_sided:
             absent = self.names[int(self.sample.side[self._episode][inside].mean() < 0.5)]
             text += f". {absent} is seldom or never there itself"
         text = f"When {self._when(rule, inside)}, {text}." if rule.conditions else f"{text}."

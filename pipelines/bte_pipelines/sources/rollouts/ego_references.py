@@ -70,8 +70,8 @@ def _partners(episodes: EgoEpisodes, executor: Executor) -> dict[str, str]:
 
     The best is chosen on other episodes, so that its luck does not raise the reference.
     """
-    inputs = episodes.inputs
-    names = [name for name in inputs.config.names if name not in _bounds(inputs)]
+    inputs, bounds = episodes.inputs, _bounds(episodes.inputs)
+    names = [name for name in inputs.config.names if name not in bounds]
     if has_own_reward(inputs.record):
         trials = replace(episodes, starts="references")
         each = {partner: _seated(inputs, partner) for partner in inputs.task.partners}
