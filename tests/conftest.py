@@ -11,6 +11,7 @@ from hypothesis import settings
 
 from bte_pipelines import import_episodes, run
 from bte_pipelines.executors.ray_executor import RayExecutor
+from bte_pipelines.memory import RARE_COLLECTIONS
 from bte_storage import Lake
 from s3 import S3Server
 from support import SECRET, SMALL, copy_study
@@ -27,8 +28,7 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     """Let the many processes that the tests start share what they compile."""
-    # JAX's caches hold millions of objects, which Python would otherwise keep searching for cycles.
-    gc.set_threshold(100_000, 50, 100)
+    gc.set_threshold(*RARE_COLLECTIONS)
     cache = tempfile.TemporaryDirectory(prefix="bte-jax-cache-")
     config.add_cleanup(cache.cleanup)
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", cache.name)
